@@ -1,0 +1,59 @@
+package capture
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"tailrace/change"
+	"tailrace/publish"
+)
+
+// Capture ties a source to its log.
+type Capture struct {
+	Source Source
+	Log    *publish.Log
+	feed   *Feed
+
+	mu sync.Mutex
+	// streamEnded is closed and replaced each time that Stream returns.
+	streamEnded chan struct{}
+}
+
+// New captures source into log.
+func New(source Source, log *publish.Log) *Capture {
+	return &Capture{Source: source, Log: log, feed: NewFeed(log), streamEnded: make(chan struct{})}
+}
+
+// Run streams until ctx ends or the source fails. It can then be called again.
+func (c *Capture) Run(ctx context.Context) error {
+	err := c.Source.Stream(ctx, c.feed)
+	c.mu.Lock()
+	close(c.streamEnded)
+	c.streamEnded = make(chan struct{})
+	c.mu.Unlock()
+	return errors.Join(err, c.feed.Rollback(), c.feed.Sync())
+}
+
+// CatchUp waits until all that the source committed before the call is in the
+// log, however often Run has to reconnect, and returns the log's head.
+func (c *Capture) CatchUp(ctx context.Context) (change.Checkpoint, error) {
+	for {
+		c.mu.Lock()
+		ended := c.streamEnded
+		c.mu.Unlock()
+		request := CatchUp{done: make(chan struct{})}
+		select {
+		case c.feed.catchUps <- request:
+		case <-ended:
+		case <-ctx.Done():
+		}
+		select {
+		case <-request.done:
+			return c.Log.Head(), nil
+		case <-ended:
+		case <-ctx.Done():
+			return change.Checkpoint{}, ctx.Err()
+		}
+	}
+}

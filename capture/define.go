@@ -1,0 +1,112 @@
+package capture
+
+import (
+	"bytes"
+	"time"
+
+	"tailrace/change"
+)
+
+// Definition is a table as the source has it now.
+type Definition struct {
+	// Table has the id that the catalog gives it, or one above Catalog.LastID if it is new.
+	Table *change.Table
+	// Stale, if set, says why the rows that subscribers hold may no longer be right.
+	Stale string
+}
+
+// Define commits, between two transactions, whatever makes the catalog hold
+// exactly these tables, and reports whether anything did. The source's stream is
+// then at position.
+func (f *Feed) Define(definitions []Definition, position change.Position) (changed bool, err error) {
+	records, err := catalogRecords(f.Catalog(), definitions)
+	if err != nil || len(records) == 0 {
+		return false, err
+	}
+	for i := range records {
+		if err := f.log.Append(&records[i]); err != nil {
+			return false, err
+		}
+	}
+	return true, f.Commit(position, time.Now())
+}
+
+// Differs reports whether [Feed.Define] would commit anything.
+func (f *Feed) Differs(definitions []Definition) (bool, error) {
+	records, err := catalogRecords(f.Catalog(), definitions)
+	return len(records) > 0, err
+}
+
+func catalogRecords(catalog change.Catalog, definitions []Definition) ([]change.Record, error) {
+	var records []change.Record
+	present := make(map[change.TableID]bool, len(definitions))
+	for _, definition := range definitions {
+		present[definition.Table.ID] = true
+	}
+	for _, table := range catalog.Sorted() {
+		if !present[table.ID] {
+			records = append(records, change.Record{Kind: change.Drop, Table: table.ID})
+		}
+	}
+	for _, definition := range definitions {
+		record, err := change.SchemaRecord(definition.Table)
+		if err != nil {
+			return nil, err
+		}
+		var before change.Record
+		known := catalog.Tables[record.Table]
+		if known != nil {
+			if before, err = change.SchemaRecord(known); err != nil {
+				return nil, err
+			}
+		}
+		// Stale comes first, so that no target alters a table that it will load anyway.
+		if known != nil && definition.Stale != "" {
+			records = append(records, change.Record{Kind: change.Stale, Table: record.Table, New: []byte(definition.Stale)})
+		}
+		if !bytes.Equal(before.New, record.New) {
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}
+
+// Sighting is a table in the source's own catalog.
+type Sighting struct {
+	Schema, Name string
+	// Object is what stays the same when the engine renames a table, if it has such a thing.
+	Object string
+}
+
+// AssignIDs gives each sighted table its id. A name keeps its id even if another
+// table now bears it, so that a swap refills the target table that users' views
+// read. Otherwise a renamed table keeps its id, and the rest get new ones.
+func AssignIDs(catalog change.Catalog, sighted []Sighting, objectOf func(*change.Table) string) []change.TableID {
+	byName := make(map[Sighting]*change.Table, len(catalog.Tables))
+	for _, table := range catalog.Tables {
+		byName[Sighting{Schema: table.Schema, Name: table.Name}] = table
+	}
+	ids := make([]change.TableID, len(sighted))
+	for i, s := range sighted {
+		name := Sighting{Schema: s.Schema, Name: s.Name}
+		if table := byName[name]; table != nil {
+			ids[i] = table.ID
+			delete(byName, name)
+		}
+	}
+	byObject := make(map[string]change.TableID, len(byName))
+	for _, table := range byName {
+		byObject[objectOf(table)] = table.ID
+	}
+	last := catalog.LastID
+	for i, s := range sighted {
+		if ids[i] == 0 && s.Object != "" {
+			ids[i] = byObject[s.Object]
+		}
+		if ids[i] == 0 {
+			last++
+			ids[i] = last
+		}
+	}
+	return ids
+}

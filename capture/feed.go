@@ -1,0 +1,124 @@
+package capture
+
+import (
+	"time"
+
+	"tailrace/change"
+	"tailrace/internal/fault"
+	"tailrace/publish"
+)
+
+// Feed is a source's end of the log. One goroutine uses it at a time. Rows are
+// copied before a call returns. Nothing is visible before its Commit, and what is
+// not committed when Stream returns is dropped.
+type Feed struct {
+	log      *publish.Log
+	catchUps chan CatchUp
+	timeCell [8]byte
+}
+
+// NewFeed writes to log.
+func NewFeed(log *publish.Log) *Feed {
+	return &Feed{log: log, catchUps: make(chan CatchUp)}
+}
+
+// CatchUp asks for all that the source has committed so far, new tables and
+// changed definitions included. Pass it to [Feed.CaughtUp] once that is in the feed.
+type CatchUp struct{ done chan struct{} }
+
+// CatchUps delivers the requests. Those left open when Stream returns are asked again.
+func (f *Feed) CatchUps() <-chan CatchUp { return f.catchUps }
+
+// CaughtUp syncs the log and answers the requests.
+func (f *Feed) CaughtUp(requests ...CatchUp) error {
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	for _, request := range requests {
+		close(request.done)
+	}
+	return nil
+}
+
+// Position is that of the last Commit, and empty in a new log.
+func (f *Feed) Position() change.Position { return f.log.Written().Position }
+
+// Catalog holds the tables as of the last Commit.
+func (f *Feed) Catalog() change.Catalog { return f.log.Written().Catalog }
+
+// Synced is the last position on disk. The source may forget up to it and no further.
+func (f *Feed) Synced() change.Position { return f.log.Head().Position }
+
+// Identify records which database this is, and refuses another than the log's.
+// A failover or a restore of the same database keeps its identity.
+func (f *Feed) Identify(identity string) error {
+	switch known := f.Catalog().Source; known {
+	case identity:
+		return nil
+	case "":
+		if err := f.log.Append(&change.Record{Kind: change.Identify, New: []byte(identity)}); err != nil {
+			return err
+		}
+		return f.Commit(f.Position(), time.Now())
+	default:
+		return fault.Setting("the source is another database (%s) than this pipeline was following (%s): "+
+			"correct its URL, or run `tailrace reload --new-source` to replace the targets' rows with this one's", identity, known)
+	}
+}
+
+// Insert adds a row.
+func (f *Feed) Insert(table change.TableID, row change.Row) error {
+	return f.log.Append(&change.Record{Kind: change.Insert, Table: table, New: row})
+}
+
+// Update changes a row; see [change.Update].
+func (f *Feed) Update(table change.TableID, before, after change.Row) error {
+	return f.log.Append(&change.Record{Kind: change.Update, Table: table, Old: before, New: after})
+}
+
+// Delete removes a row; see [change.Delete].
+func (f *Feed) Delete(table change.TableID, before change.Row) error {
+	return f.log.Append(&change.Record{Kind: change.Delete, Table: table, Old: before})
+}
+
+// Cascade announces the effects of foreign keys; see [change.Cascade].
+func (f *Feed) Cascade(parent change.TableID, before, after change.Row) error {
+	return f.log.Append(&change.Record{Kind: change.Cascade, Table: parent, Old: before, New: after})
+}
+
+// Truncate empties a table.
+func (f *Feed) Truncate(table change.TableID) error {
+	return f.log.Append(&change.Record{Kind: change.Truncate, Table: table})
+}
+
+// Stale has every subscriber load the table again. It belongs in each
+// transaction that leaves out a change to the table.
+func (f *Feed) Stale(table change.TableID, reason string) error {
+	return f.log.Append(&change.Record{Kind: change.Stale, Table: table, New: []byte(reason)})
+}
+
+// Gap commits a jump to position over changes that are lost: all tables turn stale.
+func (f *Feed) Gap(position change.Position, reason string) error {
+	for _, table := range f.Catalog().Sorted() {
+		if err := f.Stale(table.ID, reason); err != nil {
+			return err
+		}
+	}
+	return f.Commit(position, time.Now())
+}
+
+// Commit ends a transaction, after which capture can resume from position.
+func (f *Feed) Commit(position change.Position, at time.Time) error {
+	record := change.CommitRecord(position, at, &f.timeCell)
+	return f.log.Append(&record)
+}
+
+// Rollback drops everything since the last Commit.
+func (f *Feed) Rollback() error { return f.log.Rollback() }
+
+// Flush starts syncing what is committed, and does not wait. Call it whenever
+// the source has nothing more to give for now.
+func (f *Feed) Flush() error { return f.log.Flush() }
+
+// Sync waits until what is committed is on disk.
+func (f *Feed) Sync() error { return f.log.Sync() }

@@ -1,0 +1,135 @@
+package change
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// OwnPrefix starts the name of each object that Tailrace creates. Sources never capture those.
+const OwnPrefix = "_tailrace"
+
+// TableID names a table within one log. It outlives a rename and is never reused.
+type TableID uint32
+
+// ColumnID names a column within its table. It outlives a rename.
+type ColumnID uint32
+
+// Column is one column of a table.
+type Column struct {
+	ID   ColumnID `json:"id"`
+	Name string   `json:"name"`
+	Type Type     `json:"type"`
+	// Fill is a row of one cell: the value that existing rows took when the
+	// column was added. Without it they took NULL.
+	Fill Row `json:"fill,omitempty"`
+}
+
+// Table defines the rows of a source table. It is not modified once published.
+type Table struct {
+	ID TableID `json:"id"`
+	// Schema is empty for engines that have no schemas.
+	Schema          string   `json:"schema,omitempty"`
+	InDefaultSchema bool     `json:"in_default_schema,omitempty"`
+	Name            string   `json:"name"`
+	Columns         []Column `json:"columns"`
+	// Key holds the positions in Columns of the primary key.
+	Key []int `json:"key,omitempty"`
+	// Identity holds the positions by which updates and deletes name their row:
+	// never NULL, and unique after every single change. Without an identity the
+	// table is a multiset, and updates and deletes carry whole rows.
+	Identity []int `json:"identity,omitempty"`
+	// References are the foreign keys whose effects the source does not report.
+	References []ForeignKey `json:"references,omitempty"`
+	// Unstreamed says why the table's changes cannot be captured, and the
+	// remedy. The source marks such a table stale to have it refreshed.
+	Unstreamed string `json:"unstreamed,omitempty"`
+	// Origin is the source's own memory of the table. Nothing else reads it.
+	Origin json.RawMessage `json:"origin,omitempty"`
+}
+
+// Action is what a foreign key does to child rows.
+type Action string
+
+// The actions that change child rows. The empty Action changes none.
+const (
+	Follow  Action = "cascade"
+	SetNull Action = "set null"
+)
+
+// ForeignKey ties columns of a child table to those of a parent.
+type ForeignKey struct {
+	Columns       []ColumnID `json:"columns"`
+	Parent        TableID    `json:"parent"`
+	ParentColumns []ColumnID `json:"parent_columns"`
+	OnDelete      Action     `json:"on_delete,omitempty"`
+	OnUpdate      Action     `json:"on_update,omitempty"`
+}
+
+// String is the name that users know the table by.
+func (t *Table) String() string {
+	if t.Schema == "" {
+		return t.Name
+	}
+	return t.Schema + "." + t.Name
+}
+
+// Position returns the place of a column in rows, or -1.
+func (t *Table) Position(id ColumnID) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.ID == id })
+}
+
+// SameShape reports whether both definitions make the same target table.
+func (t *Table) SameShape(other *Table) bool {
+	return t.Schema == other.Schema && t.Name == other.Name &&
+		slices.Equal(t.Key, other.Key) && slices.Equal(t.Identity, other.Identity) &&
+		slices.EqualFunc(t.Columns, other.Columns, func(a, b Column) bool {
+			return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type
+		}) &&
+		slices.EqualFunc(t.References, other.References, func(a, b ForeignKey) bool {
+			return slices.Equal(a.Columns, b.Columns)
+		})
+}
+
+// IsOwn reports whether a schema or table name is one of Tailrace's.
+func IsOwn(name string) bool { return strings.HasPrefix(name, OwnPrefix) }
+
+// Catalog is what a log knows of its source at one offset. It is a value:
+// With returns a new one, and the map is never modified.
+type Catalog struct {
+	// Source tells this database from any other.
+	Source string             `json:"source,omitempty"`
+	Tables map[TableID]*Table `json:"tables,omitempty"`
+	// LastID is the highest table id ever used.
+	LastID TableID `json:"last_id,omitempty"`
+}
+
+// With returns the catalog as it is after the record.
+func (c Catalog) With(r *Record) (Catalog, error) {
+	switch r.Kind {
+	case Identify:
+		c.Source = r.Text()
+	case Schema:
+		table := new(Table)
+		if err := json.Unmarshal(r.New, table); err != nil {
+			return c, fmt.Errorf("decode the definition of table %d: %w", r.Table, err)
+		}
+		tables := make(map[TableID]*Table, len(c.Tables)+1)
+		maps.Copy(tables, c.Tables)
+		tables[table.ID] = table
+		c.Tables, c.LastID = tables, max(c.LastID, table.ID)
+	case Drop:
+		c.Tables = maps.Clone(c.Tables)
+		delete(c.Tables, r.Table)
+	default:
+	}
+	return c, nil
+}
+
+// Sorted lists the tables by id.
+func (c Catalog) Sorted() []*Table {
+	return slices.SortedFunc(maps.Values(c.Tables), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
+}

@@ -1,0 +1,132 @@
+// Package dialect holds what the engines' packages have in common as SQL
+// targets. Each subpackage holds all that is known about one engine.
+package dialect
+
+import (
+	"context"
+
+	"tailrace/change"
+)
+
+// Name is a table's name at a target. An empty schema is the connection's default.
+type Name struct {
+	Schema string `json:"schema,omitempty"`
+	Table  string `json:"table"`
+}
+
+func (n Name) String() string {
+	if n.Schema == "" {
+		return n.Table
+	}
+	return n.Schema + "." + n.Table
+}
+
+// Column is a column at a target.
+type Column struct {
+	Name string
+	// Type is that of the cells that go in.
+	Type change.Type
+	// SQL is the column's type in the target's DDL.
+	SQL string
+}
+
+// Table is a table at a target.
+type Table struct {
+	Name    Name
+	Columns []Column
+	// Key is the primary key, as positions in Columns.
+	Key []int
+	// Indexes are further columns that rows are looked up by. They are not unique.
+	Indexes [][]int
+}
+
+// Database is a SQL target. Making one does not connect.
+//
+// Errors that lie with a password or setting are marked [fault.Setting], those
+// that lie with a table or its rows [fault.Table]. None quotes a row's values.
+type Database interface {
+	Syntax
+	// Acquire lends a session, for one transaction or one part of a load. It
+	// waits while the engine allows no further writer.
+	Acquire(ctx context.Context) (Session, error)
+	Close() error
+}
+
+// Session is one connection. It commits each statement unless Begin was called.
+type Session interface {
+	Querier
+	Bulk
+	Definer
+	Begin(ctx context.Context) error
+	// Commit returns once the transaction is durable.
+	Commit(ctx context.Context) error
+	// Release rolls back what is open and gives the session back.
+	Release()
+}
+
+// Querier runs plain SQL.
+type Querier interface {
+	// Exec returns the number of rows that the statement matched.
+	Exec(ctx context.Context, sql string) (int64, error)
+	// Query returns a small result as text, with NULL as "".
+	Query(ctx context.Context, sql string) ([][]string, error)
+}
+
+// Bulk moves rows. No cell that goes in is absent, and each passed [Syntax.Fits].
+type Bulk interface {
+	// Append adds rows by the engine's fastest path. The table may have more
+	// columns than those given, and in another order.
+	Append(ctx context.Context, table *Table, rows change.RowReader) error
+	// ExecStaged makes rows into a relation with the given columns, and runs the
+	// statement that is built around it. The relation can stand once in a FROM or
+	// JOIN clause and has the alias s. It returns the number of rows matched.
+	ExecStaged(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string) (int64, error)
+	// RemoveCopies deletes, for each of the distinct rows, as many exactly equal
+	// rows as one more Int64 cell at its end says. It returns how many went.
+	RemoveCopies(ctx context.Context, table *Table, rows change.Rows) (int64, error)
+}
+
+// Definer creates and changes tables.
+type Definer interface {
+	// Declare returns the lossless column type for cells of type t. Indexed
+	// columns must tell apart any two cells that differ.
+	Declare(ctx context.Context, t change.Type, indexed bool) (string, error)
+	// Describe returns the names and SQL types of a table's columns, and its key.
+	// It returns nil if there is no such table.
+	Describe(ctx context.Context, name Name) (*Table, error)
+	// Create makes an empty table, and its schema if need be. It may leave the
+	// key and indexes to Index.
+	Create(ctx context.Context, table *Table) error
+	// Index builds whatever the table lacks of its key and indexes.
+	Index(ctx context.Context, table *Table) error
+	// Rename keeps the schema.
+	Rename(ctx context.Context, from Name, to string) error
+	// Alter changes a table, and keeps users' views, grants and indexes on it.
+	Alter(ctx context.Context, alteration *Alteration) error
+}
+
+// Alteration turns a table into another shape. Its steps apply in the order of the fields.
+type Alteration struct {
+	// To is the table as it will be. Columns may end up in another order.
+	To *Table
+	// Emptied says that the table holds no rows. Only then can the key differ
+	// from To's, or a column get a type that is not just wider.
+	Emptied bool
+	// Rekey drops the key. The caller then calls Index.
+	Rekey  bool
+	Drop   []string
+	Rename []Renaming
+	// Retype gives columns, by their new names, their new SQL types.
+	Retype []Column
+	Add    []Addition
+}
+
+// Renaming is one column's change of name. To is free when its turn comes.
+type Renaming struct{ From, To string }
+
+// Addition is a new column.
+type Addition struct {
+	Column
+	// Fill is the value of the existing rows.
+	Fill change.Cell
+}

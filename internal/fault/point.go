@@ -1,0 +1,16 @@
+package fault
+
+// Point names a moment at which tests kill the process.
+type Point string
+
+// The moments at which a crash does the most harm.
+const (
+	LogWritten      Point = "log-written"      // records are in the file but not synced
+	LogSynced       Point = "log-synced"       // the log has synced; the source has not been told
+	SourceToldOfLog Point = "source-told"      // the source was told to forget
+	RowsWritten     Point = "rows-written"     // a target transaction holds rows but no offset
+	TargetCommitted Point = "target-committed" // the target has committed; the cursor has not moved
+	PartCopied      Point = "part-copied"      // a shadow table holds a part of its rows
+	TableLoaded     Point = "table-loaded"     // a complete shadow table has been recorded
+	Publishing      Point = "publishing"       // shadow tables are in place, not yet committed
+)
