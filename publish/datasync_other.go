@@ -1,0 +1,5 @@
+//go:build !linux
+
+package publish
+
+func (f diskFile) SyncData() error { return f.Sync() }

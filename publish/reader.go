@@ -1,0 +1,237 @@
+package publish
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"tailrace/change"
+)
+
+// progress follows a run of records without allocating for rows or commits.
+type progress struct {
+	offset  change.Offset
+	catalog change.Catalog
+	// commit is as of the last Commit. Its Position is reused, and its Time is in micros.
+	commit change.Checkpoint
+	micros int64
+}
+
+func (p *progress) reset(to change.Checkpoint) {
+	p.offset, p.catalog, p.commit, p.micros = to.Offset, to.Catalog, to, to.Time.UnixMicro()
+	p.commit.Position = slices.Clone(to.Position)
+}
+
+func (p *progress) pass(record *change.Record) error {
+	if record.Kind == change.Commit {
+		p.commit.Offset, p.commit.Catalog, p.micros = p.offset+1, p.catalog, change.Int(record.New)
+		p.commit.Position = append(p.commit.Position[:0], record.Old...)
+	} else if altersCatalog(record.Kind) {
+		catalog, err := p.catalog.With(record)
+		if err != nil {
+			return err
+		}
+		p.catalog = catalog
+	}
+	p.offset++
+	return nil
+}
+
+func (p *progress) checkpoint() change.Checkpoint {
+	checkpoint := p.commit
+	checkpoint.Position = append(change.Position(nil), p.commit.Position...)
+	if checkpoint.Offset > 0 {
+		checkpoint.Time = time.UnixMicro(p.micros).UTC()
+	}
+	return checkpoint
+}
+
+func altersCatalog(kind change.RecordKind) bool {
+	return kind == change.Identify || kind == change.Schema || kind == change.Drop
+}
+
+// Reader returns a log's records in order. One goroutine uses it at a time.
+type Reader struct {
+	dir, id string
+	// head returns the offset of the last synced Commit.
+	head  func() (change.Offset, error)
+	limit change.Offset
+
+	file    *os.File
+	segment change.Offset
+	next    place
+	decoder frameDecoder
+	frame   frameHeader
+	// rest is what has not been returned of the frame.
+	rest   []byte
+	passed progress
+}
+
+// Next reads one record, which is valid until the next call. It returns false at
+// the synced head, which is always just after a Commit, and can be called again.
+func (r *Reader) Next(record *change.Record) (bool, error) {
+	if len(r.rest) == 0 {
+		if more, err := r.behindHead(); !more {
+			return false, err
+		}
+		if err := r.loadSynced(0); err != nil {
+			return false, err
+		}
+	}
+	err := r.take(record)
+	return err == nil, err
+}
+
+// Offset is that of the last record returned.
+func (r *Reader) Offset() change.Offset { return r.passed.offset }
+
+// Checkpoint is the state of the log at the last Commit passed.
+func (r *Reader) Checkpoint() change.Checkpoint { return r.passed.checkpoint() }
+
+// Catalog holds the tables as they are after the last record returned.
+func (r *Reader) Catalog() change.Catalog { return r.passed.catalog }
+
+// Close releases the reader's file.
+func (r *Reader) Close() {
+	if r.file != nil {
+		_ = r.file.Close() // Nothing was written.
+	}
+}
+
+func (r *Reader) behindHead() (bool, error) {
+	if r.passed.offset < r.limit {
+		return true, nil
+	}
+	head, err := r.head()
+	r.limit = max(r.limit, head)
+	return err == nil && r.passed.offset < r.limit, err
+}
+
+func (r *Reader) take(record *change.Record) error {
+	rest, err := record.Decode(r.rest)
+	if err == nil && len(rest) == 0 &&
+		(r.passed.offset+1 != r.frame.last || (record.Kind == change.Commit) != (r.frame.flags&endsInCommit != 0)) {
+		err = errors.New("a frame's records contradict its header")
+	}
+	if err == nil {
+		err = r.passed.pass(record)
+	}
+	if err != nil {
+		return r.locate(fmt.Errorf("%w: %w", ErrDamaged, err))
+	}
+	r.rest = rest
+	return nil
+}
+
+// load reads the segment's next frame, passing over those that end before
+// wanted and leave the catalog alone. It returns io.EOF at the end of the file.
+func (r *Reader) load(wanted change.Offset) error {
+	for {
+		frame, err := r.decoder.header(r.file, r.next)
+		if err != nil {
+			return err
+		}
+		if frame.last < wanted && frame.flags&changesCatalog == 0 {
+			r.next, r.passed.offset = frame.end, frame.last
+			continue
+		}
+		if r.rest, err = r.decoder.body(r.file, frame); err != nil {
+			return err
+		}
+		r.frame, r.next = frame, frame.end
+		return nil
+	}
+}
+
+// loadSynced is load for a frame that must exist, here or in the next segment.
+func (r *Reader) loadSynced(wanted change.Offset) error {
+	err := r.load(wanted)
+	if errors.Is(err, io.EOF) && r.passed.offset > r.segment {
+		if err := r.enter(r.passed.offset); err != nil {
+			return err
+		}
+		err = r.load(wanted)
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, errTorn) {
+		err = fmt.Errorf("%w: %w", ErrDamaged, errTorn)
+	}
+	return r.locate(err)
+}
+
+func (r *Reader) locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("read %s after offset %d: %w", segmentPath(r.dir, r.segment), r.passed.offset, err)
+}
+
+// enter moves to the beginning of a segment.
+func (r *Reader) enter(start change.Offset) error {
+	path := segmentPath(r.dir, start)
+	file, err := os.Open(path)
+	if errors.Is(err, os.ErrNotExist) {
+		if starts, _ := listSegments(r.dir); len(starts) > 0 && starts[0] < start {
+			return fmt.Errorf("%w: the records after offset %d are missing from %s", ErrDamaged, start, r.dir)
+		}
+		return notRetained(start)
+	} else if err != nil {
+		return err
+	}
+	about, frames, err := decodeSegmentHeader(file)
+	if err == nil && (about.Start.Offset != start || r.id != "" && about.ID != r.id) {
+		err = fmt.Errorf("%w: the segment belongs elsewhere", ErrDamaged)
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("read %s: %w", path, err), file.Close())
+	}
+	r.Close()
+	r.id, r.file, r.segment, r.next = about.ID, file, start, frames
+	r.passed.reset(about.Start)
+	return nil
+}
+
+func notRetained(after change.Offset) error { return fmt.Errorf("%w (%d)", ErrNotRetained, after) }
+
+// seek moves a new reader to just after a Commit.
+func (r *Reader) seek(after change.Offset) error {
+	head, err := r.head()
+	if err != nil {
+		return err
+	}
+	starts, err := listSegments(r.dir)
+	if err != nil {
+		return err
+	}
+	following, _ := slices.BinarySearch(starts, after+1)
+	if after > head || following == 0 {
+		return notRetained(after)
+	}
+	if err := r.enter(starts[following-1]); err != nil {
+		return err
+	}
+	var record change.Record
+	for err == nil && r.passed.offset < after {
+		if len(r.rest) == 0 {
+			err = r.loadSynced(after)
+		}
+		if err == nil {
+			err = r.take(&record)
+		}
+	}
+	if err == nil && r.passed.commit.Offset != after {
+		return notRetained(after)
+	}
+	return err
+}
+
+func newReader(dir, id string, head func() (change.Offset, error), after change.Offset) (*Reader, error) {
+	r := &Reader{dir: dir, id: id, head: head}
+	if err := r.seek(after); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
