@@ -1,0 +1,30 @@
+export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
+
+# One package at a time: several of them start database servers.
+GO_TEST = go test -p 1 -timeout 30m
+GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
+
+.PHONY: build test test-all bench lint
+
+build:
+	go build -o tailrace ./cmd/tailrace
+
+test:
+	scripts/install-tools servers
+	$(GO_TEST) ./...
+
+test-all:
+	scripts/install-tools servers more-servers
+	TAILRACE_TEST_ALL=1 $(GO_TEST) ./...
+
+# For example: make bench ARGS='-only tpcb,load -scale 0.1'
+bench:
+	scripts/install-tools servers peers
+	go run ./internal/bench $(ARGS)
+
+lint:
+	scripts/install-tools linter
+	go vet ./...
+	go vet -tags faults ./internal/fault
+	$(GOLANGCI_LINT) run ./...
+	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault
