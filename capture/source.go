@@ -21,10 +21,23 @@ type Source interface {
 	// Export serves a load with no stream, and leaves nothing at the source. It
 	// returns the database's identity and its tables as the snapshot sees them.
 	Export(ctx context.Context) (Snapshot, change.Catalog, error)
+	// Check changes nothing. Its error says that the source could not be examined.
+	Check(ctx context.Context) (Plan, error)
 	// Installed describes, a line each, what this pipeline keeps at the source.
 	Installed(ctx context.Context) ([]string, error)
 	// Teardown removes all of that, with no help from local state. It can be repeated.
 	Teardown(ctx context.Context) error
+}
+
+// Plan is what Stream would do if it were called now.
+type Plan struct {
+	// Tables would be captured. Their ids mean nothing.
+	Tables []*change.Table
+	// Setup holds the statements that would run, as a script for the engine's own
+	// client. After an administrator has run it, Stream needs no right to do so.
+	Setup []string
+	// Problems would stop capture or a table. Each names its fix.
+	Problems []error
 }
 
 // Snapshot is the source as it was between two transactions of its stream.
@@ -64,4 +77,6 @@ type Options struct {
 	// Connections bounds the readers of a snapshot.
 	Connections int
 	Logger      *slog.Logger
+	// Waiting, if set, shows in status what holds the source up. "" clears that.
+	Waiting func(reason string)
 }

@@ -49,7 +49,18 @@ type Database interface {
 	// Acquire lends a session, for one transaction or one part of a load. It
 	// waits while the engine allows no further writer.
 	Acquire(ctx context.Context) (Session, error)
+	// Snapshot holds the tables as they are when it returns, while sessions go on writing.
+	Snapshot(ctx context.Context) (Snapshot, error)
 	Close() error
+}
+
+// Snapshot is a target at one moment. One goroutine uses it at a time.
+type Snapshot interface {
+	// Read passes on the given columns of every row, in any order, as the very
+	// cells that went in. A value that no cell of the column's type could have
+	// made comes out as an absent cell.
+	Read(ctx context.Context, table *Table, emit func(change.Rows) error) error
+	Close()
 }
 
 // Session is one connection. It commits each statement unless Begin was called.
