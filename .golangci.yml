@@ -76,8 +76,8 @@ linters:
             - { pkg: tailrace/capture/, desc: only the command chooses an engine }
         judges:
           list-mode: lax
-          files: ["**/internal/oracle/**", "**/internal/bench/**", "**/e2e/**"]
-          allow: [tailrace/internal/oracle, tailrace/internal/testdb, tailrace/internal/fault]
+          files: ["**/internal/oracle/**", "**/internal/bench/**", "**/internal/rig/**", "**/e2e/**"]
+          allow: [tailrace/internal/oracle, tailrace/internal/rig, tailrace/internal/testdb, tailrace/internal/fault]
           deny:
             - { pkg: tailrace/, desc: the product is judged from outside and never by its own code }
 

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"tailrace/internal/oracle"
+	"tailrace/internal/testdb"
+)
+
+// The engines, named as their URL schemes are.
+const (
+	postgres = "postgres"
+	mysql    = "mysql"
+	sqlite   = "sqlite"
+	duckDB   = "duckdb"
+)
+
+// The ways of capture.
+const (
+	byLog     = "log"
+	byTrigger = "trigger"
+)
+
+// sqliteFile stands among the flavors of servers for the source that needs none.
+const sqliteFile testdb.Flavor = "sqlite"
+
+// sourceKind is one server build captured in one way.
+type sourceKind struct {
+	flavor  testdb.Flavor
+	capture string
+}
+
+var (
+	postgresLog     = sourceKind{testdb.Postgres, byLog}
+	postgresTrigger = sourceKind{testdb.Postgres, byTrigger}
+	mariaDBLog      = sourceKind{testdb.MariaDB, byLog}
+	mariaDBTrigger  = sourceKind{testdb.MariaDB, byTrigger}
+	sqliteTrigger   = sourceKind{sqliteFile, byTrigger}
+
+	serverKinds = []sourceKind{postgresLog, postgresTrigger, mariaDBLog, mariaDBTrigger}
+	sourceKinds = append(slices.Clone(serverKinds), sqliteTrigger)
+)
+
+func (k sourceKind) String() string { return string(k.flavor) + "-" + k.capture }
+
+func engineOf(flavor testdb.Flavor) string {
+	switch {
+	case flavor == sqliteFile:
+		return sqlite
+	case flavor.IsPostgres():
+		return postgres
+	default:
+		return mysql
+	}
+}
+
+// forEach runs a parallel subtest for each item, named after it.
+func forEach[T any](t *testing.T, items []T, test func(t *testing.T, item T)) {
+	t.Parallel()
+	for _, item := range items {
+		t.Run(fmt.Sprint(item), func(t *testing.T) {
+			t.Parallel()
+			test(t, item)
+		})
+	}
+}
+
+// targetEngines lists all four, or those in $TAILRACE_TEST_TARGETS.
+func targetEngines() []string {
+	if chosen := os.Getenv("TAILRACE_TEST_TARGETS"); chosen != "" {
+		return strings.Split(chosen, ",")
+	}
+	return []string{postgres, duckDB, sqlite, mysql}
+}
+
+// database is a source or a target, as its administrator sees it.
+type database struct {
+	engine, url string
+	hosted      *testdb.Database // nil for a file
+}
+
+func hosted(db *testdb.Database) *database {
+	return &database{engine: engineOf(db.Server.Flavor), url: db.URL(), hosted: db}
+}
+
+func newSource(t *testing.T, flavor testdb.Flavor) *database {
+	t.Helper()
+	if flavor != sqliteFile {
+		return hosted(flavor.Database(t))
+	}
+	path := filepath.Join(t.TempDir(), "source.db")
+	check(t, os.WriteFile(path, nil, 0o600))
+	return &database{engine: sqlite, url: "sqlite:" + path}
+}
+
+func newTarget(t *testing.T, engine string) *database {
+	t.Helper()
+	switch engine {
+	case postgres:
+		return hosted(testdb.Postgres.Database(t))
+	case mysql:
+		return hosted(testdb.MariaDB.Database(t))
+	default:
+		return &database{engine: engine, url: engine + ":" + filepath.Join(t.TempDir(), "target."+engine)}
+	}
+}
+
+func newTargets(t *testing.T, engines ...string) (targets []*database) {
+	t.Helper()
+	for _, engine := range engines {
+		targets = append(targets, newTarget(t, engine))
+	}
+	return targets
+}
+
+// script runs statements in one session, as the application would.
+func (d *database) script(statements string) error {
+	if d.hosted != nil {
+		return d.hosted.Script(statements)
+	}
+	file, err := sql.Open(d.engine, strings.TrimPrefix(d.url, d.engine+":")+map[string]string{sqlite: "?_pragma=busy_timeout(30000)"}[d.engine])
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.Exec(statements)
+	return err
+}
+
+func (d *database) run(t *testing.T, statements string) {
+	t.Helper()
+	check(t, d.script(statements))
+}
+
+// scan reads one row on a connection of its own, so that no file stays locked.
+func (d *database) scan(query string, destinations ...any) error {
+	db, err := oracle.Open(d.url)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.QueryRowContext(context.Background(), query).Scan(destinations...)
+}
+
+func (d *database) number(t *testing.T, query string) (n int64) {
+	t.Helper()
+	check(t, d.scan(query, &n))
+	return n
+}

@@ -1,0 +1,192 @@
+package e2e
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"tailrace/internal/oracle"
+	"tailrace/internal/rig"
+)
+
+// patience is how long a test waits for anything. It bounds failures and measures nothing.
+var patience, _ = time.ParseDuration(cmp.Or(os.Getenv("TAILRACE_TEST_PATIENCE"), "90s"))
+
+// pipeline is a source, its targets, and the processes that a test has started on them.
+type pipeline struct {
+	*rig.Pipeline
+	t         *testing.T
+	source    *database
+	targets   []*database
+	processes []*rig.Process
+	daemon    *rig.Process
+	// options says how to compare the target of an engine.
+	options map[string]oracle.Options
+}
+
+// newPipeline names each subscriber after its engine.
+func newPipeline(t *testing.T, source *database, capture string, targets ...*database) *pipeline {
+	t.Helper()
+	path, err := binary()
+	check(t, err)
+	p := &pipeline{Pipeline: rig.NewPipeline(path, t.TempDir(), source.url, capture), t: t, source: source, options: map[string]oracle.Options{}}
+	for _, target := range targets {
+		p.subscribe(target)
+	}
+	t.Cleanup(func() {
+		for _, process := range p.processes {
+			process.Kill()
+		}
+		if output := p.output(); t.Failed() {
+			t.Logf("the end of Tailrace's output:\n%s", output[max(0, len(output)-6000):])
+		}
+	})
+	return p
+}
+
+func (p *pipeline) subscribe(target *database) {
+	p.targets = append(p.targets, target)
+	p.Subscribe(target.engine, target.url)
+}
+
+func (p *pipeline) spawn(args ...string) *rig.Process {
+	p.t.Helper()
+	process, err := p.Start(args...)
+	check(p.t, err)
+	p.processes = append(p.processes, process)
+	return process
+}
+
+func (p *pipeline) awaitExit(process *rig.Process) int {
+	p.t.Helper()
+	select {
+	case <-process.Done():
+	case <-time.After(patience):
+		p.dumpGoroutines(process)
+		p.t.Fatalf("%s is still running after %s", process, patience)
+	}
+	return process.ExitCode()
+}
+
+// dumpGoroutines ends a process that seems stuck, and keeps its stacks in a file.
+func (p *pipeline) dumpGoroutines(process *rig.Process) {
+	p.t.Helper()
+	process.Signal(syscall.SIGQUIT)
+	<-process.Done()
+	path := filepath.Join(p.t.ArtifactDir(), "stuck.txt")
+	check(p.t, os.WriteFile(path, []byte(process.Output()), 0o600))
+	p.t.Logf("with -artifacts, the stacks stay in %s", path)
+}
+
+// expect runs a command to its end, checks its exit code, and returns its output.
+func (p *pipeline) expect(code int, args ...string) string {
+	p.t.Helper()
+	process := p.spawn(args...)
+	if got := p.awaitExit(process); got != code {
+		p.t.Fatalf("%s exited with %d, want %d", process, got, code)
+	}
+	return process.Output()
+}
+
+// once catches up with `run --once`, after which the targets must be right with no waiting.
+func (p *pipeline) once() {
+	p.t.Helper()
+	p.expect(0, "run", "--once")
+	check(p.t, p.compare(p.targets...))
+}
+
+func (p *pipeline) start() {
+	p.t.Helper()
+	p.daemon = p.spawn("run")
+}
+
+// stop is Ctrl-C.
+func (p *pipeline) stop() {
+	p.t.Helper()
+	p.requireRunning()
+	p.daemon.Signal(os.Interrupt)
+	if code := p.awaitExit(p.daemon); code != 0 {
+		p.t.Fatalf("the daemon exited with %d after Ctrl-C, want 0", code)
+	}
+	p.daemon = nil
+}
+
+func (p *pipeline) kill() {
+	p.t.Helper()
+	p.requireRunning()
+	p.daemon.Kill()
+	p.daemon = nil
+}
+
+func (p *pipeline) requireRunning() {
+	p.t.Helper()
+	if p.daemon != nil && !p.daemon.Running() {
+		p.t.Fatalf("the daemon ended by itself with %d", p.daemon.ExitCode())
+	}
+}
+
+// eventually waits until condition returns nil.
+func (p *pipeline) eventually(condition func() error) {
+	p.t.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := 20 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		time.Sleep(pause)
+		p.requireRunning()
+		err := condition()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			status, _ := p.Status()
+			p.t.Fatalf("after %s: %v\nstatus: %+v", patience, err, status)
+		}
+	}
+}
+
+// converge waits until the daemon has made the given targets, or else all, equal to the source.
+func (p *pipeline) converge(targets ...*database) {
+	p.t.Helper()
+	if len(targets) == 0 {
+		targets = p.targets
+	}
+	for _, target := range targets {
+		p.eventually(func() error { return p.compare(target) })
+	}
+}
+
+func (p *pipeline) compare(targets ...*database) error {
+	var differences []error
+	for _, target := range targets {
+		if err := oracle.Compare(p.t.Context(), p.source.url, target.url, p.options[target.engine]); err != nil {
+			differences = append(differences, fmt.Errorf("target %s: %w", target.engine, err))
+		}
+	}
+	return errors.Join(differences...)
+}
+
+// output is all that the test's processes have printed, less stack dumps and the test's name in paths.
+func (p *pipeline) output() string {
+	var all strings.Builder
+	for _, process := range p.processes {
+		printed, _, _ := strings.Cut(process.Output(), "SIGQUIT: quit")
+		fmt.Fprintf(&all, "$ %s\n%s", process, printed)
+	}
+	return strings.ReplaceAll(all.String(), filepath.Dir(p.Dir), "$TMP")
+}
+
+var staleLine = regexp.MustCompile(`(?m)^.*\bstale\b.*$`)
+
+// requireNoReload fails a test that came right only because a table was loaded again.
+func (p *pipeline) requireNoReload() {
+	p.t.Helper()
+	if line := staleLine.FindString(p.output()); line != "" {
+		p.t.Fatalf("a table was reloaded, though the stream had all that was needed:\n%s", line)
+	}
+}

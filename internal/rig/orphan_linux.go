@@ -1,0 +1,9 @@
+package rig
+
+import (
+	"os/exec"
+	"syscall"
+)
+
+// endWithParent keeps a test that panics or times out from leaving a daemon behind.
+func endWithParent(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
