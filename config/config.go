@@ -1,0 +1,80 @@
+// Package config turns a YAML file, or the two addresses of `tailrace sync`,
+// into checked plain structs with every default filled in.
+package config
+
+import (
+	"slices"
+	"time"
+)
+
+// The ways to capture a source.
+const (
+	CaptureLog     = "log"
+	CaptureTrigger = "trigger"
+)
+
+// What to do with tables and columns that appear at the source later.
+const (
+	Add    = "add"
+	Ignore = "ignore"
+)
+
+// Config describes all pipelines of one daemon.
+type Config struct {
+	// StateDir is an absolute path. It need not exist yet.
+	StateDir    string
+	Sources     []Source
+	Subscribers []Subscriber
+}
+
+// Source is a database whose changes are captured.
+type Source struct {
+	// Name is safe as a directory name.
+	Name string
+	// Capture is CaptureLog or CaptureTrigger.
+	Capture string
+	Tables  Patterns
+	// AlterSource allows changes to the settings of users' tables.
+	AlterSource bool
+	// Connections and MaxRowsPerSecond limit loads and verify. A rate of 0 is no limit.
+	Connections      int
+	MaxRowsPerSecond int
+	MaxLogBytes      int64
+	// NewTables and NewColumns are Add or Ignore.
+	NewTables  string
+	NewColumns string
+	Endpoint
+}
+
+// Subscriber is a database that is kept equal to a source.
+type Subscriber struct {
+	// Name is safe as a directory name.
+	Name string
+	// Source is the name of one of the config's sources.
+	Source string
+	Tables Patterns
+	// Adopt allows taking over tables that hold rows and that Tailrace did not create.
+	Adopt  bool
+	Reload ReloadPolicy
+	// VerifyEvery is 0 if the daemon never verifies by itself.
+	VerifyEvery time.Duration
+	Endpoint
+}
+
+// Source returns the source of that name, or nil.
+func (c *Config) Source(name string) *Source {
+	at := slices.IndexFunc(c.Sources, func(s Source) bool { return s.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return &c.Sources[at]
+}
+
+// Subscriber returns the subscriber of that name, or nil.
+func (c *Config) Subscriber(name string) *Subscriber {
+	at := slices.IndexFunc(c.Subscribers, func(s Subscriber) bool { return s.Name == name })
+	if at < 0 {
+		return nil
+	}
+	return &c.Subscribers[at]
+}

@@ -1,0 +1,161 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// builder turns what was written into a [Config], and collects the problems on the way.
+type builder struct {
+	// dir is what paths are relative to.
+	dir string
+	// expands is false for a command line, where the shell has done that.
+	expands  bool
+	problems []problem
+}
+
+type problem struct{ key, text string }
+
+// report keeps only the first problem of a key, since later ones follow from it.
+func (b *builder) report(key, format string, args ...any) {
+	follows := func(p problem) bool { return p.key == key || strings.HasPrefix(key, p.key+".") }
+	if !slices.ContainsFunc(b.problems, follows) {
+		b.problems = append(b.problems, problem{key, fmt.Sprintf(format, args...)})
+	}
+}
+
+func (b *builder) check(key string, err error) {
+	if err != nil {
+		b.report(key, "%v", err)
+	}
+}
+
+func (b *builder) lines() []string {
+	var lines []string
+	for _, p := range b.problems {
+		lines = append(lines, p.key+": "+p.text)
+	}
+	return lines
+}
+
+var (
+	variable     = regexp.MustCompile(`\$?\$\{[^}]*\}?`)
+	variableName = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
+	safeName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
+)
+
+// text expands each ${NAME}. $${ stands for ${, and any other $ for itself.
+func (b *builder) text(key, written string) string {
+	if !b.expands {
+		return written
+	}
+	return variable.ReplaceAllStringFunc(written, func(reference string) string {
+		if strings.HasPrefix(reference, "$$") {
+			return reference[1:]
+		}
+		name := variableName.FindStringSubmatch(reference)
+		if name == nil {
+			b.report(key, "write a variable as ${NAME}, or $${ for the characters ${")
+			return ""
+		}
+		value, set := os.LookupEnv(name[1])
+		if !set {
+			b.report(key, "the environment variable %s is not set", name[1])
+		}
+		return value
+	})
+}
+
+func (b *builder) path(key, written string) string {
+	if written == "" {
+		return ""
+	}
+	path := b.text(key, written)
+	if path == "" {
+		b.report(key, "is empty")
+	}
+	return absolute(path, b.dir)
+}
+
+// name checks a name against those taken, ignoring case as some file systems do.
+func (b *builder) name(key, written string, taken map[string]bool) string {
+	name := b.text(key, written)
+	switch {
+	case name == "":
+		b.report(key, "is missing")
+	case !safeName.MatchString(name):
+		b.report(key, "%q must be up to 63 ASCII letters, digits, _ and -, and start with a letter or digit", name)
+	case taken[strings.ToLower(name)]:
+		b.report(key, "%q is used twice", name)
+	}
+	taken[strings.ToLower(name)] = true
+	return name
+}
+
+// choice returns one of the choices, by default the first.
+func (b *builder) choice(key, written string, choices ...string) string {
+	text := b.text(key, written)
+	at := slices.Index(choices, strings.ToLower(text))
+	if at < 0 && text != "" {
+		b.report(key, "is %q, but must be %s", text, strings.Join(choices, " or "))
+	}
+	return choices[max(at, 0)]
+}
+
+func (b *builder) truth(key string, written scalar, byDefault bool) bool {
+	switch text := b.text(key, string(written)); strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true
+	case "false", "no", "off":
+		return false
+	case "":
+	default:
+		b.report(key, "is %q, but must be true or false", text)
+	}
+	return byDefault
+}
+
+func (b *builder) count(key string, written scalar, least, byDefault int) int {
+	text := b.text(key, string(written))
+	if text == "" {
+		return byDefault
+	}
+	count, err := strconv.Atoi(text)
+	if err != nil || count < least {
+		b.report(key, "is %q, but must be a whole number of at least %d", text, least)
+	}
+	return count
+}
+
+func (b *builder) size(key string, written scalar, byDefault int64) int64 {
+	text := b.text(key, string(written))
+	if text == "" {
+		return byDefault
+	}
+	size, err := humanize.ParseBytes(text)
+	// ParseBytes drops commas, and would read 1,5GB as 15GB.
+	if err != nil || size < humanize.MByte || size > math.MaxInt64 || strings.Contains(text, ",") {
+		b.report(key, "is %q, but must be a size of at least 1MB, such as 500MB or 1.5GB", text)
+	}
+	return int64(size)
+}
+
+func (b *builder) duration(key string, written scalar) time.Duration {
+	text := b.text(key, string(written))
+	if text == "" {
+		return 0
+	}
+	duration, err := time.ParseDuration(text)
+	if err != nil || duration < 0 {
+		b.report(key, "is %q, but must be a duration in h, m or s, such as 24h or 90m", text)
+	}
+	return duration
+}

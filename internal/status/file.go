@@ -1,0 +1,115 @@
+package status
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tailrace/internal/fault"
+)
+
+const (
+	fileVersion     = 1
+	fileName        = "status.json"
+	lockName        = "status.lock"
+	publishInterval = 500 * time.Millisecond
+	// A reader holds the lock for a moment, so the daemon tries for this long.
+	lockPatience = time.Second
+)
+
+// Published is the last report that a daemon wrote to its state directory.
+type Published struct {
+	Version int `json:"version"`
+	// Running says whether a daemon has the state directory now.
+	Running bool `json:"running"`
+	// Written is when the report last changed.
+	Written time.Time `json:"written,omitzero"`
+	Report
+}
+
+// Publish keeps the board's report in stateDir for [Read] until ctx ends, and
+// then writes it once more. It fails at once if another process does the same.
+// A failed write is tried again, since a full disk is no reason to stop applying.
+func (b *Board) Publish(ctx context.Context, stateDir string) error {
+	lock, err := lockDir(stateDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	ticker := time.NewTicker(publishInterval)
+	defer ticker.Stop()
+	var written *Report
+	for {
+		if report := b.Report(); !reflect.DeepEqual(&report, written) && write(stateDir, report) == nil {
+			written = &report
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return write(stateDir, b.Report())
+		}
+	}
+}
+
+func lockDir(stateDir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(stateDir, 0o700); err != nil {
+		return nil, fault.Setting("create the state directory: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	defer cancel()
+	lock := flock.New(filepath.Join(stateDir, lockName))
+	_, err := lock.TryLockContext(ctx, 10*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil, fault.Setting("another tailrace is running with the state directory %s: stop it first", stateDir)
+	} else if err != nil {
+		return nil, fault.Setting("lock the state directory: %w", err)
+	}
+	return lock, nil
+}
+
+func write(stateDir string, report Report) error {
+	content, err := json.Marshal(Published{Version: fileVersion, Written: time.Now(), Report: report})
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(stateDir, fileName)
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return fmt.Errorf("write the status: %w", err)
+	}
+	return os.Rename(path+".new", path)
+}
+
+// Read returns what was last published. If nothing ever was, Written is zero.
+func Read(stateDir string) (Published, error) {
+	lock := flock.New(filepath.Join(stateDir, lockName), flock.SetFlag(os.O_RDONLY))
+	free, err := lock.TryRLock()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Published{}, fmt.Errorf("read the status: %w", err)
+	}
+	running := err == nil && !free
+	if err := lock.Close(); err != nil {
+		return Published{}, err
+	}
+	path := filepath.Join(stateDir, fileName)
+	published := Published{Version: fileVersion}
+	content, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(content, &published)
+	}
+	if published.Version > fileVersion {
+		return Published{}, fmt.Errorf("%s was written by a newer Tailrace: use that one", path)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Published{}, fmt.Errorf("read %s, which the daemon writes anew when it starts: %w", path, err)
+	}
+	published.Running = running
+	return published, nil
+}
