@@ -13,7 +13,9 @@ import (
 type Capture struct {
 	Source Source
 	Log    *publish.Log
-	feed   *Feed
+	// AwaitRoom, if set, is called between transactions, and blocks while the log is full.
+	AwaitRoom func(context.Context) error
+	feed      *Feed
 
 	mu sync.Mutex
 	// streamEnded is closed and replaced each time that Stream returns.
@@ -27,6 +29,9 @@ func New(source Source, log *publish.Log) *Capture {
 
 // Run streams until ctx ends or the source fails. It can then be called again.
 func (c *Capture) Run(ctx context.Context) error {
+	if c.AwaitRoom != nil {
+		c.feed.awaitRoom = func() error { return errors.Join(c.feed.Flush(), c.AwaitRoom(ctx)) }
+	}
 	err := c.Source.Stream(ctx, c.feed)
 	c.mu.Lock()
 	close(c.streamEnded)

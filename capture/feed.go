@@ -15,7 +15,13 @@ type Feed struct {
 	log      *publish.Log
 	catchUps chan CatchUp
 	timeCell [8]byte
+	// awaitRoom blocks while the log is full.
+	awaitRoom  func() error
+	unmeasured int
 }
+
+// measureEvery is how many bytes are written between two looks at the log's size.
+const measureEvery = 1 << 20
 
 // NewFeed writes to log.
 func NewFeed(log *publish.Log) *Feed {
@@ -56,7 +62,7 @@ func (f *Feed) Identify(identity string) error {
 	case identity:
 		return nil
 	case "":
-		if err := f.log.Append(&change.Record{Kind: change.Identify, New: []byte(identity)}); err != nil {
+		if err := f.append(&change.Record{Kind: change.Identify, New: []byte(identity)}); err != nil {
 			return err
 		}
 		return f.Commit(f.Position(), time.Now())
@@ -68,39 +74,40 @@ func (f *Feed) Identify(identity string) error {
 
 // Insert adds a row.
 func (f *Feed) Insert(table change.TableID, row change.Row) error {
-	return f.log.Append(&change.Record{Kind: change.Insert, Table: table, New: row})
+	return f.append(&change.Record{Kind: change.Insert, Table: table, New: row})
 }
 
 // Update changes a row; see [change.Update].
 func (f *Feed) Update(table change.TableID, before, after change.Row) error {
-	return f.log.Append(&change.Record{Kind: change.Update, Table: table, Old: before, New: after})
+	return f.append(&change.Record{Kind: change.Update, Table: table, Old: before, New: after})
 }
 
 // Delete removes a row; see [change.Delete].
 func (f *Feed) Delete(table change.TableID, before change.Row) error {
-	return f.log.Append(&change.Record{Kind: change.Delete, Table: table, Old: before})
+	return f.append(&change.Record{Kind: change.Delete, Table: table, Old: before})
 }
 
 // Cascade announces the effects of foreign keys; see [change.Cascade].
 func (f *Feed) Cascade(parent change.TableID, before, after change.Row) error {
-	return f.log.Append(&change.Record{Kind: change.Cascade, Table: parent, Old: before, New: after})
+	return f.append(&change.Record{Kind: change.Cascade, Table: parent, Old: before, New: after})
 }
 
 // Truncate empties a table.
 func (f *Feed) Truncate(table change.TableID) error {
-	return f.log.Append(&change.Record{Kind: change.Truncate, Table: table})
+	return f.append(&change.Record{Kind: change.Truncate, Table: table})
 }
 
 // Stale has every subscriber load the table again. It belongs in each
 // transaction that leaves out a change to the table.
 func (f *Feed) Stale(table change.TableID, reason string) error {
-	return f.log.Append(&change.Record{Kind: change.Stale, Table: table, New: []byte(reason)})
+	return f.append(&change.Record{Kind: change.Stale, Table: table, New: []byte(reason)})
 }
 
 // Gap commits a jump to position over changes that are lost: all tables turn stale.
 func (f *Feed) Gap(position change.Position, reason string) error {
 	for _, table := range f.Catalog().Sorted() {
-		if err := f.Stale(table.ID, reason); err != nil {
+		stale := change.Record{Kind: change.Stale, Table: table.ID, Old: []byte(change.WholeSource), New: []byte(reason)}
+		if err := f.append(&stale); err != nil {
 			return err
 		}
 	}
@@ -110,7 +117,16 @@ func (f *Feed) Gap(position change.Position, reason string) error {
 // Commit ends a transaction, after which capture can resume from position.
 func (f *Feed) Commit(position change.Position, at time.Time) error {
 	record := change.CommitRecord(position, at, &f.timeCell)
-	return f.log.Append(&record)
+	if err := f.append(&record); err != nil || f.unmeasured < measureEvery || f.awaitRoom == nil {
+		return err
+	}
+	f.unmeasured = 0
+	return f.awaitRoom()
+}
+
+func (f *Feed) append(record *change.Record) error {
+	f.unmeasured += len(record.Old) + len(record.New)
+	return f.log.Append(record)
 }
 
 // Rollback drops everything since the last Commit.

@@ -40,9 +40,13 @@ const (
 	Schema
 	// Drop says that the table is gone or no longer captured.
 	Drop
-	// Stale says that the stream has lost track of the table, and why.
+	// Stale says in New why the stream has lost track of the table. Old is
+	// [WholeSource] if it has lost track of all tables.
 	Stale
 )
+
+// WholeSource marks the Stale records of a gap in the stream.
+const WholeSource = "gap"
 
 // Record is one entry of the log. Its fields point into its reader's buffer.
 type Record struct {

@@ -44,6 +44,9 @@ func (c Cell) Value() []byte { return c[lengthSize:] }
 // Count is the number of cells in the row.
 func (r Row) Count() int { return int(binary.BigEndian.Uint16(r)) }
 
+// Body is the row's cells without their count.
+func (r Row) Body() []byte { return r[countSize:] }
+
 // Cells splits the row into buffer, which it overwrites and returns.
 func (r Row) Cells(buffer []Cell) []Cell {
 	buffer = buffer[:0]
@@ -88,6 +91,15 @@ func (rows Rows) All() iter.Seq[Row] {
 // [Cell] is appended as it is.
 func BeginRow(dst []byte, count int) []byte {
 	return binary.BigEndian.AppendUint16(dst, uint16(count))
+}
+
+// AppendPicked appends a row of the cells at the given positions.
+func AppendPicked(dst []byte, cells []Cell, positions []int) []byte {
+	dst = BeginRow(dst, len(positions))
+	for _, at := range positions {
+		dst = append(dst, cells[at]...)
+	}
+	return dst
 }
 
 // AppendCell appends a cell that holds value.

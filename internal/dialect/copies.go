@@ -33,7 +33,7 @@ func (r CopyRemover) Remove(ctx context.Context, bulk Bulk, q Quoter, table *Tab
 	var numbered []byte
 	for row := range rows.All() {
 		start := len(numbered)
-		numbered = append(change.BeginRow(numbered, row.Count()+1), row[len(change.BeginRow(nil, 0)):]...)
+		numbered = append(change.BeginRow(numbered, row.Count()+1), row.Body()...)
 		numbered = change.AppendInt(numbered, change.Int64, int64(start))
 	}
 	return bulk.ExecStaged(ctx, append(StageColumns(table.Columns), count, serial), numbered, func(relation string) string {

@@ -23,21 +23,21 @@ func (n Name) String() string {
 
 // Column is a column at a target.
 type Column struct {
-	Name string
+	Name string `json:"name"`
 	// Type is that of the cells that go in.
-	Type change.Type
+	Type change.Type `json:"type"`
 	// SQL is the column's type in the target's DDL.
-	SQL string
+	SQL string `json:"sql"`
 }
 
 // Table is a table at a target.
 type Table struct {
-	Name    Name
-	Columns []Column
+	Name    Name     `json:"name"`
+	Columns []Column `json:"columns"`
 	// Key is the primary key, as positions in Columns.
-	Key []int
+	Key []int `json:"key,omitempty"`
 	// Indexes are further columns that rows are looked up by. They are not unique.
-	Indexes [][]int
+	Indexes [][]int `json:"indexes,omitempty"`
 }
 
 // Database is a SQL target. Making one does not connect.
@@ -114,6 +114,15 @@ type Definer interface {
 	Rename(ctx context.Context, from Name, to string) error
 	// Alter changes a table, and keeps users' views, grants and indexes on it.
 	Alter(ctx context.Context, alteration *Alteration) error
+}
+
+// Swapper is a further ability of the sessions of an engine that commits DDL.
+// With it a table changes shape and rows at once.
+type Swapper interface {
+	// CloneEmpty makes an empty table like another, users' indexes included.
+	CloneEmpty(ctx context.Context, from, to Name) error
+	// Swap gives two tables each other's names in one step.
+	Swap(ctx context.Context, a, b Name) error
 }
 
 // Alteration turns a table into another shape. Its steps apply in the order of the fields.
