@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Options narrow a comparison. The zero value is the strictest.
@@ -96,9 +98,11 @@ func (p *pair) compare(ctx context.Context) error {
 		return err
 	}
 	// Digests first, so that large equal tables need no memory.
-	want, sourceErr := p.digest(ctx, p.source)
-	got, targetErr := p.digest(ctx, p.target)
-	if err := errors.Join(sourceErr, targetErr); err != nil || want == got {
+	var want, got digest
+	var group errgroup.Group
+	group.Go(func() (err error) { want, err = p.digest(ctx, p.source); return err })
+	group.Go(func() (err error) { got, err = p.digest(ctx, p.target); return err })
+	if err := group.Wait(); err != nil || want == got {
 		return err
 	}
 	if want.rows != got.rows && max(want.rows, got.rows) > rowsWorthListing {
