@@ -154,3 +154,35 @@ func (d *database) number(t *testing.T, query string) (n int64) {
 	check(t, d.scan(query, &n))
 	return n
 }
+
+// name is what this target calls a table of the source's default schema.
+func (d *database) name(source *database, table string) string {
+	if d.engine == duckDB && source.engine == postgres {
+		return "public." + table
+	}
+	return table
+}
+
+// holds returns a condition: that a query gives the wanted number.
+func (d *database) holds(query string, want int64) func() error {
+	return func() error {
+		var got int64
+		if err := d.scan(query, &got); err != nil || got == want {
+			return err
+		}
+		return fmt.Errorf("%s gives %d in %s, want %d", query, got, d.engine, want)
+	}
+}
+
+// newShop is a source with one small table.
+func newShop(t *testing.T, flavor testdb.Flavor) *database {
+	t.Helper()
+	source := newSource(t, flavor)
+	source.run(t, shopTable)
+	return source
+}
+
+const shopTable = `CREATE TABLE item (id integer PRIMARY KEY, stock int); INSERT INTO item VALUES (1, 10), (2, 20), (3, 30);`
+
+// sell is a change to a shop that can be made any number of times.
+const sell = `UPDATE item SET stock = stock - 1 WHERE id = 1; INSERT INTO item SELECT max(id) + 1, 0 FROM item;`

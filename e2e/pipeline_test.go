@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"tailrace/internal/fault"
 	"tailrace/internal/oracle"
 	"tailrace/internal/rig"
 )
@@ -189,4 +190,57 @@ func (p *pipeline) requireNoReload() {
 	if line := staleLine.FindString(p.output()); line != "" {
 		p.t.Fatalf("a table was reloaded, though the stream had all that was needed:\n%s", line)
 	}
+}
+
+func (p *pipeline) requireMention(output string, words ...string) {
+	p.t.Helper()
+	for _, word := range words {
+		if !strings.Contains(strings.ToLower(output), strings.ToLower(word)) {
+			p.t.Fatalf("the output does not mention %q", word)
+		}
+	}
+}
+
+// awaitTable waits until status shows a table of the first subscriber as wanted.
+func (p *pipeline) awaitTable(name string, wanted func(rig.TableStatus) bool) {
+	p.t.Helper()
+	p.eventually(func() error {
+		status, err := p.Status()
+		if err != nil || len(status.Subscribers) == 0 {
+			return fmt.Errorf("status shows no subscriber: %w", err)
+		}
+		for _, table := range status.Subscribers[0].Tables {
+			if strings.TrimPrefix(table.Name, "public.") == name && wanted(table) {
+				return nil
+			}
+		}
+		return fmt.Errorf("status does not show %s as wanted", name)
+	})
+}
+
+// awaitError waits until status shows a last error with these words for a source or subscriber.
+func (p *pipeline) awaitError(name, words string) {
+	p.t.Helper()
+	p.eventually(func() error {
+		status, err := p.Status()
+		all := status.Sources
+		for _, subscriber := range status.Subscribers {
+			all = append(all, subscriber.Health)
+		}
+		for _, health := range all {
+			if health.Name == name && health.LastError != "" && strings.Contains(health.LastError, words) {
+				return nil
+			}
+		}
+		return errors.Join(err, fmt.Errorf("status shows no error about %q for %s", words, name))
+	})
+}
+
+// dieAt runs the daemon until it kills itself on reaching a point for the nth time.
+func (p *pipeline) dieAt(point fault.Point, nth int) {
+	p.t.Helper()
+	p.Env = []string{fmt.Sprintf("TAILRACE_KILL_AT=%s:%d", point, nth)}
+	defer func() { p.Env = nil }()
+	p.t.Logf("running until %s", p.Env[0])
+	p.expect(-1, "run")
 }
