@@ -10,8 +10,9 @@ import (
 	"strings"
 	"time"
 
-	driver "modernc.org/sqlite"
+	_ "modernc.org/sqlite" // The driver of Open.
 	codes "modernc.org/sqlite/lib"
+	direct "zombiezen.com/go/sqlite"
 
 	"tailrace/internal/fault"
 )
@@ -52,10 +53,20 @@ func Open(path string, options OpenOptions) (*sql.DB, error) {
 	return sql.Open("sqlite", uri.String())
 }
 
+// coded is an error that carries one of SQLite's result codes.
+type coded interface {
+	error
+	Code() int
+}
+
 // primaryCode is SQLite's result code without its extension, or 0 for other errors.
 func primaryCode(err error) int {
-	if failure, found := errors.AsType[*driver.Error](err); found {
+	if failure, found := errors.AsType[coded](err); found {
 		return failure.Code() & 0xff
+	}
+	// ErrCode gives ResultError for errors of any other origin too.
+	if code := direct.ErrCode(err); code != direct.ResultError || strings.Contains(err.Error(), code.Message()) {
+		return int(code.ToPrimary())
 	}
 	return 0
 }

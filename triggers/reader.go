@@ -1,0 +1,269 @@
+package triggers
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/internal/fault"
+)
+
+const (
+	// The pause between polls doubles, from the first to the second, while nothing changes.
+	shortestPause = 25 * time.Millisecond
+	longestPause  = 200 * time.Millisecond
+	// refreshInterval is how often tables that have no triggers are loaded again.
+	refreshInterval = 5 * time.Minute
+	// purgeGrace lets a purge end after a stop, so that a single run leaves no backlog behind.
+	purgeGrace = 5 * time.Second
+)
+
+// Source is a [capture.Source] over an engine's change table.
+type Source struct {
+	Engine
+	// snapshots carries the channels on which callers of Snapshot wait.
+	snapshots chan chan capture.Snapshot
+}
+
+// NewSource reads the engine's change table.
+func NewSource(engine Engine) *Source {
+	return &Source{Engine: engine, snapshots: make(chan chan capture.Snapshot)}
+}
+
+// Snapshot has the running Stream drain the change table in the snapshot's own transaction.
+func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
+	for {
+		reply := make(chan capture.Snapshot, 1)
+		select {
+		case s.snapshots <- reply:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		select {
+		case snapshot := <-reply:
+			if snapshot != nil {
+				return snapshot, nil
+			}
+		case <-ctx.Done():
+			go func() {
+				if unwanted := <-reply; unwanted != nil {
+					unwanted.Close()
+				}
+			}()
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Stream implements [capture.Source].
+func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
+	at, err := decodePosition(bytes.Clone(feed.Position()))
+	if err != nil {
+		return err
+	}
+	session, err := s.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	if err := feed.Identify(session.Identity()); err != nil {
+		return err
+	}
+	r := reader{session: session, feed: feed, at: at, unpurged: len(at.mark) > 0, snapshots: s.snapshots}
+	defer func() {
+		if r.snapshot != nil {
+			close(r.snapshot)
+		}
+	}()
+	err = r.run(ctx)
+	if ctx.Err() != nil {
+		// What this leaves behind is purged by the next run.
+		_ = r.purge(ctx, true)
+	}
+	return err
+}
+
+// reader is the state of one call of Stream.
+type reader struct {
+	session   Session
+	feed      *capture.Feed
+	snapshots <-chan chan capture.Snapshot
+
+	at        position
+	unpurged  bool
+	refreshed time.Time
+	// The next poll answers these.
+	catchUps []capture.CatchUp
+	snapshot chan capture.Snapshot
+}
+
+func (r *reader) run(ctx context.Context) error {
+	// An earlier run may have ended between its sync and its purge.
+	if err := r.purge(ctx, false); err != nil {
+		return err
+	}
+	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
+		before := r.at.serial
+		if err := r.poll(ctx); err != nil && !errors.Is(err, ErrBusy) {
+			return err
+		}
+		if err := r.purge(ctx, false); err != nil {
+			return err
+		}
+		if r.at.serial != before {
+			pause = shortestPause
+		}
+		if err := r.wait(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// wait returns after the pause, or as soon as someone wants a poll.
+func (r *reader) wait(ctx context.Context, pause time.Duration) error {
+	snapshots := r.snapshots
+	if r.snapshot != nil {
+		snapshots = nil
+	}
+	select {
+	case request := <-r.feed.CatchUps():
+		r.catchUps = append(r.catchUps, request)
+	case r.snapshot = <-snapshots:
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+func (r *reader) poll(ctx context.Context) error {
+	keep := r.snapshot != nil
+	poll, err := r.session.Poll(ctx, Request{
+		Catalog: r.feed.Catalog(), Mark: r.at.mark, Keep: keep, Thorough: keep || len(r.catchUps) > 0,
+	})
+	if err != nil {
+		return fmt.Errorf("poll the change table: %w", err)
+	}
+	before := r.at.serial
+	err = r.record(ctx, poll)
+	if poll.Release != nil {
+		poll.Release()
+	}
+	if err == nil && (r.at.serial != before || keep || len(r.catchUps) > 0) {
+		err = r.feed.CaughtUp(r.catchUps...)
+		r.catchUps = nil
+	}
+	switch {
+	case err != nil && keep:
+		poll.Tables.Close()
+	case keep:
+		r.snapshot <- Cut{poll.Tables, r.at.serial}
+		r.snapshot = nil
+	}
+	if err != nil {
+		return cmp.Or(r.feed.Rollback(), err)
+	}
+	return nil
+}
+
+// record commits a poll. Definitions need a transaction of their own, which keeps
+// the mark, so that the rows are read again if the process ends in between.
+func (r *reader) record(ctx context.Context, poll *Poll) error {
+	if poll.Lost != "" {
+		if err := refuseStranger(r.feed.Catalog(), poll.Definitions); err != nil {
+			return err
+		}
+		mark, err := poll.Drain(ctx, r.feed)
+		if err != nil {
+			return err
+		}
+		if err := r.feed.Gap(r.advance(mark).encode(), poll.Lost); err != nil {
+			return err
+		}
+	}
+	if err := r.refreshUnstreamed(); err != nil {
+		return err
+	}
+	if poll.Redefine {
+		changed, err := r.feed.Define(poll.Definitions, position{r.at.serial + 1, r.at.mark}.encode())
+		if err != nil {
+			return err
+		}
+		if changed {
+			r.advance(r.at.mark)
+		}
+	}
+	if poll.Lost != "" || poll.Drain == nil {
+		return nil
+	}
+	mark, err := poll.Drain(ctx, r.feed)
+	if err != nil || bytes.Equal(mark, r.at.mark) {
+		return err
+	}
+	return r.feed.Commit(r.advance(mark).encode(), time.Now())
+}
+
+// refuseStranger stops at a database that has lost both its change rows and every known table.
+func refuseStranger(catalog change.Catalog, definitions []capture.Definition) error {
+	known := func(d capture.Definition) bool { return catalog.Tables[d.Table.ID] != nil }
+	if len(catalog.Tables) == 0 || slices.ContainsFunc(definitions, known) {
+		return nil
+	}
+	return fault.Setting("the source holds none of the tables that this pipeline was following: " +
+		"restore it, or run `tailrace reload --new-source` to follow it as it is now")
+}
+
+// refreshUnstreamed marks the tables that have no triggers stale: on connecting, and then now and again.
+func (r *reader) refreshUnstreamed() error {
+	if time.Since(r.refreshed) < refreshInterval {
+		return nil
+	}
+	r.refreshed = time.Now()
+	marked := false
+	for _, table := range r.feed.Catalog().Sorted() {
+		if table.Unstreamed == "" {
+			continue
+		}
+		if err := r.feed.Stale(table.ID, table.Unstreamed); err != nil {
+			return err
+		}
+		marked = true
+	}
+	if !marked {
+		return nil
+	}
+	return r.feed.Commit(r.advance(r.at.mark).encode(), time.Now())
+}
+
+// advance returns the position for the next commit.
+func (r *reader) advance(mark Mark) position {
+	r.unpurged = r.unpurged || !bytes.Equal(mark, r.at.mark)
+	r.at = position{r.at.serial + 1, mark}
+	return r.at
+}
+
+func (r *reader) purge(ctx context.Context, last bool) error {
+	if !r.unpurged {
+		return nil
+	}
+	if err := r.feed.Sync(); err != nil {
+		return err
+	}
+	fault.Reach(fault.LogSynced)
+	lenient, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(purgeGrace, cancel) })()
+	done, err := r.session.Purge(lenient, r.at.mark, last)
+	if err != nil {
+		return fmt.Errorf("purge the change table: %w", err)
+	}
+	if r.unpurged = !done; done {
+		fault.Reach(fault.SourceToldOfLog)
+	}
+	return nil
+}
