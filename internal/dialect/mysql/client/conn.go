@@ -1,0 +1,212 @@
+// Package client reads a MySQL or MariaDB source: its catalog, and its tables as
+// canonical rows. Rows are parsed in the socket's buffer, which database/sql does not allow.
+package client
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	library "github.com/go-mysql-org/go-mysql/client"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+	driver "github.com/go-sql-driver/mysql"
+
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/fault"
+)
+
+// sessionSettings make values print in one way, and keep the server from giving
+// up on a reader that waits for its target. Waits for locks are short.
+const sessionSettings = "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', sql_quote_show_create = 1, autocommit = 1, " +
+	"sql_select_limit = 18446744073709551615, sql_big_selects = 1, lock_wait_timeout = 1, net_write_timeout = 86400, wait_timeout = 86400"
+
+// Conn is one session. One goroutine uses it at a time. A call whose context ends closes it.
+type Conn struct {
+	Server  Server
+	socket  net.Conn
+	packets packetReader
+	fields  [][]byte
+}
+
+// Dial opens a session at the address that url returns.
+func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
+	address, err := url()
+	if err != nil {
+		return nil, err
+	}
+	config, err := mysql.Config(address)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := logIn(ctx, config)
+	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
+		if err = driver.ErrNoTLS; config.AllowFallbackToPlaintext {
+			config.TLS = nil
+			socket, err = logIn(ctx, config)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", config.Addr, mysql.Classify(err))
+	}
+	conn := &Conn{socket: socket, packets: packetReader{source: socket}}
+	if err := conn.prepare(ctx); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("set up a session at %s: %w", config.Addr, err)
+	}
+	return conn, nil
+}
+
+func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
+	if config.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, config.Timeout)
+		defer cancel()
+	}
+	socket, err := new(net.Dialer).DialContext(ctx, config.Net, config.Addr)
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	conn, err := library.ConnectWithDialer(ctx, config.Net, config.Addr, config.User, config.Passwd, config.DBName, dialed,
+		func(c *library.Conn) error {
+			c.UnsetCapability(wire.CLIENT_QUERY_ATTRIBUTES | wire.CLIENT_DEPRECATE_EOF)
+			c.SetTLSConfig(config.TLS)
+			c.SetAttributes(map[string]string{"program_name": "tailrace"})
+			return c.SetCollation(config.Collation)
+		})
+	if err != nil {
+		return nil, err
+	}
+	return conn.Conn.Conn, nil
+}
+
+func (c *Conn) prepare(ctx context.Context) error {
+	if err := c.Exec(ctx, sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
+		return err
+	}
+	if err := c.readServer(ctx); err != nil {
+		return err
+	}
+	if !c.Server.AtLeast(5, 7) || c.Server.MariaDB && !c.Server.AtLeast(10, 6) {
+		return fault.Setting("the server is version %s: use MySQL 5.7, MariaDB 10.6 or later", c.Server.Variables["version"])
+	}
+	if c.Server.MariaDB {
+		return c.Exec(ctx, "SET max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0")
+	}
+	return c.Exec(ctx, "SET max_execution_time = 0")
+}
+
+// Close ends the session, and with it its transaction. Any goroutine may call it.
+func (c *Conn) Close() { _ = c.socket.Close() }
+
+// Exec runs statements one after the other.
+func (c *Conn) Exec(ctx context.Context, statements ...string) error {
+	for _, sql := range statements {
+		if err := c.Scan(ctx, sql, func([][]byte) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Query returns a small result as text, with NULL as "".
+func (c *Conn) Query(ctx context.Context, sql string) (rows [][]string, err error) {
+	err = c.Scan(ctx, sql, func(fields [][]byte) error {
+		row := make([]string, len(fields))
+		for i, field := range fields {
+			row[i] = string(field)
+		}
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+// QueryRow returns the first row of a result that has one.
+func (c *Conn) QueryRow(ctx context.Context, sql string) ([]string, error) {
+	rows, err := c.Query(ctx, sql)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) == 0 {
+		return nil, errors.New("the server returned no row")
+	}
+	return rows[0], nil
+}
+
+// Scan passes on each row's fields as text, with NULL as nil. They are valid only
+// during the call. After an error from visit the other rows are read and dropped,
+// so the session stays usable. The server's errors have been through [mysql.Classify].
+func (c *Conn) Scan(ctx context.Context, sql string, visit func(fields [][]byte) error) (err error) {
+	stop := context.AfterFunc(ctx, c.Close)
+	defer func() {
+		if !stop() {
+			err = ctx.Err()
+		}
+	}()
+	if err := c.Command(append([]byte{wire.COM_QUERY}, sql...)); err != nil {
+		return err
+	}
+	if packet, err := c.Packet(); err != nil || packet[0] == wire.OK_HEADER {
+		return err
+	}
+	if err := c.untilEOF(func([]byte) error { return nil }); err != nil {
+		return err
+	}
+	return c.untilEOF(func(row []byte) error {
+		if c.fields = splitFields(c.fields[:0], row); c.fields == nil {
+			return errMalformed
+		}
+		return visit(c.fields)
+	})
+}
+
+func (c *Conn) untilEOF(visit func(packet []byte) error) error {
+	var refused error
+	for {
+		packet, err := c.Packet()
+		if err != nil || IsEOF(packet) {
+			return errors.Join(refused, err)
+		}
+		if refused == nil {
+			refused = visit(packet)
+		}
+	}
+}
+
+func splitFields(fields [][]byte, row []byte) [][]byte {
+	const null = 0xfb
+	for len(row) > 0 {
+		if row[0] == null {
+			fields, row = append(fields, nil), row[1:]
+			continue
+		}
+		length, rest, ok := CutLength(row)
+		if !ok || length > uint64(len(rest)) {
+			return nil
+		}
+		fields, row = append(fields, rest[:length]), rest[length:]
+	}
+	return fields
+}
+
+// CutLength reads the protocol's packed integer.
+func CutLength(data []byte) (n uint64, rest []byte, ok bool) {
+	if len(data) > 0 && data[0] < 0xfb {
+		return uint64(data[0]), data[1:], true
+	}
+	if len(data) == 0 {
+		return 0, nil, false
+	}
+	size := [...]int{0, 2, 3, 8, 0}[data[0]-0xfb]
+	if size == 0 || size >= len(data) {
+		return 0, nil, false
+	}
+	var padded [8]byte
+	copy(padded[:], data[1:1+size])
+	return binary.LittleEndian.Uint64(padded[:]), data[1+size:], true
+}

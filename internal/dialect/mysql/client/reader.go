@@ -1,0 +1,124 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/dialect/mysql/schema"
+	"tailrace/internal/fault"
+)
+
+// BeginSnapshot starts the transaction that a [Reader] needs.
+const BeginSnapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+
+const chunkSize = 256 << 10
+
+// Reader reads tables through sessions that all see the same snapshot.
+type Reader struct {
+	all  []*Conn
+	idle chan *Conn
+}
+
+// NewReader takes over one or more sessions that have run [BeginSnapshot].
+func NewReader(sessions ...*Conn) *Reader {
+	r := &Reader{all: sessions, idle: make(chan *Conn, len(sessions))}
+	for _, conn := range sessions {
+		r.idle <- conn
+	}
+	return r
+}
+
+// Close ends the sessions.
+func (r *Reader) Close() {
+	for _, conn := range r.all {
+		conn.Close()
+	}
+}
+
+// Split implements [capture.Snapshot].
+func (r *Reader) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+	var parts []capture.Part
+	err := r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
+		conditions, rows, err := conn.ranges(ctx, live, len(r.all))
+		for _, condition := range conditions {
+			parts = append(parts, capture.Part{
+				EstimatedRows: rows / int64(len(conditions)),
+				Read: func(ctx context.Context, emit func(change.Rows) error) error {
+					return r.read(ctx, table, condition, emit)
+				},
+			})
+		}
+		return err
+	})
+	return parts, err
+}
+
+func (r *Reader) read(ctx context.Context, table *change.Table, condition string, emit func(change.Rows) error) error {
+	return r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
+		list := dialect.Join(live.Columns, ", ", func(_ int, c schema.Column) string { return Printable(&c, mysql.Quote(c.Name)) })
+		var chunk []byte
+		err := conn.Scan(ctx, "SELECT "+list+" FROM "+Qualified(live.Name)+" WHERE "+condition, func(fields [][]byte) (err error) {
+			if chunk, err = AppendRow(chunk, table.Columns, fields); err != nil {
+				return fault.Table("%w", err)
+			}
+			if len(chunk) >= chunkSize {
+				err, chunk = emit(chunk), chunk[:0]
+			}
+			return err
+		})
+		if err != nil || len(chunk) == 0 {
+			return err
+		}
+		return emit(chunk)
+	})
+}
+
+// withTable lends a session in which the table cannot be altered. That lock is
+// given up afterwards, since DDL that waits for it would block the application.
+func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*Conn, *schema.Table) error) error {
+	var conn *Conn
+	select {
+	case conn = <-r.idle:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { r.idle <- conn }()
+	live, err := conn.lock(ctx, table)
+	if err == nil {
+		err = use(conn, live)
+	}
+	if conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_table") != nil {
+		conn.Close() // Its snapshot may have ended, so it must read no more.
+	}
+	switch number := mysql.ErrorNumber(err); {
+	case err == nil:
+		return nil
+	case number == wire.ER_TABLE_DEF_CHANGED || number == wire.ER_NO_SUCH_TABLE || IsBusy(err):
+		err = capture.ErrTableChanged
+	}
+	return fmt.Errorf("read table %s: %w", table, err)
+}
+
+func (c *Conn) lock(ctx context.Context, table *change.Table) (*schema.Table, error) {
+	name := c.Server.Name(c.Server.Database, table.Name)
+	if err := c.Exec(ctx, "SAVEPOINT before_table", "SELECT 1 FROM "+Qualified(name)+" LIMIT 0"); err != nil {
+		return nil, err
+	}
+	live, err := c.Describe(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if live == nil || !slices.EqualFunc(live.Columns, table.Columns, func(a schema.Column, b change.Column) bool {
+		return a.Name == b.Name && a.Type() == b.Type
+	}) {
+		return nil, capture.ErrTableChanged
+	}
+	return live, nil
+}

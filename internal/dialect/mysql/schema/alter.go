@@ -1,0 +1,353 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+
+	"tailrace/change"
+)
+
+// alteration is one ALTER TABLE. As in the server, its clauses name columns as
+// they were before the statement, but AFTER and new keys as they are after it.
+type alteration struct {
+	*parser
+	old, table *Table
+	edits      []columnEdit
+	dropped    []int
+	defaults   map[int]*literal
+	keys       elements
+	encoding   Encoding
+	convert    bool
+	newName    Name
+	// others are further tables whose rows or existence the statement changes.
+	others []Name
+}
+
+// columnEdit adds, changes or renames a column.
+type columnEdit struct {
+	// from is the column's old position, or -1 for a new one.
+	from int
+	// spec is nil for a rename.
+	spec  *columnSpec
+	name  string
+	first bool
+	after string
+}
+
+// idleClauses change no cell and no column.
+var idleClauses = []string{
+	"ALGORITHM", "LOCK", "FORCE", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "ALTER INDEX", "ALTER KEY",
+	"ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK", "ADD PARTITION",
+}
+
+// idleEndings are like idleClauses, but run to the statement's end.
+var idleEndings = []string{
+	"ORDER BY", "PARTITION BY", "REMOVE PARTITIONING", "COALESCE PARTITION", "REORGANIZE PARTITION", "REBUILD PARTITION",
+	"OPTIMIZE PARTITION", "ANALYZE PARTITION", "CHECK PARTITION", "UPGRADE PARTITIONING", ";",
+}
+
+// idleOptions take one value and change no cell.
+var idleOptions = []string{
+	"AUTO_INCREMENT", "COMMENT", "ROW_FORMAT", "KEY_BLOCK_SIZE", "AVG_ROW_LENGTH", "MAX_ROWS", "MIN_ROWS", "PACK_KEYS", "CHECKSUM",
+	"DELAY_KEY_WRITE", "STATS_PERSISTENT", "STATS_AUTO_RECALC", "STATS_SAMPLE_PAGES", "COMPRESSION", "ENCRYPTION", "ENCRYPTED",
+	"ENCRYPTION_KEY_ID", "TABLESPACE", "PAGE_COMPRESSED", "PAGE_COMPRESSION_LEVEL", "PAGE_CHECKSUM", "AUTOEXTEND_SIZE",
+}
+
+func (a *alteration) clause() {
+	switch {
+	case a.accept(idleClauses...):
+		a.skipItem()
+	case a.accept(idleEndings...):
+		a.tokens = nil
+	case a.accept(idleOptions...):
+		a.setting()
+	case a.accept("DROP PARTITION", "TRUNCATE PARTITION", "REPAIR PARTITION", "DISCARD", "IMPORT"):
+		a.table.Rewritten, a.tokens = "a partition or tablespace was dropped, emptied or replaced", nil
+	case a.accept("EXCHANGE PARTITION", "CONVERT PARTITION"):
+		a.identifier()
+		a.expect("WITH TABLE", "TO TABLE")
+		a.movesRows()
+	case a.accept("CONVERT TABLE"):
+		a.movesRows()
+	case a.accept("CONVERT TO"):
+		a.convert = true
+	case a.at("ADD SYSTEM VERSIONING", "DROP SYSTEM VERSIONING", "DROP PERIOD", "WITH SYSTEM"):
+		a.fail()
+	case a.accept("ADD"):
+		a.add()
+	case a.accept("DROP"):
+		a.drop()
+	case a.at("MODIFY", "CHANGE"):
+		a.modify()
+	case a.accept("ALTER COLUMN", "ALTER"):
+		a.alterColumn()
+	case a.accept("RENAME"):
+		a.rename()
+	case !a.accept(",") && !a.tableOption(a.table, &a.encoding):
+		a.fail()
+	}
+}
+
+func (a *alteration) movesRows() {
+	a.others = append(a.others, a.tableName())
+	a.table.Rewritten, a.tokens = "rows moved between a partition and a table", nil
+}
+
+func (a *alteration) add() {
+	if !a.accept("COLUMN") && !a.at("IF NOT EXISTS") && a.key(&a.keys, a.table) {
+		return
+	}
+	optional := a.accept("IF NOT EXISTS")
+	one := func() {
+		if a.key(&a.keys, a.table) {
+			return
+		}
+		if edit := a.placedColumn(-1); !optional || a.old.Position(edit.name) < 0 {
+			a.edit(edit)
+		}
+	}
+	if a.at("(") {
+		a.list(one)
+	} else {
+		one()
+	}
+}
+
+func (a *alteration) placedColumn(from int) columnEdit {
+	spec := a.column(a.old.Name)
+	edit := columnEdit{from: from, spec: spec, name: spec.Name, first: a.accept("FIRST")}
+	if a.accept("AFTER") {
+		edit.after = a.identifier()
+	}
+	return edit
+}
+
+func (a *alteration) edit(edit columnEdit) {
+	a.edits = append(a.edits, edit)
+	a.keys.addKeysOf(edit.spec)
+}
+
+// existing returns the old position of a column, or -1 if IF EXISTS excused its absence.
+func (a *alteration) existing(name string, optional bool) int {
+	at := a.old.Position(name)
+	if at < 0 && !optional {
+		a.fail()
+	}
+	return at
+}
+
+func (a *alteration) existingColumn() int {
+	optional := a.accept("IF EXISTS")
+	return a.existing(a.identifier(), optional)
+}
+
+func (a *alteration) modify() {
+	renames := a.accept("CHANGE")
+	a.accept("MODIFY")
+	a.accept("COLUMN")
+	optional := a.accept("IF EXISTS")
+	from := a.existing(a.peek().text, optional)
+	if renames {
+		a.next()
+	}
+	if edit := a.placedColumn(from); from >= 0 {
+		a.edit(edit)
+	}
+}
+
+func (a *alteration) drop() {
+	switch {
+	case a.accept("PRIMARY KEY"):
+		a.table.dropIndex(primaryName)
+	case a.accept("INDEX IF EXISTS", "KEY IF EXISTS", "INDEX", "KEY"):
+		a.table.dropIndex(a.identifier())
+	case a.accept("FOREIGN KEY"):
+		optional := a.accept("IF EXISTS")
+		if !a.table.dropForeignKey(a.identifier()) && !optional && a.table.Transactional() {
+			a.fail()
+		}
+	case a.accept("CONSTRAINT IF EXISTS", "CONSTRAINT"):
+		name := a.identifier()
+		if at := a.table.index(name); !a.table.dropForeignKey(name) && at >= 0 && a.table.Indexes[at].Unique {
+			a.table.dropIndex(name)
+		}
+	default:
+		a.accept("COLUMN")
+		a.dropped = append(a.dropped, a.existingColumn())
+		a.accept("RESTRICT", "CASCADE")
+	}
+}
+
+func (t *Table) dropIndex(name string) {
+	if at := t.index(name); at >= 0 {
+		t.Indexes = slices.Delete(t.Indexes, at, at+1)
+	}
+}
+
+func (t *Table) dropForeignKey(name string) (found bool) {
+	at := t.foreignKey(name)
+	if at >= 0 {
+		t.ForeignKeys = slices.Delete(t.ForeignKeys, at, at+1)
+	}
+	return at >= 0
+}
+
+func (a *alteration) alterColumn() {
+	switch at := a.existingColumn(); {
+	case a.accept("SET DEFAULT"):
+		a.defaults[at] = a.literal()
+	case a.accept("DROP DEFAULT"):
+		a.defaults[at] = nil
+	default:
+		a.expect("SET VISIBLE", "SET INVISIBLE")
+	}
+}
+
+func (a *alteration) rename() {
+	switch {
+	case a.accept("COLUMN"):
+		from := a.existingColumn()
+		a.expect("TO")
+		if name := a.identifier(); from >= 0 {
+			a.edits = append(a.edits, columnEdit{from: from, name: name})
+		}
+	case a.accept("INDEX IF EXISTS", "KEY IF EXISTS", "INDEX", "KEY"):
+		at := a.table.index(a.identifier())
+		a.expect("TO")
+		if name := a.identifier(); at >= 0 {
+			a.table.Indexes[at].Name = name
+		}
+	default:
+		a.accept("TO", "AS", "=")
+		a.newName = a.tableName()
+	}
+}
+
+// finish builds the new table from the clauses.
+func (a *alteration) finish() {
+	table := a.table
+	table.Default, table.Columns = a.encoding.within(table.Default), nil
+	if table.Engine != a.old.Engine {
+		table.Rewritten = "its storage engine changed"
+	}
+	for at, column := range a.old.Columns {
+		if value, given := a.defaults[at]; given {
+			column.Default = a.constant(&column, value)
+		}
+		if edited := slices.IndexFunc(a.edits, func(e columnEdit) bool { return e.from == at }); edited >= 0 {
+			column = a.build(a.edits[edited], column)
+		} else if a.convert {
+			column = a.changed(converted(column, table.Default), column)
+		}
+		if !slices.Contains(a.dropped, at) {
+			table.Columns = append(table.Columns, column)
+		}
+	}
+	for _, edit := range a.edits {
+		a.place(edit)
+	}
+	for i := range table.Indexes {
+		table.Indexes[i].Columns = table.namesNow(a.old, table.Indexes[i].Columns)
+	}
+	table.Indexes = slices.DeleteFunc(table.Indexes, func(i Index) bool { return len(i.Columns) == 0 })
+	for i := range table.ForeignKeys {
+		table.ForeignKeys[i].Columns = table.namesNow(a.old, table.ForeignKeys[i].Columns)
+	}
+	table.addKeys(a.keys)
+}
+
+func converted(column Column, to Encoding) Column {
+	if column.Encoded() {
+		characters, _ := column.capacity()
+		if column.Encoding = to; column.LengthBytes() > 0 {
+			column.fitSizeClass(characters)
+		}
+	}
+	return column
+}
+
+func (a *alteration) build(edit columnEdit, old Column) Column {
+	if edit.spec == nil {
+		old.Name = edit.name
+		return old
+	}
+	if a.convert {
+		a.fail() // Which encoding the column then takes differs between versions.
+	}
+	column := a.resolve(edit.spec, a.table)
+	if edit.from >= 0 {
+		return a.changed(column, old)
+	}
+	a.table.LastColumnID++
+	column.ID = a.table.LastColumnID
+	if column.Default == nil {
+		a.table.Rewritten = "column " + column.Name + " was added with values that are not one known constant"
+	} else if !column.Default.IsNull() {
+		column.Fill = append(change.BeginRow(nil, 1), column.Default...)
+	}
+	return column
+}
+
+// changed makes column the successor of old, and notes if values may have changed.
+func (a *alteration) changed(column, old Column) Column {
+	if column.ID, column.Fill = old.ID, nil; column.Type() == old.Type() {
+		column.Fill = old.Fill
+	}
+	replacesNulls := old.Nullable && !column.Nullable && (a.SQLMode&modeStrict == 0 || column.Base == "timestamp")
+	if !column.holdsAllOf(&old) || replacesNulls || column.AutoIncrement && !old.AutoIncrement ||
+		column.Generated && !slices.Equal(column.Inputs, old.Inputs) || old.Nullable && column.Base == "timestamp" && column.Default == nil {
+		a.table.Rewritten = "column " + column.Name + " changed in a way that can change its values"
+	}
+	return column
+}
+
+func (a *alteration) place(edit columnEdit) {
+	table := a.table
+	var column Column
+	switch at := table.Position(edit.name); {
+	case edit.from < 0:
+		column = a.build(edit, Column{})
+	case at >= 0 && (edit.first || edit.after != ""):
+		column = table.Columns[at]
+		table.Columns = slices.Delete(table.Columns, at, at+1)
+	default:
+		return
+	}
+	at := len(table.Columns)
+	if edit.first {
+		at = 0
+	} else if edit.after != "" {
+		if at = table.Position(edit.after) + 1; at == 0 {
+			a.fail()
+		}
+	}
+	table.Columns = slices.Insert(table.Columns, at, column)
+}
+
+// namesNow returns the present names of columns of an earlier definition, less the dropped ones.
+func (t *Table) namesNow(earlier *Table, names []string) (now []string) {
+	for _, name := range names {
+		was := earlier.Position(name)
+		if was < 0 {
+			now = append(now, name)
+		} else if at := slices.IndexFunc(t.Columns, func(c Column) bool { return c.ID == earlier.Columns[was].ID }); at >= 0 {
+			now = append(now, t.Columns[at].Name)
+		}
+	}
+	return now
+}
+
+// move gives a table another name, in the keys that refer to it too.
+func (s Schema) move(table *Table, to Name) {
+	from := table.Name
+	delete(s, from)
+	table.Name, s[to] = to, table
+	for i, key := range table.ForeignKeys {
+		if n, generated := strings.CutPrefix(key.Name, from.Table+foreignKeyInfix); generated {
+			table.ForeignKeys[i].Name = to.Table + foreignKeyInfix + n
+		}
+	}
+	for _, key := range s.KeysTo(from) {
+		key.Parent = to
+	}
+}
