@@ -1,0 +1,198 @@
+//go:build cgo
+
+package duckdb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	api "github.com/duckdb/duckdb-go-bindings"
+
+	"tailrace/internal/fault"
+)
+
+// catalog is the file's name in SQL. By default it would be the file's own
+// name, and a schema of that name would be ambiguous.
+const catalog = "_tailrace_file"
+
+var errLocked = errors.New("another program has the DuckDB file open")
+
+// conn is one connection. One goroutine uses it at a time.
+type conn struct {
+	handle api.Connection
+	// arena holds the longer strings of the chunk that is being filled.
+	arena []byte
+}
+
+// openDatabase returns an error that wraps errLocked while another process has the file.
+func openDatabase(ctx context.Context, at address) (db api.Database, err error) {
+	var config api.Config
+	defer api.DestroyConfig(&config)
+	if api.CreateConfig(&config) != api.StateSuccess {
+		return db, errors.New("DuckDB is out of memory")
+	}
+	for name, value := range map[string]string{
+		"autoinstall_known_extensions": "false",
+		"autoload_known_extensions":    "false",
+		"memory_limit":                 at.memoryLimit,
+		"temp_directory":               at.path + ".tmp",
+		// Letting go of the file checkpoints it anyway.
+		"checkpoint_threshold": "256MiB",
+	} {
+		if api.SetConfig(config, name, value) != api.StateSuccess {
+			return db, fault.Usage("DuckDB refuses %q as its %s", value, name)
+		}
+	}
+	var message string
+	if api.OpenExt(":memory:", &db, config, &message) != api.StateSuccess {
+		return db, fault.Setting("start DuckDB: %s", message)
+	}
+	var c conn
+	if api.Connect(db, &c.handle) != api.StateSuccess {
+		api.Close(&db)
+		return db, errors.New("cannot connect to DuckDB")
+	}
+	_, err = c.exec(ctx, "ATTACH "+quoteText(at.path)+" AS "+catalog+" (TYPE duckdb)")
+	c.close()
+	if err == nil {
+		return db, nil
+	}
+	api.Close(&db)
+	switch {
+	case ctx.Err() != nil:
+		return db, ctx.Err()
+	case strings.Contains(err.Error(), "Could not set lock") || strings.Contains(err.Error(), "used by another process"):
+		return db, fmt.Errorf("%w: %w", errLocked, err)
+	default:
+		return db, fault.Setting("cannot open the DuckDB file %s: check the path, and this user's rights to the file and its directory: %w", at.path, err)
+	}
+}
+
+func connect(ctx context.Context, db api.Database) (*conn, error) {
+	c := &conn{}
+	if api.Connect(db, &c.handle) != api.StateSuccess {
+		return nil, errors.New("cannot connect to DuckDB")
+	}
+	if _, err := c.exec(ctx, "USE "+catalog); err != nil {
+		c.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *conn) close() { api.Disconnect(&c.handle) }
+
+// watch interrupts the connection's statement once ctx ends, until stop is called.
+func (c *conn) watch(ctx context.Context) (stop func()) {
+	done := make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		defer close(done)
+		api.Interrupt(c.handle)
+	})
+	return func() {
+		if !cancel() {
+			<-done
+		}
+	}
+}
+
+// run executes a statement and lends its result to read.
+func (c *conn) run(ctx context.Context, sql string, read func(*api.Result) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	defer c.watch(ctx)()
+	var result api.Result
+	defer api.DestroyResult(&result)
+	if api.Query(c.handle, sql, &result) != api.StateSuccess {
+		return resultError(ctx, &result)
+	}
+	return read(&result)
+}
+
+func (c *conn) exec(ctx context.Context, sql string) (matched int64, err error) {
+	err = c.run(ctx, sql, func(result *api.Result) error {
+		if matched = int64(api.RowsChanged(result)); api.ResultStatementType(*result) == api.StatementTypeCreate {
+			matched = api.ValueInt64(result, 0, 0)
+		}
+		return nil
+	})
+	return matched, err
+}
+
+// eachChunk passes on a result's rows, a chunk at a time.
+func eachChunk(ctx context.Context, result *api.Result, read func(vectors []vector, rows int) error) error {
+	vectors := make([]vector, api.ColumnCount(result))
+	for {
+		chunk := api.FetchChunk(*result)
+		if chunk.Ptr == nil {
+			if api.ResultError(result) != "" {
+				return resultError(ctx, result)
+			}
+			return ctx.Err()
+		}
+		for i := range vectors {
+			vectors[i].point(api.DataChunkGetVector(chunk, api.IdxT(i)))
+		}
+		err := read(vectors, int(api.DataChunkGetSize(chunk)))
+		api.DestroyDataChunk(&chunk)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *conn) query(ctx context.Context, sql string) (rows [][]string, err error) {
+	err = c.run(ctx, "SELECT COLUMNS(*)::VARCHAR FROM ("+sql+")", func(result *api.Result) error {
+		return eachChunk(ctx, result, func(vectors []vector, count int) error {
+			for at := range count {
+				row := make([]string, len(vectors))
+				for i := range vectors {
+					if vectors[i].valid(at) {
+						row[i] = string(vectors[i].text(at))
+					}
+				}
+				rows = append(rows, row)
+			}
+			return nil
+		})
+	})
+	return rows, err
+}
+
+func resultError(ctx context.Context, result *api.Result) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return classify(api.ResultErrorType(result), api.ResultError(result))
+}
+
+// classify keeps the first line of a message, as the others quote the statement.
+func classify(kind api.ErrorType, message string) error {
+	message, _, _ = strings.Cut(message, "\n")
+	switch {
+	case kind == api.ErrorTypeConstraint || strings.Contains(message, "constraint violat"):
+		return fault.Table("a row breaks a constraint or unique index of the DuckDB table: drop it")
+	case kind == api.ErrorTypeOutOfMemory:
+		return fault.Setting("%s: add or raise ?memory_limit= at the end of the DuckDB address", message)
+	}
+	switch kind {
+	case api.ErrorTypeConversion, api.ErrorTypeOutOfRange, api.ErrorTypeInvalidInput, api.ErrorTypeDecimal:
+		return fault.Table("a value does not suit the type of its DuckDB column: reload the table")
+	case api.ErrorTypeCatalog, api.ErrorTypeBinder, api.ErrorTypeDependency, api.ErrorTypeMismatchType, api.ErrorTypeNotImplemented, api.ErrorTypeParser:
+		return fault.Table("%s", message)
+	default:
+		return errors.New(message)
+	}
+}
+
+// quoteText writes a string as SQL.
+func quoteText(text string) string {
+	quoted := "'" + strings.ReplaceAll(text, "'", "''") + "'"
+	if strings.Contains(text, "\x00") {
+		return "(" + strings.ReplaceAll(quoted, "\x00", "' || chr(0) || '") + ")"
+	}
+	return quoted
+}
