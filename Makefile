@@ -4,7 +4,7 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 GO_TEST = go test -p 1 -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 
-.PHONY: build test test-all bench lint
+.PHONY: build test test-all soak bench lint
 
 build:
 	go build -o tailrace ./cmd/tailrace
@@ -16,6 +16,12 @@ test:
 test-all:
 	scripts/install-tools servers more-servers
 	TAILRACE_TEST_ALL=1 $(GO_TEST) ./...
+
+# For example: make soak FOR=20m
+FOR ?= 5m
+soak:
+	scripts/install-tools servers
+	go test ./e2e -run Generated -parallel 5 -timeout 0 -count 1 -soak $(FOR)
 
 # For example: make bench ARGS='-only tpcb,load -scale 0.1'
 bench:

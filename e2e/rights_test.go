@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -137,39 +136,32 @@ func TestChangedPasswordHoldsUpOnlyItsUser(t *testing.T) {
 	source.run(t, shopTable)
 	p := newPipeline(t, sourceAdmin, byLog, targetAdmin, bystander)
 
-	passfile := filepath.Join(p.Dir, "pgpass")
-	passwords := map[*database]string{source: "hunter2a", target: "hunter2a"}
-	tellTailrace := func() {
-		var lines string
-		for db, password := range passwords {
-			lines += fmt.Sprintf("*:*:*:%s:%s\n", db.hosted.User, password)
-		}
-		check(t, os.WriteFile(passfile, []byte(lines), 0o600))
+	passwordFile := func(db *database) string { return filepath.Join(p.Dir, db.hosted.User) }
+	tellTailrace := func(db *database, password string) {
+		check(t, os.WriteFile(passwordFile(db), []byte(password+"\n"), 0o600))
 	}
-	rotate := func(db *database, password string) {
-		passwords[db] = password
-		sourceAdmin.run(t, fmt.Sprintf(`ALTER ROLE %s PASSWORD '%s';
-			SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = '%[1]s'`, db.hosted.User, password))
+	rotate := func(db *database) {
+		sourceAdmin.run(t, fmt.Sprintf(`ALTER ROLE %s PASSWORD 'hunter2new';
+			SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = '%[1]s'`, db.hosted.User))
 	}
-	for db, address := range map[*database]*string{source: &p.Sources[0].URL, target: &p.Subscribers[0].URL} {
-		rotate(db, passwords[db])
-		*address = db.hosted.As(db.hosted.User, "").URL() + "?passfile=" + url.QueryEscape(passfile)
-	}
-	tellTailrace()
+	p.Sources[0].URL, p.Sources[0].PasswordFile = source.hosted.As(source.hosted.User, "").URL(), passwordFile(source)
+	p.Subscribers[0].URL, p.Subscribers[0].PasswordFile = target.hosted.As(target.hosted.User, "").URL(), passwordFile(target)
+	tellTailrace(source, secret)
+	tellTailrace(target, secret)
 	p.start()
 	p.converge()
 
-	rotate(target, "hunter2b")
+	rotate(target)
 	sourceAdmin.run(t, sell)
 	p.converge(bystander)
 	p.awaitError(postgres, "password")
-	tellTailrace()
+	tellTailrace(target, "hunter2new")
 	p.converge()
 
-	rotate(source, "hunter2c")
+	rotate(source)
 	sourceAdmin.run(t, sell)
 	p.awaitError("source", "password")
-	tellTailrace()
+	tellTailrace(source, "hunter2new")
 	p.converge()
 	p.stop()
 	p.requireNoSecrets()

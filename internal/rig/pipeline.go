@@ -33,19 +33,19 @@ type Config struct {
 
 // Source is an entry of the config's sources.
 type Source struct {
-	Name        string   `yaml:"name"`
-	URL         string   `yaml:"url"`
-	Password    string   `yaml:"password,omitempty"`
-	Capture     string   `yaml:"capture,omitempty"`
-	Tables      []string `yaml:"tables,omitempty"`
-	AlterSource *bool    `yaml:"alter_source,omitempty"`
+	Name         string `yaml:"name"`
+	URL          string `yaml:"url"`
+	PasswordFile string `yaml:"password_file,omitempty"`
+	Capture      string `yaml:"capture,omitempty"`
+	AlterSource  *bool  `yaml:"alter_source,omitempty"`
 }
 
 // Subscriber is an entry of the config's subscribers.
 type Subscriber struct {
-	Name   string `yaml:"name"`
-	Source string `yaml:"source"`
-	URL    string `yaml:"url"`
+	Name         string `yaml:"name"`
+	Source       string `yaml:"source"`
+	URL          string `yaml:"url"`
+	PasswordFile string `yaml:"password_file,omitempty"`
 }
 
 // Pipeline is a working directory with a config of one source.
