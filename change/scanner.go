@@ -1,5 +1,7 @@
 package change
 
+import "math"
+
 // scanner reads the parts of dates and times. It remembers a failure until finish.
 type scanner struct {
 	rest   []byte
@@ -50,22 +52,42 @@ func (s *scanner) numberAfter(separator string) int64 {
 	return s.number()
 }
 
-// clock reads H:MM:SS[.FFFFFF] as microseconds.
-func (s *scanner) clock() int64 {
+// require fails the scan unless ok.
+func (s *scanner) require(ok bool) { s.failed = s.failed || !ok }
+
+// sixtieths reads minutes or seconds.
+func (s *scanner) sixtieths() int64 {
+	n := s.number()
+	s.require(n < 60)
+	return n
+}
+
+// clock reads H:MM:SS[.FFFFFF] as microseconds, which it gives the sign.
+func (s *scanner) clock(sign int64) int64 {
+	const maxHours = math.MaxInt64 / (3600 * microsPerSecond)
 	hours := s.number()
-	minutes := s.numberAfter(":")
-	micros := (3600*hours + 60*minutes + s.numberAfter(":")) * microsPerSecond
+	s.expect(":")
+	minutes := s.sixtieths()
+	s.expect(":")
+	micros := sign * ((3600*hours+60*minutes+s.sixtieths())*microsPerSecond + s.fraction())
+	// Within maxHours an overflow can only turn the sign.
+	s.require(hours <= maxHours && (micros == 0 || micros < 0 == (sign < 0)))
+	return micros
+}
+
+// fraction reads an optional .FFFFFF as microseconds.
+func (s *scanner) fraction() int64 {
 	if !s.skip(".") {
-		return micros
+		return 0
 	}
 	before := len(s.rest)
-	fraction := s.number()
+	micros := s.number()
 	digits := before - len(s.rest)
-	s.failed = s.failed || digits > 6
+	s.require(digits <= 6)
 	for ; digits < 6; digits++ {
-		fraction *= 10
+		micros *= 10
 	}
-	return micros + fraction
+	return micros
 }
 
 // zone reads an optional ±HH[:MM[:SS]] as seconds east of UTC.
@@ -73,10 +95,11 @@ func (s *scanner) zone() (seconds int64) {
 	if len(s.rest) == 0 || s.rest[0] == ' ' {
 		return 0
 	}
-	sign := s.sign()
-	seconds = 3600 * s.number()
+	sign, hours := s.sign(), s.number()
+	s.require(hours < 24)
+	seconds = 3600 * hours
 	for unit := int64(60); unit > 0 && s.skip(":"); unit /= 60 {
-		seconds += unit * s.number()
+		seconds += unit * s.sixtieths()
 	}
 	return sign * seconds
 }

@@ -56,12 +56,17 @@ func Float(value []byte) float64 {
 }
 
 func appendFloat(dst []byte, f float64, bits int) []byte {
+	// Between these sizes there is no exponent.
+	least, limit := 1e-4, 1e15
+	if bits == 32 {
+		least, limit = float64(float32(least)), 1e6
+	}
 	switch size := math.Abs(f); {
 	case math.IsInf(f, 1):
 		return append(dst, "Infinity"...)
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
-	case size == 0 || size >= 1e-4 && size < 1e15:
+	case size == 0 || size >= least && size < limit:
 		return strconv.AppendFloat(dst, f, 'f', -1, bits)
 	default:
 		return strconv.AppendFloat(dst, f, 'e', -1, bits)
@@ -124,7 +129,7 @@ func appendParsedValue(dst []byte, kind Kind, text []byte) ([]byte, error) {
 		return appendParsedMoment(dst, kind, text)
 	case Time:
 		s := scanner{rest: text}
-		micros := s.clock()
+		micros := s.clock(1)
 		return appendInteger(dst, 8, micros), s.finish()
 	case Interval:
 		return appendParsedInterval(dst, text)

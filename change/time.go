@@ -102,7 +102,8 @@ func appendParsedMoment(dst []byte, kind Kind, text []byte) ([]byte, error) {
 	var micros int64
 	if kind != Date {
 		s.expect(" ")
-		micros = s.clock()
+		micros = s.clock(1)
+		s.require(micros <= microsPerDay)
 	}
 	if kind == TimestampTZ {
 		micros -= s.zone() * microsPerSecond
@@ -120,9 +121,14 @@ func appendParsedMoment(dst []byte, kind Kind, text []byte) ([]byte, error) {
 	}
 	days := midnight.Unix()/secondsPerDay - EpochDays
 	if kind == Date {
-		return appendInteger(dst, 4, days), nil
+		s.require(max(days, -days) < math.MaxInt32)
+		return appendInteger(dst, 4, days), s.finish()
 	}
-	return appendInteger(dst, 8, days*microsPerDay+micros), nil
+	// The margin leaves room for the time of day and the zone.
+	const maxDays = math.MaxInt64/microsPerDay - 2
+	moment := days*microsPerDay + micros
+	s.require(max(days, -days) <= maxDays && max(moment, -moment) < maxDays*microsPerDay)
+	return appendInteger(dst, 8, moment), s.finish()
 }
 
 // SplitInterval takes an Interval value apart.
@@ -195,9 +201,11 @@ func appendParsedInterval(dst, text []byte) ([]byte, error) {
 			days += count
 		default:
 			s = beforeNumber
-			micros = sign * s.clock()
+			micros = s.clock(sign)
+			s.require(len(s.rest) == 0)
 		}
 		s.skip("s")
 	}
+	s.require(months == int64(int32(months)) && days == int64(int32(days)))
 	return appendIntervalValue(dst, months, days, micros), s.finish()
 }

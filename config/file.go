@@ -1,8 +1,8 @@
 package config
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -15,13 +15,10 @@ import (
 	"tailrace/internal/fault"
 )
 
-// scalar is a number, truth value or duration as text, so that it can be a ${VARIABLE}.
-type scalar string
-
 // unknownKeys collects the keys that no field claims.
 type unknownKeys = map[string]any
 
-// document and its entries are the file as written.
+// document and its entries are the file as written. Numbers too are text, so that they can be a ${VARIABLE}.
 type document struct {
 	StateDir    string            `mapstructure:"state_dir"`
 	Sources     []sourceEntry     `mapstructure:"sources"`
@@ -40,10 +37,10 @@ type sourceEntry struct {
 	Endpoint         endpointEntry `mapstructure:",squash"`
 	Capture          string        `mapstructure:"capture"`
 	Tables           []tableEntry  `mapstructure:"tables"`
-	AlterSource      scalar        `mapstructure:"alter_source"`
-	Connections      scalar        `mapstructure:"connections"`
-	MaxRowsPerSecond scalar        `mapstructure:"max_rows_per_second"`
-	MaxLogSize       scalar        `mapstructure:"max_log_size"`
+	AlterSource      string        `mapstructure:"alter_source"`
+	Connections      string        `mapstructure:"connections"`
+	MaxRowsPerSecond string        `mapstructure:"max_rows_per_second"`
+	MaxLogSize       string        `mapstructure:"max_log_size"`
 	NewTables        string        `mapstructure:"new_tables"`
 	NewColumns       string        `mapstructure:"new_columns"`
 	Unknown          unknownKeys   `mapstructure:",remain"`
@@ -54,9 +51,9 @@ type subscriberEntry struct {
 	Source      string        `mapstructure:"source"`
 	Endpoint    endpointEntry `mapstructure:",squash"`
 	Tables      []tableEntry  `mapstructure:"tables"`
-	Adopt       scalar        `mapstructure:"adopt"`
+	Adopt       string        `mapstructure:"adopt"`
 	Reload      string        `mapstructure:"reload"`
-	VerifyEvery scalar        `mapstructure:"verify_every"`
+	VerifyEvery string        `mapstructure:"verify_every"`
 	Unknown     unknownKeys   `mapstructure:",remain"`
 }
 
@@ -71,11 +68,11 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader := viper.New()
+	reader := viper.NewWithOptions(viper.WithDecoderRegistry(literalYAML{}))
 	reader.SetConfigFile(file)
 	reader.SetConfigType("yaml")
 	if err := reader.ReadInConfig(); err != nil {
-		return nil, fault.Usage("read the config %s: %w", path, err)
+		return nil, fault.Usage("read the config %s: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	var written document
 	err = reader.Unmarshal(&written, func(decoder *mapstructure.DecoderConfig) {
@@ -100,11 +97,6 @@ func reshape(from, to reflect.Type, value any) (any, error) {
 	switch {
 	case to.Kind() == reflect.String && (isList || isMap):
 		return nil, errors.New("must be a single value")
-	case to == reflect.TypeFor[scalar]():
-		return fmt.Sprint(value), nil
-	case to.Kind() == reflect.String && !isText:
-		// YAML reads 0123 as the number 83, so what was written is already lost.
-		return nil, errors.New("must be text: put it in quotes")
 	case to == reflect.TypeFor[[]tableEntry]() && isText:
 		return []string{text}, nil
 	case to == reflect.TypeFor[tableEntry]() && !isMap:

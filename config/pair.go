@@ -33,7 +33,7 @@ func ForPair(source, target string, options PairOptions) (*Config, error) {
 	config := b.config(document{
 		StateDir:    options.StateDir,
 		Sources:     []sourceEntry{{Name: "source", Endpoint: endpointEntry{URL: source}, Capture: options.Capture, Tables: tables}},
-		Subscribers: []subscriberEntry{{Name: "target", Endpoint: endpointEntry{URL: target}, Adopt: scalar(strconv.FormatBool(options.Adopt))}},
+		Subscribers: []subscriberEntry{{Name: "target", Endpoint: endpointEntry{URL: target}, Adopt: strconv.FormatBool(options.Adopt)}},
 	})
 	if len(b.problems) > 0 {
 		for i, p := range b.problems {

@@ -60,7 +60,7 @@ func matchGlob(glob, name string) bool {
 func checkPattern(pattern string) error {
 	glob := strings.TrimPrefix(pattern, "!")
 	if glob == "" {
-		return errors.New(`a pattern is empty; in YAML, one that starts with ! needs quotes, as in "!sessions"`)
+		return errors.New("a pattern is empty")
 	}
 	if _, err := path.Match(glob, ""); err != nil {
 		return errors.New(pattern + ` is no valid glob: write \[ for a bracket and \\ for a backslash`)

@@ -110,8 +110,8 @@ func (b *builder) choice(key, written string, choices ...string) string {
 	return choices[max(at, 0)]
 }
 
-func (b *builder) truth(key string, written scalar, byDefault bool) bool {
-	switch text := b.text(key, string(written)); strings.ToLower(text) {
+func (b *builder) truth(key, written string, byDefault bool) bool {
+	switch text := b.text(key, written); strings.ToLower(text) {
 	case "true", "yes", "on":
 		return true
 	case "false", "no", "off":
@@ -123,8 +123,8 @@ func (b *builder) truth(key string, written scalar, byDefault bool) bool {
 	return byDefault
 }
 
-func (b *builder) count(key string, written scalar, least, byDefault int) int {
-	text := b.text(key, string(written))
+func (b *builder) count(key, written string, least, byDefault int) int {
+	text := b.text(key, written)
 	if text == "" {
 		return byDefault
 	}
@@ -135,8 +135,8 @@ func (b *builder) count(key string, written scalar, least, byDefault int) int {
 	return count
 }
 
-func (b *builder) size(key string, written scalar, byDefault int64) int64 {
-	text := b.text(key, string(written))
+func (b *builder) size(key, written string, byDefault int64) int64 {
+	text := b.text(key, written)
 	if text == "" {
 		return byDefault
 	}
@@ -148,8 +148,8 @@ func (b *builder) size(key string, written scalar, byDefault int64) int64 {
 	return int64(size)
 }
 
-func (b *builder) duration(key string, written scalar) time.Duration {
-	text := b.text(key, string(written))
+func (b *builder) duration(key, written string) time.Duration {
+	text := b.text(key, written)
 	if text == "" {
 		return 0
 	}

@@ -112,8 +112,8 @@ func (r *Reader) behindHead() (bool, error) {
 
 func (r *Reader) take(record *change.Record) error {
 	rest, err := record.Decode(r.rest)
-	if err == nil && len(rest) == 0 &&
-		(r.passed.offset+1 != r.frame.last || (record.Kind == change.Commit) != (r.frame.flags&endsInCommit != 0)) {
+	isCommit, wantsCommit := record.Kind == change.Commit, r.frame.flags&endsInCommit != 0
+	if err == nil && (isCommit && !wantsCommit || len(rest) == 0 && (r.passed.offset+1 != r.frame.last || isCommit != wantsCommit)) {
 		err = errors.New("a frame's records contradict its header")
 	}
 	if err == nil {

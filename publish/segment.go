@@ -108,14 +108,18 @@ func createSegment(dir string, about description) (place, error) {
 	if err != nil {
 		return frames, err
 	}
-	draft := filepath.Join(dir, draftName)
+	path, draft := segmentPath(dir, about.Start.Offset), filepath.Join(dir, draftName)
+	// A roll that failed may have got this far, and readers may have that file open.
+	if _, err := os.Stat(path); err == nil {
+		return frames, syncPath(dir)
+	}
 	if err := os.WriteFile(draft, header, fileMode); err != nil {
 		return frames, err
 	}
 	if err := syncPath(draft); err != nil {
 		return frames, err
 	}
-	if err := os.Rename(draft, segmentPath(dir, about.Start.Offset)); err != nil {
+	if err := os.Rename(draft, path); err != nil {
 		return frames, err
 	}
 	return frames, syncPath(dir)
