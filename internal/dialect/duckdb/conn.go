@@ -38,6 +38,8 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 		"autoload_known_extensions":    "false",
 		"memory_limit":                 at.memoryLimit,
 		"temp_directory":               at.path + ".tmp",
+		// Run-length encoding would join -0 to a run of 0.
+		"disabled_compression_methods": "rle",
 		// Letting go of the file checkpoints it anyway.
 		"checkpoint_threshold": "256MiB",
 	} {

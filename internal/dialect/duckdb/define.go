@@ -77,16 +77,13 @@ func (s *session) change(ctx context.Context, alteration *dialect.Alteration, to
 				return err
 			}
 		}
-		if err := s.replaceIfRewritten(ctx, name); err != nil {
-			return err
-		}
-		retype := func(c dialect.Column) string {
-			if alteration.Emptied {
-				return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL + " USING NULL"
+		// DuckDB cannot commit an ALTER TABLE that follows an update or delete, and a dropped index binds its columns until then.
+		if s.rewritten[foldedName(s.Quote(name.Table))] || len(indexes) > 0 && len(alteration.Drop)+len(alteration.Retype) > 0 {
+			if err := s.replaceByCopy(ctx, name); err != nil {
+				return err
 			}
-			return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL
 		}
-		if err := (dialect.Alterer{Session: s, Quoter: s, Retype: retype, Literal: literal}).Alter(ctx, alteration); err != nil {
+		if err := s.alterColumns(ctx, alteration); err != nil {
 			return err
 		}
 		if to != name.Table {
@@ -98,19 +95,33 @@ func (s *session) change(ctx context.Context, alteration *dialect.Alteration, to
 	})
 }
 
-// replaceIfRewritten swaps a table for a copy if this transaction has updated or
-// deleted rows of it. DuckDB cannot commit that together with an ALTER TABLE.
-func (s *session) replaceIfRewritten(ctx context.Context, name dialect.Name) error {
-	table, rewritten := name.SQL(s), false
-	for sql := range s.rewrites {
-		if strings.Contains(sql, table) {
-			rewritten = true
-			delete(s.rewrites, sql)
+func (s *session) alterColumns(ctx context.Context, alteration *dialect.Alteration) error {
+	retype := func(c dialect.Column) string {
+		if alteration.Emptied {
+			return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL + " USING NULL"
+		}
+		return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL
+	}
+	// A default has to be a plain literal, which cannot hold NUL.
+	steps, updates := *alteration, []string{}
+	steps.Add = slices.Clone(steps.Add)
+	for i, addition := range steps.Add {
+		if len(addition.Fill) == 0 || !addition.Fill.HasValue() {
+			continue
+		}
+		if value := literal(addition.Column, addition.Fill.Value()); value[0] != '\'' {
+			steps.Add[i].Fill = nil
+			updates = append(updates, "UPDATE "+steps.To.Name.SQL(s)+" SET "+s.Quote(addition.Name)+" = "+value)
 		}
 	}
-	if !rewritten {
-		return nil
+	if err := (dialect.Alterer{Session: s, Quoter: s, Retype: retype, Literal: literal}).Alter(ctx, &steps); err != nil {
+		return err
 	}
+	return s.execAll(ctx, updates...)
+}
+
+func (s *session) replaceByCopy(ctx context.Context, name dialect.Name) error {
+	table := name.SQL(s)
 	copied := dialect.Name{Schema: name.Schema, Table: dialect.OwnName("copy", name.Table)}.SQL(s)
 	return s.execAll(ctx, "CREATE TABLE "+copied+" AS FROM "+table, "DROP TABLE "+table, "ALTER TABLE "+copied+" RENAME TO "+s.Quote(name.Table))
 }
@@ -152,10 +163,10 @@ func literal(column dialect.Column, value []byte) string {
 	switch {
 	case column.SQL == "VARCHAR":
 	case kind == change.Bytes:
-		return fmt.Sprintf("unhex('%x')", value)
+		text = dialect.Join(value, "", func(_ int, b byte) string { return fmt.Sprintf(`\x%02x`, b) })
 	case kind == change.Interval:
 		months, days, micros := change.SplitInterval(value)
-		return fmt.Sprintf("(to_months('%d') + to_days('%d'::INTEGER) + to_microseconds('%d'::BIGINT))", months, days, micros)
+		text = fmt.Sprintf("%d months %d days %d microseconds", months, days, micros)
 	case (kind == change.Date || kind == change.Timestamp || kind == change.TimestampTZ) && strings.HasSuffix(text, " BC"):
 		date, clock, _ := strings.Cut(strings.TrimSuffix(text, " BC"), " ")
 		text = strings.TrimSpace(date + " (BC) " + clock)

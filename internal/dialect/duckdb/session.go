@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,11 @@ const (
 
 var errReleased = errors.New("the DuckDB session has ended")
 
+// rewriting finds the table, without its schema, that a statement updates or deletes from.
+var rewriting = regexp.MustCompile(`^\s*(?:UPDATE|DELETE\s+FROM)\s+(?:((?:"[^"]*")+|\w+)\.?)+`)
+
+func foldedName(quoted string) string { return strings.ToLower(strings.Trim(quoted, `"`)) }
+
 type session struct {
 	*target
 	hold  *hold
@@ -27,8 +33,8 @@ type session struct {
 	began bool
 	// failed is the transaction's first error, after which DuckDB's COMMIT would roll back in silence.
 	failed error
-	// rewrites are the transaction's statements that may have updated or deleted rows.
-	rewrites map[string]bool
+	// rewritten has the tables whose rows the transaction has updated or deleted, by foldedName.
+	rewritten map[string]bool
 }
 
 // use runs work on the connection, unless the transaction has failed.
@@ -46,7 +52,7 @@ func (s *session) use(work func() error) error {
 func (s *session) Begin(ctx context.Context) error {
 	_, err := s.Exec(ctx, "BEGIN")
 	if err == nil {
-		s.began, s.rewrites = true, map[string]bool{}
+		s.began, s.rewritten = true, map[string]bool{}
 	}
 	return err
 }
@@ -54,7 +60,7 @@ func (s *session) Begin(ctx context.Context) error {
 func (s *session) Commit(ctx context.Context) error {
 	_, err := s.Exec(ctx, "COMMIT")
 	if err == nil {
-		s.began, s.rewrites = false, nil
+		s.began, s.rewritten = false, nil
 	}
 	return err
 }
@@ -91,8 +97,10 @@ func (s *session) Exec(ctx context.Context, sql string) (matched int64, err erro
 		matched, err = s.conn.exec(ctx, sql)
 		return err
 	})
-	if s.began && matched > 0 && !strings.HasPrefix(sql, "INSERT") && !strings.HasPrefix(sql, "CREATE") {
-		s.rewrites[sql] = true
+	if s.began && matched > 0 {
+		if found := rewriting.FindStringSubmatch(sql); found != nil {
+			s.rewritten[foldedName(found[1])] = true
+		}
 	}
 	return matched, err
 }

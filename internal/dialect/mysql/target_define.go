@@ -1,0 +1,189 @@
+package mysql
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
+)
+
+const (
+	primaryIndex = "PRIMARY"
+	// longKeyIndex stands in for a primary key that InnoDB's index cannot hold. It has the start of each column.
+	longKeyIndex    = change.OwnPrefix + "_key"
+	maxIndexColumns = 16
+	errNoSuchTable  = 1146
+)
+
+// storedIndex is an index of a target table.
+type storedIndex struct {
+	name    string
+	unique  bool
+	columns []string
+}
+
+func (i storedIndex) isKey() bool { return i.name == primaryIndex || i.name == longKeyIndex }
+
+var displayWidth = regexp.MustCompile(`^((?:small|medium|big)?int|year)\(\d+\)|^(tinyint)\((?:[2-9]|\d\d+)\)`)
+
+func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+	table, _, err := s.inspect(ctx, name)
+	return table, err
+}
+
+func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialect.Table, []storedIndex, error) {
+	var rows [][]string
+	err := s.use(ctx, func() (err error) {
+		if rows, err = s.conn.query(ctx, "SHOW FULL COLUMNS FROM "+name.SQL(s)); ErrorNumber(err) == errNoSuchTable {
+			return nil
+		}
+		return err
+	})
+	if len(rows) == 0 {
+		return nil, nil, err
+	}
+	table := &dialect.Table{Name: name}
+	for _, row := range rows {
+		sql, collation := displayWidth.ReplaceAllString(row[1], "$1$2"), strings.Replace(row[2], "utf8_", "utf8mb3_", 1)
+		if charset, _, found := strings.Cut(collation, "_"); found {
+			if sql += " CHARACTER SET " + charset; strings.HasSuffix(collation, "_bin") {
+				sql += " COLLATE " + collation
+			}
+		}
+		table.Columns = append(table.Columns, dialect.Column{Name: row[0], SQL: sql})
+	}
+	rows, err = s.Query(ctx, "SHOW INDEX FROM "+name.SQL(s))
+	var indexes []storedIndex
+	for _, row := range rows {
+		if len(indexes) == 0 || indexes[len(indexes)-1].name != row[2] {
+			indexes = append(indexes, storedIndex{name: row[2], unique: row[1] == "0"})
+		}
+		index := &indexes[len(indexes)-1]
+		if index.columns = append(index.columns, row[4]); index.isKey() && (len(indexes) == 1 || !indexes[0].isKey()) {
+			table.Key = append(table.Key, storedPosition(table.Columns, row[4]))
+		}
+	}
+	return table, indexes, err
+}
+
+func storedPosition(columns []dialect.Column, name string) int {
+	return slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// indexParts lists an index's columns, with long ones cut to fit, and says whether all of each is in it.
+func indexParts(columns []dialect.Column) (parts string, whole bool) {
+	whole, columns = len(columns) <= maxIndexColumns, columns[:min(len(columns), maxIndexColumns)]
+	total, room, texts := 0, maxIndexBytes, 0
+	for _, column := range columns {
+		t := parseSQLType(column.SQL)
+		if total += t.width(); t.unit() > 0 {
+			texts++
+		} else {
+			room -= t.width()
+		}
+		whole = whole && !t.large() && total <= maxIndexBytes
+	}
+	return "(" + dialect.Join(columns, ", ", func(_ int, column dialect.Column) string {
+		t := parseSQLType(column.SQL)
+		if whole || t.unit() == 0 || !t.large() && t.width() <= room/texts {
+			return Quote(column.Name)
+		}
+		length := room / texts / t.unit()
+		if strings.HasPrefix(t.base, "tiny") {
+			length = min(length, 255/t.unit())
+		}
+		return fmt.Sprintf("%s(%d)", Quote(column.Name), length)
+	}) + ")", whole
+}
+
+func keyClause(columns []dialect.Column) string {
+	parts, whole := indexParts(columns)
+	if whole {
+		return "PRIMARY KEY " + parts
+	}
+	return "KEY " + longKeyIndex + " " + parts
+}
+
+// Create builds the key at once. InnoDB keeps rows in it, so adding it later would copy them all.
+func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error {
+	definitions := dialect.Definitions(s, table.Columns)
+	if len(table.Key) > 0 {
+		definitions += ", " + keyClause(table.Pick(table.Key))
+	}
+	return s.execAll(ctx, "CREATE TABLE IF NOT EXISTS "+table.Name.SQL(s)+" ("+definitions+") ENGINE = InnoDB ROW_FORMAT = DYNAMIC")
+}
+
+func (s *targetSession) Index(ctx context.Context, table *dialect.Table) error {
+	stored, indexes, err := s.inspect(ctx, table.Name)
+	if err != nil {
+		return err
+	}
+	if stored == nil {
+		return errTargetTableGone(table.Name)
+	}
+	var clauses []string
+	add := func(positions []int, clause string) {
+		var names []string
+		for _, column := range table.Pick(positions[:min(len(positions), maxIndexColumns)]) {
+			names = append(names, column.Name)
+		}
+		if clause != "" && slices.ContainsFunc(indexes, func(i storedIndex) bool { return slices.Equal(i.columns[:min(len(names), len(i.columns))], names) }) {
+			return
+		}
+		indexes = append(indexes, storedIndex{columns: names})
+		if clause == "" {
+			clause = keyClause(table.Pick(positions))
+		}
+		clauses = append(clauses, "ADD "+clause)
+	}
+	if len(stored.Key) == 0 && len(table.Key) > 0 {
+		add(table.Key, "")
+	}
+	for _, index := range table.Indexes {
+		parts, _ := indexParts(table.Pick(index))
+		add(index, "KEY "+dialect.OwnName("index", rand.Text())+" "+parts)
+	}
+	return s.alterTable(ctx, table.Name, clauses)
+}
+
+func errTargetTableGone(name dialect.Name) error {
+	return fault.Table("the table %s is missing at the target: reload it", name)
+}
+
+func (s *targetSession) alterTable(ctx context.Context, table dialect.Name, clauses []string) error {
+	if len(clauses) == 0 {
+		return nil
+	}
+	return s.execAll(ctx, "ALTER TABLE "+table.SQL(s)+" "+strings.Join(clauses, ", "))
+}
+
+// Rename does nothing if it has already been done.
+func (s *targetSession) Rename(ctx context.Context, from dialect.Name, to string) error {
+	table, err := s.Describe(ctx, from)
+	if err != nil {
+		return err
+	}
+	if table == nil {
+		if renamed, err := s.Describe(ctx, dialect.Name{Table: to}); renamed != nil || err != nil {
+			return err
+		}
+		return errTargetTableGone(from)
+	}
+	return s.execAll(ctx, "RENAME TABLE "+from.SQL(s)+" TO "+Quote(to))
+}
+
+// CloneEmpty implements [dialect.Swapper].
+func (s *targetSession) CloneEmpty(ctx context.Context, from, to dialect.Name) error {
+	return s.execAll(ctx, "DROP TABLE IF EXISTS "+to.SQL(s), "CREATE TABLE "+to.SQL(s)+" LIKE "+from.SQL(s))
+}
+
+// Swap implements [dialect.Swapper].
+func (s *targetSession) Swap(ctx context.Context, a, b dialect.Name) error {
+	return s.execAll(ctx, fmt.Sprintf("RENAME TABLE %[1]s TO %[3]s, %[2]s TO %[1]s, %[3]s TO %[2]s", a.SQL(s), b.SQL(s), dialect.OwnName("swap", a.Table)))
+}
