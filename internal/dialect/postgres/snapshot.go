@@ -1,0 +1,178 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/jackc/pgx/v5"
+
+	"tailrace/capture"
+	"tailrace/change"
+)
+
+// BeginSnapshot starts a transaction that sees one state of the database.
+const BeginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+// readerSettings keep a range on one process and on its own pages.
+var readerSettings = map[string]string{"enable_seqscan": "off", "max_parallel_workers_per_gather": "0"}
+
+// Snapshot reads tables as an exported snapshot sees them. With a Contains method
+// it is a [capture.Snapshot]. A table is locked only while a part of it is read.
+type Snapshot struct {
+	options capture.Options
+	name    string
+	holder  *pgx.Conn
+	// sessions holds a token for each reader: an idle session, or nil.
+	sessions chan *pgx.Conn
+
+	mu        sync.Mutex
+	relations []*Relation
+}
+
+// Hold exports the snapshot of the repeatable-read transaction that is open on
+// holder. The result owns holder, which is closed if Hold fails.
+func Hold(ctx context.Context, options capture.Options, holder *pgx.Conn) (*Snapshot, error) {
+	var name string
+	if err := holder.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&name); err != nil {
+		Close(holder)
+		return nil, fmt.Errorf("export a snapshot: %w", Classify(err))
+	}
+	snapshot := NewSnapshot(options, name)
+	snapshot.holder = holder
+	return snapshot, nil
+}
+
+// NewSnapshot reads the snapshot of that name, whose exporter the caller keeps open.
+func NewSnapshot(options capture.Options, name string) *Snapshot {
+	sessions := make(chan *pgx.Conn, max(options.Connections, 1))
+	for range cap(sessions) {
+		sessions <- nil
+	}
+	return &Snapshot{options: options, name: name, sessions: sessions}
+}
+
+// Begin opens a session with a new snapshot, or with the exported one of that name.
+func Begin(ctx context.Context, url func() (string, error), exported string) (*pgx.Conn, error) {
+	conn, err := Connect(ctx, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.Exec(ctx, beginSQL(exported)); err != nil {
+		Close(conn)
+		return nil, fmt.Errorf("open a snapshot: %w", Classify(err))
+	}
+	return conn, nil
+}
+
+func beginSQL(exported string) string {
+	if exported == "" {
+		return BeginSnapshot
+	}
+	return BeginSnapshot + "; SET TRANSACTION SNAPSHOT " + Literal(exported)
+}
+
+// Export serves [capture.Source.Export].
+func Export(ctx context.Context, options capture.Options) (capture.Snapshot, change.Catalog, error) {
+	holder, err := Begin(ctx, options.URL, "")
+	if err != nil {
+		return nil, change.Catalog{}, err
+	}
+	snapshot, err := Hold(ctx, options, holder)
+	if err != nil {
+		return nil, change.Catalog{}, err
+	}
+	catalog := change.Catalog{Tables: map[change.TableID]*change.Table{}}
+	if catalog.Source, err = DatabaseIdentity(ctx, holder); err == nil {
+		snapshot.relations, err = ReadCatalog(ctx, holder, options.Wants)
+	}
+	if err != nil {
+		snapshot.Close()
+		return nil, change.Catalog{}, err
+	}
+	for _, relation := range snapshot.relations {
+		catalog.LastID++
+		catalog.Tables[catalog.LastID] = relation.Table(catalog.LastID)
+	}
+	return streamless{snapshot}, catalog, nil
+}
+
+type streamless struct{ *Snapshot }
+
+func (streamless) Contains(change.Position) bool { return true }
+
+// Use runs read in a transaction that sees the snapshot, once a reader is free.
+func (s *Snapshot) Use(ctx context.Context, read func(*pgx.Conn) error) (err error) {
+	var conn *pgx.Conn
+	select {
+	case conn = <-s.sessions:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		if err != nil && conn != nil {
+			Close(conn)
+			conn = nil
+		}
+		s.sessions <- conn
+	}()
+	if conn == nil {
+		if conn, err = Connect(ctx, s.options.URL, readerSettings); err != nil {
+			return err
+		}
+	}
+	if _, err := conn.Exec(ctx, beginSQL(s.name)); err != nil {
+		// Whatever its class, this is no fault of a table: a new snapshot mends it.
+		return fmt.Errorf("join the snapshot: %s", Classify(err).Error())
+	}
+	if err := read(conn); err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, "ROLLBACK")
+	return Classify(err)
+}
+
+// Relation returns the table as the snapshot sees it, or [capture.ErrTableChanged]
+// if that is not the given definition.
+func (s *Snapshot) Relation(ctx context.Context, table *change.Table) (*Relation, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.relations == nil {
+		err := s.Use(ctx, func(conn *pgx.Conn) (err error) {
+			s.relations, err = ReadCatalog(ctx, conn, s.options.Wants)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	at := slices.IndexFunc(s.relations, func(r *Relation) bool { return r.Schema == table.Schema && r.Name == table.Name })
+	if at < 0 || !slices.EqualFunc(s.relations[at].Attributes, table.Columns, func(a *Attribute, c change.Column) bool {
+		return a.Name == c.Name && a.Type == c.Type
+	}) {
+		return nil, capture.ErrTableChanged
+	}
+	return s.relations[at], nil
+}
+
+// Split divides a table into ranges of pages.
+func (s *Snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+	relation, err := s.Relation(ctx, table)
+	if err != nil {
+		return nil, err
+	}
+	return s.SplitLeaves(ctx, relation, relation.Leaves)
+}
+
+// Close ends the sessions. No part may be in use.
+func (s *Snapshot) Close() {
+	for range len(s.sessions) {
+		if conn := <-s.sessions; conn != nil {
+			Close(conn)
+		}
+	}
+	if s.holder != nil {
+		Close(s.holder)
+	}
+}
