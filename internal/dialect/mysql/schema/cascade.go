@@ -2,6 +2,7 @@ package schema
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -45,7 +46,7 @@ func (s Schema) Exact(child *Table, key *ForeignKey) bool {
 	rewrites := key.OnUpdate != "" || key.OnDelete == change.SetNull
 	for i, at := range columns {
 		column := &child.Columns[at]
-		if !comparesAsBytes(column, &parent.Columns[parentColumns[i]]) || rewrites && child.feedsGenerated(column) {
+		if !comparesAsBytes(column, &parent.Columns[parentColumns[i]]) || rewrites && (child.Versioned || child.feedsGenerated(column)) {
 			return false
 		}
 	}
@@ -168,4 +169,23 @@ func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(x string) bool {
 		return slices.ContainsFunc(b, func(y string) bool { return strings.EqualFold(x, y) })
 	})
+}
+
+// Unfollowed is the same reach for a target that follows no step.
+func (r Reach) Unfollowed() Reach { return Reach{All: r.All, Inexact: r.All} }
+
+// SameActions reports whether the same foreign keys change both tables' rows. A nil table has none.
+func (t *Table) SameActions(other *Table) bool { return slices.Equal(t.actions(), other.actions()) }
+
+func (t *Table) actions() (actions []string) {
+	if t == nil {
+		return nil
+	}
+	for _, key := range t.ForeignKeys {
+		if key.Name = ""; key.Acts() {
+			actions = append(actions, strings.ToLower(fmt.Sprintf("%q", key)))
+		}
+	}
+	slices.Sort(actions)
+	return actions
 }

@@ -1,0 +1,189 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tailrace/internal/dialect"
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/dialect/mysql/schema"
+	"tailrace/internal/fault"
+)
+
+const (
+	// For so long a snapshot tries to be shared by all sessions, and then by any.
+	parallelPatience = 500 * time.Millisecond
+	lockFreePatience = 2 * time.Second
+	// xaSettling is longer than an XA COMMIT takes from the binlog to the engine.
+	xaSettling = 200 * time.Millisecond
+)
+
+// cutter starts the same snapshot in several sessions, and finds its place in the binlog.
+type cutter struct {
+	source *Source
+	// sessions ends up holding those that share the snapshot. The others are closed.
+	sessions []*client.Conn
+	place    place
+	locked   []schema.Name
+}
+
+// cut locks tables only as a last resort, since that can make the application's transactions deadlock.
+func (c *cutter) cut(ctx context.Context) error {
+	defer c.source.options.Waiting("")
+	for {
+		found, err := c.withoutLock(ctx)
+		reason := "a moment in which no XA transaction commits"
+		if !found && err == nil && !c.sessions[0].Server.MariaDB {
+			reason = "open transactions to end, so that the tables can be locked for a moment"
+			if found, err = c.underLock(ctx); fault.IsSetting(err) {
+				reason, err = "a moment in which nothing commits, since the user may not LOCK TABLES", nil
+			}
+		}
+		if found || err != nil {
+			return err
+		}
+		c.source.options.Waiting("the snapshot waits for " + reason)
+	}
+}
+
+func (c *cutter) withoutLock(ctx context.Context) (found bool, err error) {
+	for start := time.Now(); time.Since(start) < lockFreePatience; time.Sleep(time.Millisecond) {
+		sessions := c.sessions
+		if time.Since(start) > parallelPatience {
+			sessions = sessions[:1]
+		}
+		begin := beginInLull
+		if sessions[0].Server.MariaDB {
+			begin = beginAtReportedPlace
+		}
+		if found, err = c.avoidingXA(ctx, func() (bool, error) { return begin(ctx, sessions, &c.place) }); found {
+			closeAll(c.sessions[len(sessions):])
+			c.sessions = sessions
+		}
+		if found || err != nil {
+			break
+		}
+	}
+	return found, err
+}
+
+func beginAll(ctx context.Context, sessions []*client.Conn) error {
+	for _, conn := range sessions {
+		if err := conn.Exec(ctx, client.BeginSnapshot); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beginAtReportedPlace asks MariaDB where each snapshot is. It passes the answer
+// through a variable that all sessions share, so each is asked twice.
+func beginAtReportedPlace(ctx context.Context, sessions []*client.Conn, cut *place) (bool, error) {
+	if err := beginAll(ctx, sessions); err != nil {
+		return false, err
+	}
+	for i, conn := range slices.Concat(sessions, sessions) {
+		rows, err := conn.Query(ctx, "SHOW STATUS LIKE 'binlog_snapshot_%'")
+		if err != nil {
+			return false, err
+		}
+		if len(rows) != 2 {
+			return false, errors.New("the server does not report its snapshot's place in the binlog")
+		}
+		reported, err := parsePlace(rows[0][1], rows[1][1])
+		if err != nil || i > 0 && reported != *cut {
+			return false, err
+		}
+		*cut = reported
+	}
+	return true, nil
+}
+
+// beginInLull succeeds if all that was logged had committed before the snapshots, and nothing was logged until after them.
+func beginInLull(ctx context.Context, sessions []*client.Conn, cut *place) (found bool, err error) {
+	conn := sessions[0]
+	if *cut, err = binlogEnd(ctx, conn); err != nil {
+		return false, err
+	}
+	// A transaction owns its GTID, or counts as anonymous, from before it is logged until it shows.
+	sql, idle := "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'", []string{"Ongoing_anonymous_transaction_count", "0"}
+	if conn.Server.Variables["gtid_mode"] == "ON" {
+		sql, idle = "SELECT @@global.gtid_owned", []string{""}
+	} else if conn.Server.Variables["gtid_mode"] != "OFF" {
+		return false, nil
+	}
+	if committing, err := conn.QueryRow(ctx, sql); err != nil || !slices.Equal(committing, idle) {
+		return false, err
+	}
+	if err := beginAll(ctx, sessions); err != nil {
+		return false, err
+	}
+	after, err := binlogEnd(ctx, conn)
+	return after == *cut, err
+}
+
+func (c *cutter) underLock(ctx context.Context) (found bool, err error) {
+	locker, err := c.source.dial(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer locker.Close()
+	tables := c.source.following.Load().tables
+	if len(tables) == 0 || serverName(locker) != serverName(c.sessions[0]) {
+		return false, nil
+	}
+	err = locker.Exec(ctx, "LOCK TABLES "+dialect.Join(tables, ", ", func(_ int, name schema.Name) string { return client.Qualified(name) + " READ" }))
+	if client.IsBusy(err) || mysql.ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	found, err = c.avoidingXA(ctx, func() (_ bool, err error) {
+		if err := beginAll(ctx, c.sessions); err != nil {
+			return false, err
+		}
+		// Asking in the locker's session proves that it still holds the lock.
+		c.place, err = binlogEnd(ctx, locker)
+		return err == nil, err
+	})
+	if found {
+		c.locked = tables
+	}
+	return found, err
+}
+
+// avoidingXA fails an attempt that an XA COMMIT may have overlapped. In MariaDB and
+// MySQL 5.7 it gets past table locks, and is logged some time before it shows.
+func (c *cutter) avoidingXA(ctx context.Context, attempt func() (bool, error)) (bool, error) {
+	conn := c.sessions[0]
+	if !conn.Server.MariaDB && conn.Server.AtLeast(8, 0) {
+		return attempt()
+	}
+	before, err := xaActivity(ctx, conn)
+	if err != nil {
+		return false, err
+	}
+	if prepared := before[1:]; len(prepared) > 0 {
+		time.Sleep(xaSettling)
+	}
+	if found, err := attempt(); !found || err != nil {
+		return false, err
+	}
+	after, err := xaActivity(ctx, conn)
+	return err == nil && slices.EqualFunc(before, after, slices.Equal), err
+}
+
+// xaActivity returns the count of XA COMMITs, and then the prepared transactions.
+func xaActivity(ctx context.Context, conn *client.Conn) ([][]string, error) {
+	commits, err := conn.QueryRow(ctx, "SHOW GLOBAL STATUS LIKE 'Com_xa_commit'")
+	if err != nil {
+		return nil, err
+	}
+	prepared, err := conn.Query(ctx, "XA RECOVER")
+	return append([][]string{commits}, prepared...), err
+}

@@ -1,0 +1,138 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/fault"
+)
+
+// The reasons for a gap.
+const (
+	gapPurged     = "the binlog was purged before Tailrace had read it"
+	gapUnreadable = "the server cannot read a part of its binlog"
+	gapReplaced   = "the source was restored or replaced, and its binlog does not continue the one that Tailrace read"
+)
+
+// resume opens a dump that continues the log. If there is none, it starts at the
+// binlog's end and commits a gap.
+func (s *stream) resume(ctx context.Context) (d *dump, err error) {
+	var gap string
+	if stored := s.feed.Position(); len(stored) > 0 {
+		if s.at, err = parsePosition(stored); err != nil {
+			return nil, err
+		}
+		if d, gap, err = s.continuation(ctx); d != nil || err != nil {
+			return d, err
+		}
+	}
+	if gap == gapReplaced {
+		if err := s.refuseEmptySource(ctx); err != nil {
+			return nil, err
+		}
+	}
+	end, err := binlogEnd(ctx, s.control)
+	if err != nil {
+		return nil, err
+	}
+	logged, err := loggedGTIDs(ctx, s.control)
+	if err != nil {
+		return nil, err
+	}
+	if d, err = s.source.openDump(ctx, dumpRequest{from: end, follow: true}); err != nil {
+		return nil, err
+	}
+	s.beginEpoch(d, logged)
+	if err := s.feed.Gap(s.position(), gap); err != nil {
+		d.conn.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+func (s *stream) beginEpoch(d *dump, read *gtids) {
+	s.at = position{
+		epoch: s.at.epoch + 1, Server: serverName(s.control), File: d.start.File, offset: d.start.Offset, Created: d.created, GTIDs: read,
+	}
+}
+
+// continuation returns a dump, or else the reason why there is none. On the same
+// server the file and offset are exact and need no search. GTIDs lead to another
+// server, and past purged files that held nothing new.
+func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err error) {
+	if s.at.Server != serverName(s.control) || s.at.Seeking {
+		return s.continueByGTID(ctx, gapReplaced)
+	}
+	files, err := s.control.Query(ctx, "SHOW BINARY LOGS")
+	if err != nil {
+		return nil, "", fmt.Errorf("list the binlog's files: %w", err)
+	}
+	from := s.at.place()
+	at := slices.IndexFunc(files, func(file []string) bool { return file[0] == from.File })
+	if at < 0 && len(files) > 0 && (place{File: files[0][0]}).reached(from) {
+		return s.continueByGTID(ctx, gapPurged)
+	}
+	if at < 0 {
+		return nil, gapReplaced, nil
+	}
+	if end, err := parsePlace(from.File, files[at][1]); err != nil || !end.reached(from) {
+		return nil, gapReplaced, err
+	}
+	if d, err = s.source.openDump(ctx, dumpRequest{from: from, follow: true}); refused(err) {
+		return nil, gapUnreadable, nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	switch {
+	case s.at.Created != 0 && s.at.Created != d.created:
+		gap = gapReplaced
+	case s.source.refusals > 1 && s.source.refusedAt == from:
+		gap = gapUnreadable
+	default:
+		return d, "", nil
+	}
+	d.conn.Close()
+	return nil, gap, nil
+}
+
+func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump, gap string, err error) {
+	logged, err := loggedGTIDs(ctx, s.control)
+	if err != nil {
+		return nil, "", err
+	}
+	read, err := s.at.GTIDs.within(logged)
+	if read == nil {
+		return nil, otherwise, err
+	}
+	if d, err = s.source.openDump(ctx, dumpRequest{except: read, follow: true}); refused(err) {
+		return nil, otherwise, nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	s.beginEpoch(d, s.at.GTIDs)
+	s.at.Seeking = true
+	return d, "", nil
+}
+
+// refuseEmptySource keeps a blank server at the old address from emptying the targets.
+func (s *stream) refuseEmptySource(ctx context.Context) error {
+	if len(s.published) == 0 {
+		return nil
+	}
+	names, err := s.control.Tables(ctx, s.source.options.Wants)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if s.schema[name] == nil {
+			continue
+		}
+		if rows, err := s.control.Query(ctx, "SELECT 1 FROM "+client.Qualified(name)+" LIMIT 1"); err != nil || len(rows) > 0 {
+			return err
+		}
+	}
+	return fault.Setting("the source was replaced, and none of this pipeline's tables has a row there: correct its URL, " +
+		"finish restoring it, or run `tailrace reload --new-source` to replace the targets' rows with this one's")
+}

@@ -1,0 +1,108 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/dialect/mysql/schema"
+	"tailrace/internal/fault"
+)
+
+type snapshot struct {
+	*client.Reader
+	source *Source
+	// cut is the start of the last position that the snapshot sees.
+	cut []byte
+	// locked, unless nil, lists the only tables for which the cut is exact.
+	locked []schema.Name
+}
+
+// Snapshot implements [capture.Source].
+func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
+	sessions, err := s.dialReaders(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stream := s.following.Load()
+	if stream == nil || stream.server != serverName(sessions[0]) {
+		closeAll(sessions)
+		return nil, errors.New("the stream is not following the server that answered")
+	}
+	c := &cutter{source: s, sessions: sessions}
+	if err := c.cut(ctx); err != nil {
+		closeAll(sessions)
+		return nil, fmt.Errorf("take a snapshot: %w", err)
+	}
+	cut := appendOrder(nil, stream.epoch, c.place.fileNumber(), c.place.Offset)
+	return &snapshot{Reader: client.NewReader(c.sessions...), source: s, cut: cut, locked: c.locked}, nil
+}
+
+// Export implements [capture.Source]. It needs only the right to read. The binlog,
+// if it can be asked, shows which sessions share a snapshot.
+func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, error) {
+	sessions, err := s.dialReaders(ctx)
+	if err != nil {
+		return nil, change.Catalog{}, err
+	}
+	c, found := &cutter{source: s, sessions: sessions}, false
+	if variables := sessions[0].Server.Variables; variables["log_bin"] == "ON" {
+		found, err = c.withoutLock(ctx)
+	}
+	if !found && (err == nil || fault.IsSetting(err)) {
+		closeAll(sessions[1:])
+		c.sessions, err = sessions[:1], sessions[0].Exec(ctx, client.BeginSnapshot)
+	}
+	var catalog change.Catalog
+	if err == nil {
+		catalog, err = c.sessions[0].Catalog(ctx, s.options.Wants)
+	}
+	if err != nil {
+		closeAll(sessions)
+		return nil, catalog, fmt.Errorf("take a snapshot: %w", err)
+	}
+	return &snapshot{Reader: client.NewReader(c.sessions...), source: s}, catalog, nil
+}
+
+func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err error) {
+	for range max(s.options.Connections, 1) {
+		conn, err := s.dial(ctx)
+		if err != nil {
+			closeAll(sessions)
+			return nil, err
+		}
+		// An address can lead to several servers.
+		if len(sessions) > 0 && serverName(conn) != serverName(sessions[0]) {
+			conn.Close()
+			continue
+		}
+		sessions = append(sessions, conn)
+	}
+	return sessions, nil
+}
+
+func closeAll(sessions []*client.Conn) {
+	for _, conn := range sessions {
+		conn.Close()
+	}
+}
+
+func (s *snapshot) Contains(position change.Position) bool {
+	return bytes.Compare(position[:min(len(position), orderSize)], s.cut) <= 0
+}
+
+func (s *snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+	if s.locked != nil && !slices.ContainsFunc(s.locked, func(name schema.Name) bool { return name.Table == table.Name }) {
+		return nil, capture.ErrTableChanged
+	}
+	parts, err := s.Reader.Split(ctx, table)
+	if errors.Is(err, capture.ErrTableChanged) {
+		s.source.doubt.Store(true)
+	}
+	return parts, err
+}

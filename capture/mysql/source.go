@@ -1,0 +1,50 @@
+// Package mysql captures a MySQL or MariaDB database from its binary log. It
+// keeps nothing at the source.
+package mysql
+
+import (
+	"context"
+	"sync/atomic"
+
+	"tailrace/capture"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/dialect/mysql/schema"
+)
+
+// Source implements [capture.Source].
+type Source struct {
+	options capture.Options
+	// following is set while the stream is connected.
+	following atomic.Pointer[following]
+	// doubt asks the stream to compare its definitions with the server's.
+	doubt atomic.Bool
+	// refusedAt is where the server last broke off a dump because it could not read on, and refusals how often.
+	refusedAt place
+	refusals  int
+}
+
+// following is what a snapshot needs to know of the stream.
+type following struct {
+	server string
+	epoch  uint32
+	// tables are the captured ones and those that cascade into them.
+	tables []schema.Name
+}
+
+// New does not connect.
+func New(options capture.Options) capture.Source {
+	if options.Waiting == nil {
+		options.Waiting = func(string) {}
+	}
+	return &Source{options: options}
+}
+
+func (s *Source) dial(ctx context.Context) (*client.Conn, error) {
+	return client.Dial(ctx, s.options.URL)
+}
+
+// Installed implements [capture.Source].
+func (s *Source) Installed(context.Context) ([]string, error) { return nil, nil }
+
+// Teardown implements [capture.Source].
+func (s *Source) Teardown(context.Context) error { return nil }
