@@ -61,8 +61,13 @@ func (b *Batcher) Flush() error {
 func Rechunk(rows change.RowReader, size int, emit func(change.Rows) error) error {
 	batcher := Batcher{Size: size, Emit: emit}
 	err := rows(func(chunk change.Rows) error {
-		batcher.Rows = append(batcher.Rows, chunk...)
-		return batcher.FlushIfFull()
+		for row := range chunk.All() {
+			batcher.Rows = append(batcher.Rows, row...)
+			if err := batcher.FlushIfFull(); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return err

@@ -38,8 +38,6 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 		"autoload_known_extensions":    "false",
 		"memory_limit":                 at.memoryLimit,
 		"temp_directory":               at.path + ".tmp",
-		// Run-length encoding would join -0 to a run of 0.
-		"disabled_compression_methods": "rle",
 		// Letting go of the file checkpoints it anyway.
 		"checkpoint_threshold": "256MiB",
 	} {
@@ -56,7 +54,8 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 		api.Close(&db)
 		return db, errors.New("cannot connect to DuckDB")
 	}
-	_, err = c.exec(ctx, "ATTACH "+quoteText(at.path)+" AS "+catalog+" (TYPE duckdb)")
+	// Run-length encoding would join -0 to a run of 0.
+	_, err = c.exec(ctx, "SET disabled_compression_methods = 'rle'; ATTACH "+quoteText(at.path)+" AS "+catalog+" (TYPE duckdb)")
 	c.close()
 	if err == nil {
 		return db, nil

@@ -36,8 +36,10 @@ type hold struct {
 	idle  []*conn
 	// lent counts all connections in use, and pinned those of snapshots, which cannot pause.
 	lent, pinned int
-	// until is when an open file is due for its pause, or when a closed file's pause ends.
-	until   time.Time
+	// until is when the file is due for its pause. Being free for less than a pause does not move it.
+	until time.Time
+	// freed is when the file was last closed.
+	freed   time.Time
 	timer   *time.Timer
 	waiting bool
 }
@@ -72,7 +74,7 @@ func (h *hold) tryBorrow(ctx context.Context, at address, pin bool, logger *slog
 		return nil, nil
 	case h.due():
 		h.until = time.Now().Add(busyHold)
-	case h.db.Ptr == nil && time.Now().Before(h.until):
+	case h.db.Ptr == nil && time.Now().After(h.until) && time.Since(h.freed) < pause:
 		return nil, nil
 	case h.db.Ptr == nil:
 		h.db, err = openDatabase(ctx, at)
@@ -80,13 +82,16 @@ func (h *hold) tryBorrow(ctx context.Context, at address, pin bool, logger *slog
 			if !h.waiting {
 				logger.Info("waiting until the DuckDB file is closed", "file", at.path, "reason", err)
 			}
-			h.waiting, h.until = true, time.Now().Add(pause/5)
+			// Each try starts an engine, so the next waits for the last fifth of a pause.
+			h.waiting, h.until, h.freed = true, time.Time{}, time.Now().Add(-pause*4/5)
 			return nil, nil
 		}
 		if err != nil {
 			return nil, err
 		}
-		h.waiting, h.until = false, time.Now().Add(busyHold)
+		if h.waiting = false; time.Since(h.freed) >= pause {
+			h.until = time.Now().Add(busyHold)
+		}
 	}
 	if last := len(h.idle) - 1; last >= 0 {
 		c, h.idle = h.idle[last], h.idle[:last]
@@ -149,13 +154,9 @@ func (h *hold) closeIfUnused() {
 }
 
 func (h *hold) letGo() {
-	due := h.due()
 	for _, c := range h.idle {
 		c.close()
 	}
 	api.Close(&h.db)
-	h.idle, h.until = nil, time.Time{}
-	if due {
-		h.until = time.Now().Add(pause)
-	}
+	h.idle, h.freed = nil, time.Now()
 }

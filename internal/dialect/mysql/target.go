@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -17,6 +18,8 @@ type target struct {
 	logger *slog.Logger
 	// slowLoads says once that the server has no LOAD DATA LOCAL.
 	slowLoads sync.Once
+	// signedZero says that the server is known to store -0. MariaDB does not.
+	signedZero atomic.Bool
 
 	mutex sync.Mutex
 	idle  []*targetConn
@@ -55,6 +58,7 @@ func (t *target) Acquire(ctx context.Context) (dialect.Session, error) {
 		if conn, err = dialTarget(ctx, t.url); err != nil {
 			return nil, err
 		}
+		t.signedZero.Store(!conn.mariaDB)
 		if !conn.localInfile {
 			t.slowLoads.Do(func() { t.logger.Info("writing by INSERT: set local_infile=ON at the target server for faster loads") })
 		}

@@ -194,7 +194,8 @@ func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, 
 	}
 	join := table.Name.SQL(s) + " AS t STRAIGHT_JOIN " + doomed + " AS s FORCE INDEX (checksum) ON s.checksum = " + checksum("t.", table.Columns) +
 		dialect.Join(table.Columns, "", func(i int, c dialect.Column) string {
-			return fmt.Sprintf(" AND CAST(%s AS binary) <=> CAST(%s AS binary)", exactly(c, "t."+Quote(c.Name)), exactly(c, "s."+staged[i].Name))
+			// A collation can make different strings equal, and different floats can print alike.
+			return fmt.Sprintf(" AND %[1]s <=> %[2]s AND CAST(%[1]s AS binary) <=> CAST(%[2]s AS binary)", exactly(c, "t."+Quote(c.Name)), exactly(c, "s."+staged[i].Name))
 		})
 	originals := slices.Collect(rows.All())
 	var numbered change.Rows

@@ -87,14 +87,17 @@ func declareLabels(declared string) string {
 	return declared
 }
 
-func (*target) Fits(t change.Type) func([]byte) bool {
+func (db *target) Fits(t change.Type) func([]byte) bool {
 	switch t.Kind {
 	case change.Text, change.JSON, change.Native:
 		return utf8.Valid
 	case change.Variant:
 		return func(value []byte) bool { return value[0] != change.VariantText || utf8.Valid(value) }
 	case change.Float32, change.Float64:
-		return func(value []byte) bool { return math.Abs(change.Float(value)) <= math.MaxFloat64 }
+		return func(value []byte) bool {
+			f := change.Float(value)
+			return math.Abs(f) <= math.MaxFloat64 && (f != 0 || !math.Signbit(f) || db.signedZero.Load())
+		}
 	case change.Date, change.Timestamp, change.TimestampTZ:
 		if t.Engine == Engine {
 			return nil
@@ -176,13 +179,13 @@ func appendTargetText(dst []byte, kind change.Kind, value []byte) []byte {
 	}
 }
 
-// exactly wraps a column so that the server sends all of its value, as a string.
+// exactly wraps a column so that the server sends all of its value: as a double or as a string.
 func exactly(column dialect.Column, expression string) string {
 	switch t := parseSQLType(column.SQL); {
 	case t.numbered():
 		return "CONCAT(CAST(" + expression + " AS unsigned))"
-	case t.base == "float": // It would be printed to six digits.
-		return "CONCAT(" + expression + " * 1e0)"
+	case t.base == "float" || t.base == "double": // A float would be printed to six digits.
+		return expression + " * 1e0"
 	case t.unit() > 0:
 		return expression
 	default:
@@ -193,7 +196,10 @@ func exactly(column dialect.Column, expression string) string {
 // appendTargetField appends the cell for a field that was read through [exactly].
 func appendTargetField(dst []byte, kind change.Kind, field driver.Value) []byte {
 	text, isText := field.([]byte)
+	f, isFloat := field.(float64)
 	switch {
+	case isFloat && (kind == change.Float64 || kind == change.Float32 && f == float64(float32(f))):
+		return change.AppendFloat(dst, kind, f)
 	case field == nil:
 		return append(dst, change.Null...)
 	case !isText:
@@ -204,12 +210,6 @@ func appendTargetField(dst []byte, kind change.Kind, field driver.Value) []byte 
 		return change.AppendCell(dst, text)
 	case change.Text, change.JSON, change.Native, change.Variant, change.Decimal, change.UUID:
 		return dialect.AppendStored(dst, kind, text)
-	case change.Float32:
-		f, err := strconv.ParseFloat(string(text), 64)
-		if err != nil || f != float64(float32(f)) {
-			return append(dst, change.Absent...)
-		}
-		return change.AppendFloat(dst, kind, f)
 	}
 	parsed, err := change.AppendParsed(dst, kind, text)
 	if err != nil {

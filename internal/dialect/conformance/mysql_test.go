@@ -1,0 +1,117 @@
+package conformance
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/fault"
+)
+
+func eachOfFamily(t *testing.T, family string, test func(*fixture)) {
+	for _, e := range engines() {
+		if e.family == family {
+			t.Run(e.name, func(t *testing.T) { test(newFixture(t, e)) })
+		}
+	}
+}
+
+func TestMySQLGetsItsOwnTypesBack(t *testing.T) {
+	point := `\x000000000101000000000000000000f03f0000000000000040`
+	types := []struct {
+		declared string
+		kind     change.Kind
+		values   string
+	}{
+		{"tinyint(1)", change.Int16, "-128|2"},
+		{"bigint unsigned", change.Decimal, "18446744073709551615|0"},
+		{"bit(12)", change.Int16, "49|2561"},
+		{"bit(64)", change.Decimal, "9223372036854776066|1"},
+		{"year", change.Int16, "0|2155"},
+		{"time(2)", change.Interval, "-838:59:59|-00:00:00.01"},
+		{"date", change.Date, "0000-00-00|2001-02-30"},
+		{"datetime(3)", change.Timestamp, "2001-00-00 10:00:00.500|9999-12-31 23:59:59.999"},
+		{"timestamp", change.TimestampTZ, "NULL|2024-10-27 00:30:00+00"},
+		{"varchar(5) CHARACTER SET latin1", change.Text, "é€ |NULL"},
+		{"char(2) CHARACTER SET utf16", change.Text, "😀|a"},
+		{"enum('a','A','1','it''s') CHARACTER SET utf8mb4", change.Text, "|1"},
+		{"set('p','q') CHARACTER SET latin1", change.Text, "|p,q"},
+		{"binary(2)", change.Bytes, `\x5c00|\xe209`},
+		{"point", change.Bytes, point + "|NULL"},
+		{"json", change.JSON, `{"price": 1.10}|null`},
+	}
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table := f.define("own", "id int32 key")
+		lines := []string{"1", "2"}
+		for _, own := range types {
+			column := f.column(strings.Repeat("c", len(table.Columns)), change.Type{Kind: own.kind, Engine: mysql.Engine, Declared: own.declared}, false)
+			if own.kind != change.JSON && !strings.HasPrefix(strings.Replace(column.SQL, "'',", "", 1), own.declared) {
+				f.Errorf("%s became %s", own.declared, column.SQL)
+			}
+			table.Columns = append(table.Columns, column)
+			for i, value := range strings.Split(own.values, "|") {
+				lines[i] += "|" + value
+			}
+		}
+		table.Key = nil
+		rows := f.parse(table.Columns, lines...)
+		f.load(table, rows)
+		f.must(f.session.Append(f.ctx, table, slices.Repeat(rows, 100).Reader()))
+		f.expect(table, slices.Repeat(rows, 101))
+		var doomed change.Rows
+		for row := range rows.All() {
+			doomed = appendRow(doomed, append(row.Cells(nil), number(100))...)
+		}
+		_, err := f.session.RemoveCopies(f.ctx, table, doomed)
+		f.must(err)
+		f.expect(table, rows)
+	})
+}
+
+func TestMySQLCutsNothing(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		f.exec("CREATE TABLE narrow (price decimal(5,1), name varchar(6))")
+		table := f.define("narrow", "price decimal", "name text")
+		for _, line := range []string{"1.25|a", "1|secret word", "1|secret  ", "123456|a"} {
+			for _, count := range []int{1, 2000} {
+				err := f.session.Append(f.ctx, table, slices.Repeat(f.parse(table.Columns, line), count).Reader())
+				if !fault.IsTable(err) || strings.Contains(err.Error(), "secret") {
+					f.Errorf("%d rows of %s gave %v", count, line, err)
+				}
+			}
+		}
+		f.expect(table, nil)
+	})
+}
+
+func TestMySQLKeyOutgrowsItsIndex(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		short := f.column("k", change.Type{Kind: change.Text, Length: 10}, true)
+		table := &dialect.Table{Name: dialect.Name{Table: "pages"}, Columns: []dialect.Column{short}, Key: []int{0}}
+		f.load(table, f.parse(table.Columns, "a"))
+		to := f.define("pages", "k text key")
+		f.must(f.session.Alter(f.ctx, &dialect.Alteration{To: to, Retype: to.Columns}))
+		long := strings.Repeat("x", 5000)
+		f.must(f.session.Append(f.ctx, to, f.parse(to.Columns, long+"a", long+"b").Reader()))
+		f.expect(to, f.parse(to.Columns, "a", long+"a", long+"b"))
+		f.expectKey(to)
+	})
+}
+
+func TestMySQLSwapsInAClone(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table, clone := f.define("orders", "id int32 key", "n int32"), f.define("clone", "id int32", "n int32 key")
+		old, fresh := f.parse(table.Columns, "1|1"), f.parse(table.Columns, "NULL|2")
+		f.load(table, old)
+		swapper := f.session.(dialect.Swapper)
+		f.must(swapper.CloneEmpty(f.ctx, table.Name, clone.Name))
+		f.must(f.session.Alter(f.ctx, &dialect.Alteration{To: clone, Emptied: true, Rekey: true}))
+		f.must(f.session.Append(f.ctx, clone, fresh.Reader()))
+		f.must(swapper.Swap(f.ctx, table.Name, clone.Name))
+		f.expect(table, fresh)
+		f.expect(clone, old)
+	})
+}
