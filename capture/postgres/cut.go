@@ -1,0 +1,125 @@
+package postgres
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"tailrace/capture"
+	"tailrace/change"
+	pg "tailrace/internal/dialect/postgres"
+)
+
+// cut is a snapshot that sees exactly the transactions that end at or below lsn.
+type cut struct {
+	*pg.Snapshot
+	source *Source
+	epoch  uint32
+	lsn    LSN
+
+	mu     sync.Mutex
+	survey *survey
+}
+
+// Snapshot takes the one that a temporary slot exports: an ordinary snapshot is no prefix of the WAL.
+func (src *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
+	select {
+	case <-src.started:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	src.mu.Lock()
+	taken := &cut{source: src, epoch: src.epoch}
+	src.mu.Unlock()
+	sender, err := pg.Connect(ctx, src.options.URL, replicationSettings)
+	if err != nil {
+		return nil, fmt.Errorf("open a replication connection: %w", err)
+	}
+	// The slot goes with its connection, so it retains no WAL during the load.
+	defer pg.Close(sender)
+	var slot pglogrepl.CreateReplicationSlotResult
+	err = src.namingBlockers(ctx, sender, func() (err error) {
+		name := src.name + "_cut_" + strings.ToLower(rand.Text()[:8])
+		options := pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "EXPORT_SNAPSHOT"}
+		slot, err = pglogrepl.CreateReplicationSlot(ctx, sender.PgConn(), name, "pgoutput", options)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("create a temporary replication slot: %w", pg.Classify(err))
+	}
+	if taken.lsn, err = pglogrepl.ParseLSN(slot.ConsistentPoint); err != nil {
+		return nil, err
+	}
+	holder, err := pg.Begin(ctx, src.options.URL, slot.SnapshotName)
+	if err != nil {
+		return nil, err
+	}
+	if taken.Snapshot, err = pg.Hold(ctx, src.options, holder); err != nil {
+		return nil, err
+	}
+	if err := src.raiseDoubts(ctx, taken.Snapshot); err != nil {
+		taken.Close()
+		return nil, err
+	}
+	return taken, nil
+}
+
+func (c *cut) Contains(encoded change.Position) bool {
+	p, err := decodePosition(encoded)
+	return err == nil && (p.epoch < c.epoch || p.epoch == c.epoch && p.lsn <= c.lsn)
+}
+
+// Split insists that the snapshot shows the fingerprint that the definition has.
+// A change is put in the log where it is noticed, which can be before the cut
+// although the snapshot does not see it.
+func (c *cut) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+	known, err := decodeCaptured(table)
+	if err != nil {
+		return nil, err
+	}
+	relation, err := relationIn(ctx, c.Snapshot, table)
+	if err != nil {
+		return nil, err
+	}
+	found, err := c.publicationSurvey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if describe(found, relation, table.ID).succeed(known, relation, 0) != "" {
+		return nil, capture.ErrTableChanged
+	}
+	return c.SplitLeaves(ctx, relation, relation.Leaves)
+}
+
+func (c *cut) publicationSurvey(ctx context.Context) (*survey, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.survey != nil {
+		return c.survey, nil
+	}
+	err := c.Use(ctx, func(conn *pgx.Conn) error {
+		read, err := c.source.readPublication(ctx, conn)
+		if err == nil {
+			c.survey = &survey{publication: read, version: pg.MajorVersion(conn)}
+		}
+		return err
+	})
+	return c.survey, err
+}
+
+// relationIn also tells a column from a dropped one of the same name and type.
+func relationIn(ctx context.Context, snapshot *pg.Snapshot, table *change.Table) (*pg.Relation, error) {
+	relation, err := snapshot.Relation(ctx, table)
+	if err == nil && !slices.EqualFunc(relation.Attributes, table.Columns, func(a *pg.Attribute, c change.Column) bool {
+		return change.ColumnID(a.Number) == c.ID
+	}) {
+		return nil, capture.ErrTableChanged
+	}
+	return relation, err
+}

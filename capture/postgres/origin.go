@@ -1,0 +1,259 @@
+package postgres
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"tailrace/change"
+	pg "tailrace/internal/dialect/postgres"
+	"tailrace/internal/fault"
+)
+
+const originVersion = 1
+
+// origin is a table's fingerprint. PostgreSQL announces no DDL, so what happened to
+// a table is worked out from the difference between two of these.
+//
+// The catalog is ahead of the stream. Each field that ends in By is the LSN of the
+// survey that noticed a change: transactions that commit below it may come from
+// either side of the change, and the others come after it.
+type origin struct {
+	Version       int    `json:"version"`
+	OID           uint32 `json:"oid"`
+	Publication   string `json:"publication"`
+	KeyConstraint uint32 `json:"key_constraint,omitempty"`
+	KeyedBy       LSN    `json:"keyed_by,omitempty"`
+	// Columns has an entry for each attribute number, dropped ones included.
+	Columns []column `json:"columns"`
+	Leaves  []leaf   `json:"leaves"`
+	// Contents is a digest of the rows of a table that is not streamed.
+	Contents string `json:"contents,omitempty"`
+}
+
+// column is an attribute. A dropped one has no name.
+type column struct {
+	Name       string   `json:"name,omitempty"`
+	TypeOID    uint32   `json:"type,omitempty"`
+	BaseOID    uint32   `json:"base,omitempty"`
+	Xmin       uint32   `json:"xmin,omitempty"`
+	Expression uint32   `json:"expression,omitempty"`
+	Spelling   []string `json:"spelling,omitempty"`
+	Unsent     bool     `json:"unsent,omitempty"`
+	AddedBy    LSN      `json:"added_by,omitempty"`
+	AlteredBy  LSN      `json:"altered_by,omitempty"`
+	DroppedBy  LSN      `json:"dropped_by,omitempty"`
+}
+
+type leaf struct {
+	OID        uint32 `json:"oid"`
+	FileNode   uint32 `json:"file"`
+	Member     uint32 `json:"member,omitempty"`
+	Attachment string `json:"attachment,omitempty"`
+	// Order holds the table's attribute numbers in the leaf's own order, if that
+	// differs. Columns that were added since follow it.
+	Order []int16 `json:"order,omitempty"`
+	admission
+}
+
+// captured is a table in the log's catalog.
+type captured struct {
+	table  *change.Table
+	origin *origin
+}
+
+func decodeCaptured(table *change.Table) (*captured, error) {
+	known := &captured{table: table, origin: new(origin)}
+	if err := json.Unmarshal(table.Origin, known.origin); err != nil || known.origin.Version != originVersion {
+		return nil, fault.Setting("the log's definition of %s was written by another kind of capture or a newer Tailrace: use a new state directory", table)
+	}
+	return known, nil
+}
+
+func (o *origin) leaf(oid uint32) *leaf {
+	if at, found := slices.BinarySearchFunc(o.Leaves, oid, func(l leaf, oid uint32) int { return cmp.Compare(l.OID, oid) }); found {
+		return &o.Leaves[at]
+	}
+	return nil
+}
+
+func (o *origin) column(id change.ColumnID) *column { return &o.Columns[id-1] }
+
+// describe fingerprints a table that has no past.
+func describe(found *survey, relation *pg.Relation, id change.TableID) *captured {
+	table := relation.Table(id)
+	table.Identity = relation.Positions(identityOf(relation))
+	o := &origin{
+		Version: originVersion, OID: relation.OID, Publication: found.publication.stamp,
+		KeyConstraint: relation.KeyConstraint, Columns: make([]column, relation.LastAttribute),
+	}
+	numbers := make(map[string]int16, len(relation.Attributes))
+	for _, a := range relation.Attributes {
+		numbers[a.Name] = a.Number
+		o.Columns[a.Number-1] = column{
+			Name: a.Name, TypeOID: a.TypeOID, BaseOID: a.BaseOID, Xmin: a.Xmin,
+			Expression: a.Expression, Spelling: a.Spelling, Unsent: found.unsent(a),
+		}
+	}
+	for _, r := range relation.Leaves {
+		l := leaf{OID: r.OID, FileNode: r.FileNode, Attachment: r.Attachment}
+		if found.publication.carries(r.OID) {
+			l.Member = found.publication.members[r.OID].Row
+		}
+		for _, a := range r.Attributes {
+			l.Order = append(l.Order, numbers[a.Name])
+		}
+		if slices.IsSorted(l.Order) {
+			l.Order = nil
+		}
+		o.Leaves = append(o.Leaves, l)
+	}
+	return &captured{table: table, origin: o}
+}
+
+// succeed gives now, which describes relation, the past of before. It says why
+// the rows that subscribers hold may no longer be right, or nothing.
+func (now *captured) succeed(before *captured, relation *pg.Relation, noticed LSN) (stale string) {
+	if now.origin.OID != before.origin.OID || len(now.origin.Columns) < len(before.origin.Columns) {
+		return "another table took its name"
+	}
+	rewritten, leavesStale := now.succeedLeaves(before)
+	columnsStale := now.succeedColumns(before, relation, noticed, rewritten)
+	now.origin.KeyedBy, now.origin.Contents = before.origin.KeyedBy, before.origin.Contents
+	var keyStale string
+	if !slices.Equal(columnIDs(now.table, now.table.Key), columnIDs(before.table, before.table.Key)) ||
+		!slices.Equal(columnIDs(now.table, now.table.Identity), columnIDs(before.table, before.table.Identity)) {
+		keyStale = "its key or replica identity changed"
+	}
+	if keyStale != "" || now.origin.KeyConstraint != before.origin.KeyConstraint {
+		now.origin.KeyedBy = noticed
+	}
+	return cmp.Or(columnsStale, keyStale, leavesStale)
+}
+
+func columnIDs(table *change.Table, positions []int) []change.ColumnID {
+	ids := make([]change.ColumnID, len(positions))
+	for i, position := range positions {
+		ids[i] = table.Columns[position].ID
+	}
+	return ids
+}
+
+func (now *captured) succeedLeaves(before *captured) (rewritten bool, stale string) {
+	kept := 0
+	for i := range now.origin.Leaves {
+		l := &now.origin.Leaves[i]
+		was := before.origin.leaf(l.OID)
+		switch {
+		case was == nil && l.Xid == 0:
+			stale = "it gained a partition"
+		case was == nil:
+		case was.Attachment != l.Attachment:
+			stale = "a partition was detached and attached again"
+		default:
+			kept++
+			rewritten = rewritten || was.FileNode != l.FileNode
+			l.Order, l.admission = was.Order, was.admission
+			if was.Member != l.Member {
+				stale = "it was added to the publication or taken out"
+			}
+		}
+	}
+	if kept < len(before.origin.Leaves) {
+		stale = cmp.Or(stale, "a partition was dropped or detached")
+	}
+	if now.origin.Publication != before.origin.Publication {
+		stale = "the publication was altered"
+	}
+	return rewritten, stale
+}
+
+func (now *captured) succeedColumns(before *captured, relation *pg.Relation, noticed LSN, rewritten bool) (stale string) {
+	for i := range now.origin.Columns {
+		c := &now.origin.Columns[i]
+		if i >= len(before.origin.Columns) {
+			c.AddedBy, c.AlteredBy = noticed, noticed
+			if c.Name == "" {
+				c.DroppedBy = noticed
+			}
+			continue
+		}
+		was := before.origin.Columns[i]
+		c.AddedBy, c.AlteredBy, c.DroppedBy = was.AddedBy, was.AlteredBy, was.DroppedBy
+		if c.Xmin != was.Xmin {
+			c.AlteredBy = noticed
+		}
+		if c.Name == "" {
+			c.Unsent = was.Unsent
+			if was.Name != "" {
+				c.DroppedBy = noticed
+			}
+		}
+	}
+	for i, attribute := range relation.Attributes {
+		defined := &now.table.Columns[i]
+		var trouble string
+		if at := before.table.Position(defined.ID); at < 0 {
+			defined.Fill, trouble = fillOf(attribute, relation, before.origin, rewritten)
+		} else {
+			defined.Fill = before.table.Columns[at].Fill
+			trouble = alteration(before.origin.column(defined.ID), before.table.Columns[at].Type, attribute, rewritten)
+			if trouble != "" {
+				defined.Fill = nil
+			}
+		}
+		if trouble != "" && stale == "" {
+			stale = fmt.Sprintf("the column %s %s", attribute.Name, trouble)
+		}
+	}
+	return stale
+}
+
+// alteration says how a column's values may have changed. A rewrite that comes
+// with any change to the column can hide ALTER TYPE … USING, even to the same type.
+func alteration(was *column, wasType change.Type, now *pg.Attribute, rewritten bool) string {
+	switch {
+	case rewritten && was.Xmin != now.Xmin:
+		return "was altered and the table rewritten"
+	case wasType.Kind != now.Type.Kind, now.Type.Kind != change.Text && was.BaseOID != now.BaseOID:
+		return "changed its type"
+	case now.Expression != 0 && now.Expression != was.Expression:
+		return "is generated differently"
+	// The stream checks an enum's cells against its labels, so that it may gain some.
+	case len(now.Spelling) != len(was.Spelling) && now.Labels == nil,
+		slices.ContainsFunc(was.Spelling, func(entry string) bool { return !slices.Contains(now.Spelling, entry) }):
+		return "has a type whose labels or fields changed"
+	default:
+		return ""
+	}
+}
+
+// fillOf returns the value that the rows of the known leaves took for a new column.
+func fillOf(added *pg.Attribute, relation *pg.Relation, before *origin, rewritten bool) (fill change.Row, trouble string) {
+	if rewritten || added.Generated != "" {
+		return nil, "was added with a value for each row"
+	}
+	var fills []change.Row
+	for _, leaf := range relation.Leaves {
+		if before.leaf(leaf.OID) == nil {
+			continue
+		}
+		var row change.Row
+		if missing := leaf.Named(added.Name).Missing; missing != nil {
+			var err error
+			if row, err = change.AppendParsed(change.BeginRow(nil, 1), added.Type.Kind, []byte(*missing)); err != nil {
+				return nil, "was added with a default that cannot be read"
+			}
+		}
+		fills = append(fills, row)
+	}
+	switch fills = slices.CompactFunc(fills, slices.Equal); len(fills) {
+	case 0:
+		return nil, ""
+	case 1:
+		return fills[0], ""
+	default:
+		return nil, "was added with different values in its partitions"
+	}
+}

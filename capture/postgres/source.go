@@ -1,0 +1,56 @@
+// Package postgres captures a PostgreSQL database from its write-ahead log,
+// through a publication and a logical replication slot.
+package postgres
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"tailrace/capture"
+	"tailrace/change"
+	pg "tailrace/internal/dialect/postgres"
+)
+
+// Source is a [capture.Source].
+type Source struct {
+	options capture.Options
+	// name is that of the publication and of the slot, and the prefix of markers.
+	name string
+
+	// started is closed once a slot exists.
+	started chan struct{}
+	start   sync.Once
+
+	mu sync.Mutex
+	// epoch is that of the slot's positions.
+	epoch uint32
+	// unstreamed are the tables that are refreshed when their contents change.
+	unstreamed []unstreamedTable
+	// doubts counts, by table, the snapshots that saw other contents than the log knows of.
+	doubts map[uint32]int
+}
+
+// New does not connect.
+func New(options capture.Options) capture.Source {
+	if options.Logger == nil {
+		options.Logger = slog.New(slog.DiscardHandler)
+	}
+	if options.Waiting == nil {
+		options.Waiting = func(string) {}
+	}
+	return &Source{
+		options: options,
+		name:    change.OwnPrefix + "_" + options.Pipeline,
+		started: make(chan struct{}),
+		doubts:  map[uint32]int{},
+	}
+}
+
+// Export needs no right but to read the tables, and works on a standby.
+func (src *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, error) {
+	return pg.Export(ctx, src.options)
+}
+
+// controlSettings spare Tailrace's own statements the wait for a synchronous standby.
+var controlSettings = map[string]string{"synchronous_commit": "local"}
