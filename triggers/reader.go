@@ -16,8 +16,9 @@ import (
 
 const (
 	// The pause between polls doubles, from the first to the second, while nothing changes.
-	shortestPause = 25 * time.Millisecond
-	longestPause  = 200 * time.Millisecond
+	shortestPause   = 25 * time.Millisecond
+	longestPause    = 200 * time.Millisecond
+	longestOverhead = time.Second
 	// refreshInterval is how often tables that have no triggers are loaded again.
 	refreshInterval = 5 * time.Minute
 	// purgeGrace lets a purge end after a stop, so that a single run leaves no backlog behind.
@@ -98,6 +99,8 @@ type reader struct {
 	at        position
 	unpurged  bool
 	refreshed time.Time
+	// overhead is what the last poll took apart from its rows. Pausing as long spares a source with many tables.
+	overhead time.Duration
 	// The next poll answers these.
 	catchUps []capture.CatchUp
 	snapshot chan capture.Snapshot
@@ -119,7 +122,7 @@ func (r *reader) run(ctx context.Context) error {
 		if r.at.serial != before {
 			pause = shortestPause
 		}
-		if err := r.wait(ctx, pause); err != nil {
+		if err := r.wait(ctx, max(pause, r.overhead)); err != nil {
 			return err
 		}
 	}
@@ -142,13 +145,14 @@ func (r *reader) wait(ctx context.Context, pause time.Duration) error {
 }
 
 func (r *reader) poll(ctx context.Context) error {
-	keep := r.snapshot != nil
+	keep, started := r.snapshot != nil, time.Now()
 	poll, err := r.session.Poll(ctx, Request{
 		Catalog: r.feed.Catalog(), Mark: r.at.mark, Keep: keep, Thorough: keep || len(r.catchUps) > 0,
 	})
 	if err != nil {
 		return fmt.Errorf("poll the change table: %w", err)
 	}
+	r.overhead = min(time.Since(started), longestOverhead)
 	before := r.at.serial
 	err = r.record(ctx, poll)
 	if poll.Release != nil {

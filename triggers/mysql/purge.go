@@ -1,0 +1,97 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/triggers"
+)
+
+const (
+	// MariaDB turns a list of a thousand into a join, which may scan the table.
+	idsPerDelete = 900
+	idsPerCommit = 20 * idsPerDelete
+)
+
+func (s *session) hasBookmark(ctx context.Context, conn *client.Conn, m mark) (bool, error) {
+	rows, err := conn.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE id = %d AND image = x'%x'", s.changes(), m.Bookmark, m.Token))
+	return len(rows) > 0, err
+}
+
+func (s *session) Purge(ctx context.Context, encoded triggers.Mark, _ bool) (done bool, err error) {
+	upTo, err := decodeMark(encoded)
+	if err != nil {
+		return false, err
+	}
+	// A stop closes the connection that was in use.
+	if s.writer.Exec(ctx, "ROLLBACK") != nil {
+		writer, err := s.dial(ctx)
+		if err != nil {
+			return false, err
+		}
+		s.writer.Close()
+		s.writer = writer
+	}
+	switch err := s.purge(ctx, upTo); {
+	case client.IsBusy(err):
+		return false, s.writer.Exec(ctx, "ROLLBACK")
+	case err != nil && mysql.ErrorNumber(err) != wire.ER_NO_SUCH_TABLE:
+		return false, err
+	}
+	s.purged = upTo.Token
+	return true, nil
+}
+
+// purge names each row, since a range would wait for the rows of open transactions.
+func (s *session) purge(ctx context.Context, upTo mark) error {
+	// In another history the same ids are unread rows.
+	if found, err := s.hasBookmark(ctx, s.writer, upTo); !found {
+		return err
+	}
+	next, stop := iter.Pull(upTo.Read.all())
+	defer stop()
+	read, more := next()
+	for after := uint64(0); more; {
+		present, err := s.writer.Query(ctx, fmt.Sprintf("SELECT id FROM %s WHERE id > %d AND id < %d ORDER BY id LIMIT %d",
+			s.changes(), after, upTo.Bookmark, idsPerCommit))
+		if err != nil || len(present) == 0 {
+			return err
+		}
+		var doomed []string
+		if after == 0 && upTo.Previous != 0 && len(present) == idsPerCommit {
+			// It goes with the first rows, so that no older log takes the rest for complete.
+			doomed = append(doomed, strconv.FormatUint(upTo.Previous, 10))
+		}
+		for _, row := range present {
+			if after, err = strconv.ParseUint(row[0], 10, 64); err != nil {
+				return err
+			}
+			for more && read < after {
+				read, more = next()
+			}
+			if read == after {
+				doomed = append(doomed, row[0])
+			}
+		}
+		if err := s.delete(ctx, doomed); err != nil || len(present) < idsPerCommit {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) delete(ctx context.Context, ids []string) error {
+	statements := []string{"BEGIN"}
+	for ; len(ids) > 0; ids = ids[min(len(ids), idsPerDelete):] {
+		list := strings.Join(ids[:min(len(ids), idsPerDelete)], ",")
+		statements = append(statements, "DELETE c FROM "+s.changes()+" c FORCE INDEX (PRIMARY) WHERE id IN ("+list+")")
+	}
+	return s.writer.Exec(ctx, append(statements, "COMMIT")...)
+}

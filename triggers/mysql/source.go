@@ -1,0 +1,165 @@
+// Package mysql captures a MySQL or MariaDB database through triggers.
+//
+// The triggers log only keys, and a poll reads the rows, so that other columns can
+// come and go. A table with no key logs whole rows. A poll takes every change row
+// that it sees and the purge deletes just those, so the order of commits does not matter.
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/fault"
+	"tailrace/triggers"
+)
+
+// New returns a source for the database in options.URL.
+func New(options capture.Options) capture.Source {
+	return triggers.NewSource(&engine{options: options, names: names{change.OwnPrefix + "_" + options.Pipeline + "_"}})
+}
+
+type engine struct {
+	options capture.Options
+	names
+}
+
+func (e *engine) dial(ctx context.Context) (*client.Conn, error) {
+	conn, err := client.Dial(ctx, e.options.URL)
+	if err != nil {
+		return nil, err
+	}
+	if conn.Server.Database == "" {
+		err = fault.Setting("the MySQL URL names no database: write mysql://user@host/database")
+	} else {
+		err = conn.Exec(ctx, "SET innodb_lock_wait_timeout = 1, group_concat_max_len = 1073741824")
+	}
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (e *engine) Export(ctx context.Context) (capture.Snapshot, change.Catalog, error) {
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return nil, change.Catalog{}, err
+	}
+	var catalog change.Catalog
+	if err = conn.Exec(ctx, client.BeginSnapshot); err == nil {
+		catalog, err = conn.Catalog(ctx, e.options.Wants)
+	}
+	if err != nil {
+		conn.Close()
+		return nil, catalog, err
+	}
+	return triggers.Cut{TableReader: client.NewReader(conn)}, catalog, nil
+}
+
+func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return plan, err
+	}
+	defer conn.Close()
+	found, err := e.survey(ctx, conn)
+	if err != nil {
+		return plan, err
+	}
+	if found.blind {
+		plan.Problems = append(plan.Problems, errBlind)
+	}
+	var creations []string
+	for _, table := range found.tables {
+		plan.Tables = append(plan.Tables, table.Canonical())
+		if table.unfit != "" && !found.blind {
+			plan.Problems = append(plan.Problems, fault.Table("%s", table.unfit))
+		}
+		for _, missing := range found.missing(table) {
+			// A user who may only read does not see the triggers that are there.
+			creations = append(creations, dropTrigger(missing.name), missing.statement())
+		}
+	}
+	creations = append(creations, found.surplus()...)
+	if found.hasChanges && !found.blind && len(creations) == 0 {
+		return plan, nil
+	}
+	plan.Setup, err = e.script(ctx, conn, creations)
+	return plan, err
+}
+
+// script surrounds the statements with all that lets a user who may only read follow them.
+func (e *engine) script(ctx context.Context, conn *client.Conn, statements []string) ([]string, error) {
+	account, err := conn.QueryRow(ctx, "SELECT CURRENT_USER()")
+	if err != nil {
+		return nil, err
+	}
+	at := strings.LastIndex(account[0], "@")
+	user := mysql.Quote(account[0][:at]) + "@" + mysql.Quote(account[0][at+1:])
+	script := []string{"USE " + mysql.Quote(conn.Server.Database) + ";", "SET NAMES utf8mb4, sql_mode = '';", "DELIMITER //"}
+	statements = append([]string{e.createChanges(), "DROP FUNCTION IF EXISTS " + e.stateFunction(),
+		fmt.Sprintf("CREATE FUNCTION %s() RETURNS LONGBLOB READS SQL DATA SQL SECURITY DEFINER RETURN %s", e.stateFunction(), e.stateSQL(&conn.Server)),
+		fmt.Sprintf("GRANT EXECUTE ON FUNCTION %s TO %s", e.stateFunction(), user),
+		fmt.Sprintf("GRANT SELECT, INSERT, DELETE ON %s TO %s", e.changes(), user),
+	}, statements...)
+	for _, statement := range statements {
+		script = append(script, statement+" //")
+	}
+	return append(script, "DELIMITER ;"), nil
+}
+
+func (e *engine) Installed(ctx context.Context) (lines []string, err error) {
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	own, err := e.readInstalled(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if own.hasChanges {
+		lines = append(lines, "table "+e.changes())
+	}
+	if own.hasFunction {
+		lines = append(lines, "function "+e.stateFunction())
+	}
+	var tables []string
+	for _, trigger := range own.triggers {
+		tables = append(tables, trigger.table)
+	}
+	return append(lines, triggers.DescribeTriggers(e.prefix, tables)...), nil
+}
+
+func (e *engine) Teardown(ctx context.Context) error {
+	conn, err := e.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	own, err := e.readInstalled(ctx, conn)
+	if err != nil {
+		return err
+	}
+	var statements []string
+	for name := range own.triggers {
+		statements = append(statements, dropTrigger(name))
+	}
+	if own.hasChanges {
+		statements = append(statements, "DROP TABLE "+e.changes())
+	}
+	if own.hasFunction {
+		statements = append(statements, "DROP FUNCTION "+e.stateFunction())
+	}
+	for _, statement := range statements {
+		if err := triggers.Persist(ctx, e.options, client.IsBusy, func() error { return conn.Exec(ctx, statement) }); err != nil {
+			return fmt.Errorf("remove Tailrace's objects: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,187 @@
+package mysql
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"tailrace/internal/dialect/mysql"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/dialect/mysql/schema"
+	"tailrace/internal/fault"
+	"tailrace/triggers"
+)
+
+var errBlind = fault.Setting("TRUNCATE fires no trigger, and noticing it needs the right PROCESS: grant that, or %s", triggers.RemedySetup)
+
+// installed is what the database holds of this pipeline, and how InnoDB stores its tables.
+type installed struct {
+	hasChanges, hasFunction bool
+	triggers                map[string]installedTrigger
+	// storage holds, by table, InnoDB's ids, which change when it is truncated or rebuilt.
+	storage map[string]string
+	// blind says that the user may not see those.
+	blind bool
+	// alterations holds, by table, something that changes whenever a column is dropped without a rebuild.
+	alterations map[string]string
+	// unsettled says that a table was altered in this very second, so a second alteration might not show.
+	unsettled bool
+}
+
+type installedTrigger struct{ table, created string }
+
+// stateFunction runs stateSQL with an administrator's rights. Only the set-up script makes it.
+func (n names) stateFunction() string { return n.prefix + "state" }
+
+// triggersSQL and stateSQL give lines of a kind, a table's name in hex, and two words.
+func (n names) triggersSQL() string {
+	return fmt.Sprintf(`IFNULL((SELECT GROUP_CONCAT('trigger ', HEX(EVENT_OBJECT_TABLE), ' ', TRIGGER_NAME, ' ', CREATED + 0, '\n' SEPARATOR '')
+  FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND LEFT(TRIGGER_NAME, %d) = '%s'), '')`, len(n.prefix), n.prefix)
+}
+
+func (n names) stateSQL(server *client.Server) string {
+	// InnoDB calls a partition database/table#p#partition, with names as in file names.
+	catalog, decoded, versions := "INNODB_SYS_TABLES", "CONVERT(CONVERT(CAST(%s AS BINARY) USING filename) USING utf8mb4)", "0"
+	if !server.MariaDB && server.AtLeast(8, 0) {
+		catalog, decoded, versions = "INNODB_TABLES", "CONVERT(%s USING utf8mb4)", "0 /*!80029 + TOTAL_ROW_VERSIONS */"
+	}
+	const whole = "SUBSTRING_INDEX(SUBSTRING_INDEX(NAME, '#P#', 1), '#p#', 1)"
+	database := fmt.Sprintf(decoded, "SUBSTRING_INDEX(NAME, '/', 1)")
+	table := fmt.Sprintf(decoded, "SUBSTRING("+whole+", LOCATE('/', NAME) + 1)")
+	return fmt.Sprintf(`CONCAT(CAST(%s AS BINARY), CAST(IFNULL((SELECT GROUP_CONCAT('storage ', HEX(%s), ' ', TABLE_ID, ' ', %s, '\n' ORDER BY TABLE_ID SEPARATOR '')
+  FROM information_schema.%s WHERE HEX(%s) = HEX(DATABASE())), '') AS BINARY))`, n.triggersSQL(), table, versions, catalog, database)
+}
+
+func (n names) readInstalled(ctx context.Context, conn *client.Conn) (*installed, error) {
+	own := &installed{triggers: map[string]installedTrigger{}, storage: map[string]string{}, alterations: map[string]string{}}
+	if err := n.readObjects(ctx, conn, own); err != nil {
+		return nil, fmt.Errorf("list Tailrace's objects: %w", err)
+	}
+	expression := n.stateSQL(&conn.Server)
+	if own.hasFunction {
+		expression = n.stateFunction() + "()"
+	}
+	state, err := conn.QueryRow(ctx, "SELECT "+expression)
+	if own.blind = mysql.ErrorNumber(err) == wire.ER_SPECIFIC_ACCESS_DENIED_ERROR; own.blind {
+		state, err = conn.QueryRow(ctx, "SELECT "+n.triggersSQL())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("list the triggers: %w", err)
+	}
+	for line := range strings.Lines(state[0]) {
+		words := strings.Fields(line)
+		if len(words) != 4 {
+			continue
+		}
+		name, _ := hex.DecodeString(words[1]) // The server wrote it.
+		table := conn.Server.Name("", string(name)).Table
+		if words[0] == "trigger" {
+			own.triggers[words[2]] = installedTrigger{table, words[3]}
+			continue
+		}
+		own.storage[table] += words[2] + " "
+		own.alterations[table] += " " + words[3]
+	}
+	return own, nil
+}
+
+func (n names) readObjects(ctx context.Context, conn *client.Conn, own *installed) error {
+	found, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT
+		(SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '%s'),
+		(SELECT COUNT(*) FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() AND ROUTINE_NAME = '%s')`, n.changes(), n.stateFunction()))
+	if err != nil {
+		return err
+	}
+	if own.hasChanges, own.hasFunction = found[0] != "0", found[1] != "0"; !conn.Server.MariaDB {
+		return nil
+	}
+	tables, err := conn.Query(ctx, `SELECT TABLE_NAME, CREATE_TIME, CREATE_TIME = NOW() FROM information_schema.TABLES
+		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME NOT LIKE '\\_tailrace%'`)
+	for _, table := range tables {
+		own.alterations[conn.Server.Name("", table[0]).Table], own.unsettled = table[1], own.unsettled || table[2] == "1"
+	}
+	return err
+}
+
+// survey is the wanted tables beside what is installed.
+type survey struct {
+	*installed
+	tables []*tracked
+	// expressions holds, by table, those of its generated columns.
+	expressions map[string]string
+}
+
+func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error) {
+	wanted, err := conn.Tables(ctx, e.options.Wants)
+	if err != nil {
+		return nil, err
+	}
+	all, err := describe(ctx, conn, wanted)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{expressions: map[string]string{}}
+	if s.installed, err = e.readInstalled(ctx, conn); err != nil {
+		return nil, err
+	}
+	for _, name := range wanted {
+		if all[name] == nil {
+			continue
+		}
+		s.tables = append(s.tables, e.track(all[name], all))
+		if slices.ContainsFunc(all[name].Columns, func(c schema.Column) bool { return c.Generated }) {
+			row, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
+				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = _utf8mb4 x'%x' AND GENERATION_EXPRESSION <> ''`, name.Table))
+			if err != nil {
+				return nil, fmt.Errorf("read the generated columns of %s: %w", name, err)
+			}
+			s.expressions[name.Table] = row[0]
+		}
+	}
+	return s, nil
+}
+
+// describe reads the wanted tables, and those of their ancestors that it may.
+func describe(ctx context.Context, conn *client.Conn, wanted []schema.Name) (schema.Schema, error) {
+	all, names := schema.Schema{}, slices.Clone(wanted)
+	for i := 0; i < len(names); i++ {
+		table, err := conn.Describe(ctx, names[i])
+		if err != nil && (i < len(wanted) || !fault.IsSetting(err)) {
+			return nil, err
+		}
+		if table == nil {
+			continue
+		}
+		all[names[i]] = table
+		for _, key := range table.ForeignKeys {
+			if key.Acts() && !slices.Contains(names, key.Parent) {
+				names = append(names, key.Parent)
+			}
+		}
+	}
+	return all, nil
+}
+
+// missing lists those of a table's triggers that are not in place.
+func (s *survey) missing(table *tracked) []trigger {
+	return slices.DeleteFunc(slices.Clone(table.triggers), func(t trigger) bool { return s.triggers[t.name].table == t.table })
+}
+
+// surplus returns the statements that drop the triggers which no table needs.
+func (s *survey) surplus() (statements []string) {
+	unwanted := maps.Clone(s.triggers)
+	for _, table := range s.tables {
+		for _, t := range table.triggers {
+			delete(unwanted, t.name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unwanted)) {
+		statements = append(statements, dropTrigger(name))
+	}
+	return statements
+}
