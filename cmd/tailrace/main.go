@@ -1,0 +1,86 @@
+// Command tailrace keeps warehouses equal to operational databases.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"tailrace/internal/fault"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once, which is as safe as any crash.
+	context.AfterFunc(ctx, stop)
+	os.Exit(execute(ctx))
+}
+
+func execute(ctx context.Context) int {
+	screen := newConsole(os.Stderr)
+	log.SetOutput(screen)
+	root := rootCommand(screen)
+	// Every error before a command starts is cobra's, about the command line.
+	started := false
+	verbose := root.PersistentFlags().BoolP("verbose", "v", false, "log each step")
+	root.PersistentPreRun = func(*cobra.Command, []string) {
+		started = true
+		if *verbose {
+			slog.SetLogLoggerLevel(slog.LevelDebug)
+		}
+	}
+	command, err := root.ExecuteContextC(ctx)
+	screen.show("")
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(screen, "tailrace:", err)
+	if !started {
+		fmt.Fprintf(screen, "See `%s --help`.\n", command.CommandPath())
+	}
+	if !started || fault.IsUsage(err) {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func rootCommand(screen *console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tailrace",
+		Short: "Tailrace keeps warehouses equal to operational databases",
+		Long: `Tailrace loads a database into another and then streams its changes.
+
+Sources:  postgres://USER@HOST/DB   mysql://USER@HOST/DB   sqlite:PATH
+Targets:  the same, and duckdb:PATH`,
+		Example: `  tailrace demo
+  tailrace sync postgres://me@localhost/shop duckdb:warehouse.duckdb`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	cobra.EnableCommandSorting = false
+	root.AddCommand(
+		demoCommand(screen), syncCommand(screen), loadCommand(screen), initCommand(), runCommand(screen),
+		checkCommand(), statusCommand(), tailCommand(), verifyCommand(), reloadCommand(screen), teardownCommand(),
+	)
+	return root
+}
+
+func version() string {
+	if build, known := debug.ReadBuildInfo(); known && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}

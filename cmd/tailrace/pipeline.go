@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tailrace/config"
+	"tailrace/internal/daemon"
+	"tailrace/internal/fault"
+	"tailrace/internal/status"
+)
+
+const (
+	localConfig  = "tailrace.yaml"
+	systemConfig = "/etc/tailrace/tailrace.yaml"
+)
+
+// locator holds the flags by which a command finds its pipeline.
+type locator struct {
+	file string
+	pair config.PairOptions
+}
+
+// pipeline is a config, and the arguments that name it in a later command.
+type pipeline struct {
+	*config.Config
+	arguments []string
+	// attended says that the pipeline was named on the command line.
+	attended bool
+}
+
+func (l *locator) addFileFlag(command *cobra.Command) {
+	command.Flags().StringVarP(&l.file, "config", "c", "", "the config `FILE` (default ./"+localConfig+", then "+systemConfig+")")
+}
+
+func (l *locator) addStateFlag(command *cobra.Command) {
+	command.Flags().StringVar(&l.pair.StateDir, "state-dir", "", "the `DIR` for the state of SOURCE TARGET (default under ~/.local/state/tailrace)")
+}
+
+func (l *locator) addCaptureFlag(command *cobra.Command) {
+	command.Flags().StringVar(&l.pair.Capture, "capture", "", "`HOW` to capture SOURCE: log (default) or trigger")
+}
+
+func (l *locator) addTablesFlag(command *cobra.Command) {
+	command.Flags().StringSliceVar(&l.pair.Tables, "tables", nil, "take only these `GLOB,...`; one that starts with ! excludes")
+}
+
+func (l *locator) addAdoptFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&l.pair.Adopt, "adopt", false, "take over target tables that already hold rows, replacing those")
+}
+
+// addFindFlags suits the commands that call find.
+func (l *locator) addFindFlags(command *cobra.Command) {
+	l.addFileFlag(command)
+	l.addStateFlag(command)
+}
+
+// The errors about arguments never quote one, since it may hold a password.
+func needsPair(_ *cobra.Command, args []string) error {
+	if len(args) != 2 {
+		return errors.New("give SOURCE and TARGET, as in postgres://me@localhost/shop duckdb:warehouse.duckdb")
+	}
+	return nil
+}
+
+func allowsPair(_ *cobra.Command, args []string) error {
+	if len(args) != 0 && len(args) != 2 {
+		return errors.New("give both SOURCE and TARGET, or neither to use the config file")
+	}
+	return nil
+}
+
+// find takes SOURCE TARGET, with the flags that `sync` last had, or else the config file.
+func (l *locator) find(pair []string) (pipeline, error) {
+	if len(pair) == 0 {
+		return l.fromFile()
+	}
+	if l.file != "" {
+		return pipeline{}, fault.Usage("give either --config or SOURCE TARGET")
+	}
+	found, err := l.fromPair(pair)
+	if err != nil {
+		return found, err
+	}
+	if l.pair, err = l.pair.Recall(found.StateDir); err != nil {
+		return found, err
+	}
+	return l.fromPair(pair)
+}
+
+func (l *locator) fromPair(pair []string) (pipeline, error) {
+	cfg, err := config.ForPair(pair[0], pair[1], l.pair)
+	if err != nil {
+		return pipeline{}, err
+	}
+	arguments := []string{cfg.Sources[0].String(), cfg.Subscribers[0].String()}
+	if l.pair.StateDir != "" {
+		arguments = append(arguments, "--state-dir", cfg.StateDir)
+	}
+	return pipeline{cfg, arguments, true}, nil
+}
+
+func (l *locator) fromFile() (pipeline, error) {
+	if l.pair.StateDir != "" || l.pair.Capture != "" || len(l.pair.Tables) > 0 || l.pair.Adopt {
+		return pipeline{}, fault.Usage("--state-dir, --capture, --tables and --adopt go with SOURCE TARGET; a config file has keys for them")
+	}
+	if l.file != "" {
+		cfg, err := config.Load(l.file)
+		return pipeline{Config: cfg, arguments: []string{"-c", l.file}}, err
+	}
+	for _, path := range []string{localConfig, systemConfig} {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			cfg, err := config.Load(path)
+			return pipeline{Config: cfg}, err
+		}
+	}
+	return pipeline{}, fault.Usage("there is no ./%s or %s: name the pipeline with -c FILE or as SOURCE TARGET, or write a config with `tailrace init`", localConfig, systemConfig)
+}
+
+func (p pipeline) daemon() *daemon.Daemon {
+	return &daemon.Daemon{Config: p.Config, Engines: engines, Logger: slog.Default(), Board: new(status.Board), Attended: p.attended}
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// command returns a line for a shell that runs the named command on this pipeline.
+func (p pipeline) command(name string) string {
+	line := "tailrace " + name
+	for _, word := range p.arguments {
+		if !plainWord.MatchString(word) {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		line += " " + word
+	}
+	return line
+}

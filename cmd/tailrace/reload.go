@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tailrace/config"
+	"tailrace/internal/daemon"
+	"tailrace/internal/fault"
+)
+
+func reloadCommand(screen *console) *cobra.Command {
+	var where locator
+	var scope daemon.Scope
+	var all, newSource bool
+	command := &cobra.Command{
+		Use:   "reload [SOURCE TARGET] TABLE...",
+		Short: "Load tables again while the rest keep streaming",
+		Example: `  tailrace reload public.orders
+  tailrace reload --all --subscriber warehouse`,
+		RunE: func(command *cobra.Command, args []string) error {
+			found, err := where.findWithTables(args, &scope)
+			if err != nil {
+				return err
+			}
+			if named := len(scope.Tables) > 0; newSource && (named || scope.Subscriber != "") {
+				return fault.Usage("--new-source reloads all tables of all subscribers: name none")
+			} else if !newSource && named == all {
+				return fault.Usage("name the tables to reload, or give --all")
+			}
+			d := found.daemon()
+			work := func(ctx context.Context) error { return d.Reload(ctx, scope) }
+			if newSource {
+				work = d.ReloadFromNewSource
+			}
+			if err := withProgress(command.Context(), d.Board, screen, work); command.Context().Err() != nil {
+				return errors.New("interrupted: the daemon, or its next run, goes on with the reload")
+			} else if err != nil {
+				return err
+			}
+			fmt.Fprintln(screen, "Reloaded.")
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&all, "all", false, "reload every table")
+	command.Flags().BoolVar(&newSource, "new-source", false, "follow the other database that a source's URL now names, replacing the targets' rows")
+	addScopeFlag(command, &scope)
+	where.addFindFlags(command)
+	return command
+}
+
+func addScopeFlag(command *cobra.Command, scope *daemon.Scope) {
+	command.Flags().StringVar(&scope.Subscriber, "subscriber", "", "only at the subscriber of this `NAME`")
+}
+
+// findWithTables takes an optional SOURCE TARGET, and then tables.
+func (l *locator) findWithTables(args []string, scope *daemon.Scope) (pipeline, error) {
+	var pair []string
+	// A mistyped address must not be taken for a table, since errors quote those.
+	for len(args) > 0 && strings.Contains(args[0], ":") && len(pair) < 2 {
+		pair, args = append(pair, args[0]), args[1:]
+	}
+	if err := allowsPair(nil, pair); err != nil {
+		return pipeline{}, fault.Usage("%w", err)
+	}
+	scope.Tables = config.Patterns(args)
+	return l.find(pair)
+}

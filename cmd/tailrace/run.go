@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"tailrace/internal/daemon"
+	"tailrace/internal/status"
+)
+
+const onceUsage = "stop when all that was committed before the start is in the targets"
+
+func runCommand(screen *console) *cobra.Command {
+	var where locator
+	var once bool
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Run the pipelines of a config file",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errors.New("run takes no arguments: name a config with -c FILE, or use `tailrace sync SOURCE TARGET`")
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, _ []string) error {
+			found, err := where.fromFile()
+			if err != nil {
+				return err
+			}
+			d := found.daemon()
+			d.Attended = screen.isTerminal
+			return stream(command.Context(), found, d, once, screen)
+		},
+	}
+	where.addFileFlag(command)
+	command.Flags().BoolVar(&once, "once", false, onceUsage)
+	return command
+}
+
+func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, screen *console) error {
+	if once {
+		if err := finish(ctx, d, screen, d.Once); err != nil {
+			return err
+		}
+		sayWhatStays(ctx, found, screen)
+		return nil
+	}
+	err := withProgress(ctx, d.Board, screen, d.Run)
+	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
+		return err
+	}
+	fmt.Fprintf(screen, "Stopped. The source keeps its changes for the next run. If there will be none:\n  %s\n", found.command("teardown"))
+	return nil
+}
+
+func withProgress(ctx context.Context, board *status.Board, screen *console, work func(context.Context) error) error {
+	showing, stop := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer stop()
+	group.Go(func() { showProgress(showing, board, screen) })
+	return work(ctx)
+}
+
+// finish does work that has an end, and sums it up.
+func finish(ctx context.Context, d *daemon.Daemon, screen *console, work func(context.Context) error) error {
+	start := time.Now()
+	err := withProgress(ctx, d.Board, screen, work)
+	if ctx.Err() != nil {
+		return errors.New("interrupted before the end: run the same command again")
+	} else if err != nil {
+		return err
+	}
+	for _, subscriber := range d.Board.Report().Subscribers {
+		fmt.Fprintf(screen, "%s: %s in %s.\n", subscriber.Name, totals(subscriber.Tables), time.Since(start).Round(10*time.Millisecond))
+	}
+	return nil
+}
+
+func totals(tables []status.Table) string {
+	var sum status.Table
+	for _, table := range tables {
+		sum.RowsLoaded += table.RowsLoaded
+		sum.Changes += table.Changes
+		sum.Rejects += table.Rejects
+	}
+	text := fmt.Sprintf("%s, %s loaded, %s applied", counted(int64(len(tables)), "table"), counted(sum.RowsLoaded, "row"), counted(sum.Changes, "change"))
+	if sum.Rejects > 0 {
+		text += ", " + counted(sum.Rejects, "value") + " set aside in _tailrace_rejects"
+	}
+	return text
+}
+
+func counted(count int64, noun string) string {
+	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
+}
+
+func sayWhatStays(ctx context.Context, found pipeline, screen *console) {
+	installed, err := found.daemon().Installed(ctx)
+	if err != nil {
+		slog.Warn("cannot list what stays at the source", "error", err)
+	} else if len(installed) > 0 {
+		fmt.Fprintf(screen, "So that the next run can resume, this stays at the source:\n%s", indented(installed))
+	}
+	fmt.Fprintf(screen, "The source keeps its changes until then. If there will be no next run:\n  %s\n", found.command("teardown"))
+}
+
+func indented(lines []string) string { return "  " + strings.Join(lines, "\n  ") + "\n" }

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"tailrace/internal/status"
+)
+
+func statusCommand() *cobra.Command {
+	var where locator
+	var asJSON bool
+	command := &cobra.Command{
+		Use:   "status [SOURCE TARGET]",
+		Short: "Show the state, lag and last error of each source, subscriber and table",
+		Args:  allowsPair,
+		RunE: func(command *cobra.Command, args []string) error {
+			found, err := where.find(args)
+			if err != nil {
+				return err
+			}
+			published, err := status.Read(found.StateDir)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(command.OutOrStdout(), published)
+			}
+			return printStatus(command.OutOrStdout(), found.StateDir, published)
+		},
+	}
+	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	where.addFindFlags(command)
+	return command
+}
+
+func printJSON[Document any](out io.Writer, document Document) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(document)
+}
+
+func printStatus(out io.Writer, stateDir string, published status.Published) error {
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	switch {
+	case published.Running:
+		fmt.Fprintln(columns, "Tailrace is running.")
+	case published.Written.IsZero():
+		fmt.Fprintln(columns, "Tailrace has not run this pipeline yet.")
+	default:
+		fmt.Fprintf(columns, "Tailrace is not running. This is how things stood at %s.\n", published.Written.Local().Format(time.DateTime))
+	}
+	fmt.Fprintln(columns, "State directory:", stateDir)
+	for _, source := range published.Sources {
+		fmt.Fprintf(columns, "\nSource %s: %s, offset %d, log %s\n", source.Name, source.State, source.Offset, humanize.Bytes(uint64(source.LogBytes)))
+		printNote(columns, "waiting", source.Waiting)
+		printNote(columns, "last error", source.LastError)
+	}
+	for _, subscriber := range published.Subscribers {
+		fmt.Fprintf(columns, "\nSubscriber %s of %s: %s, offset %d, lag %s\n",
+			subscriber.Name, subscriber.Source, subscriber.State, subscriber.Offset, lag(subscriber.LagSeconds))
+		printNote(columns, "last error", subscriber.LastError)
+		if len(subscriber.Tables) > 0 {
+			fmt.Fprintln(columns, "  TABLE\tAT TARGET\tLOADED\tCHANGES\tREJECTS\tSTATE")
+		}
+		for _, table := range subscriber.Tables {
+			printTable(columns, table)
+		}
+	}
+	return columns.Flush()
+}
+
+func printNote(out io.Writer, label, text string) {
+	if text != "" {
+		fmt.Fprintf(out, "  %s: %s\n", label, text)
+	}
+}
+
+func printTable(out io.Writer, table status.Table) {
+	loaded, state := humanize.Comma(table.RowsLoaded), string(table.State)
+	if table.State == status.Loading && table.RowsEstimated > table.RowsLoaded {
+		loaded += " of about " + humanize.Comma(table.RowsEstimated)
+	}
+	if table.Reason != "" {
+		state += ": " + table.Reason
+	}
+	fmt.Fprintf(out, "  %s\t%s\t%s\t%s\t%s\t%s\n",
+		table.Name, cmp.Or(table.Target, "-"), loaded, humanize.Comma(table.Changes), humanize.Comma(table.Rejects), state)
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/daemon"
+	"tailrace/internal/fault"
+	"tailrace/publish"
+)
+
+const tailInterval = 50 * time.Millisecond
+
+type tailOptions struct {
+	subscriber          string
+	fromStart, noFollow bool
+}
+
+func tailCommand() *cobra.Command {
+	var where locator
+	var options tailOptions
+	command := &cobra.Command{
+		Use:   "tail [SOURCE TARGET]",
+		Short: "Print changes as JSON lines",
+		Long:  "Print the changes that a daemon captures, as JSON lines. The rows of a load are not among them.",
+		Args:  allowsPair,
+		RunE: func(command *cobra.Command, args []string) error {
+			found, err := where.find(args)
+			if err != nil {
+				return err
+			}
+			return tail(command.Context(), found, options, command.OutOrStdout())
+		},
+	}
+	command.Flags().StringVar(&options.subscriber, "subscriber", "", "print only the tables of the subscriber of this `NAME`")
+	command.Flags().BoolVar(&options.fromStart, "from-start", false, "begin with the oldest change that the log still holds")
+	command.Flags().BoolVar(&options.noFollow, "no-follow", false, "print what the log holds now, and end")
+	where.addFindFlags(command)
+	return command
+}
+
+// follower prints the log of one source.
+type follower struct {
+	reader *publish.Reader
+	end    change.Offset
+	lines  changeLines
+}
+
+func tail(ctx context.Context, found pipeline, options tailOptions, out io.Writer) error {
+	sources, tables := found.Sources, config.Patterns(nil)
+	if options.subscriber != "" {
+		subscriber, err := found.subscriber(options.subscriber)
+		if err != nil {
+			return err
+		}
+		sources, tables = []config.Source{*found.Source(subscriber.Source)}, subscriber.Tables
+	}
+	var followers []*follower
+	for _, source := range sources {
+		f, err := follow(daemon.LogDir(found.Config, source.Name), options)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s has no log in %s: start the pipeline first", source.Name, found.StateDir)
+		} else if err != nil {
+			return err
+		}
+		defer f.reader.Close()
+		f.lines = changeLines{source: source.Name, tables: tables}
+		followers = append(followers, f)
+	}
+	buffered := bufio.NewWriter(out)
+	return errors.Join(printLogs(ctx, followers, !options.noFollow, buffered), buffered.Flush())
+}
+
+func (p pipeline) subscriber(name string) (*config.Subscriber, error) {
+	if subscriber := p.Subscriber(name); subscriber != nil {
+		return subscriber, nil
+	}
+	var names []string
+	for _, subscriber := range p.Subscribers {
+		names = append(names, subscriber.Name)
+	}
+	return nil, fault.Usage("there is no subscriber %q; this pipeline has %q", name, names)
+}
+
+func follow(dir string, options tailOptions) (*follower, error) {
+	view, err := publish.OpenReadOnly(dir)
+	if err != nil {
+		return nil, err
+	}
+	oldest, head, err := view.Bounds()
+	if err != nil {
+		return nil, err
+	}
+	start, end := head, change.Offset(math.MaxUint64)
+	if options.noFollow {
+		start, end = oldest, head
+	} else if options.fromStart {
+		start = oldest
+	}
+	reader, err := view.Read(start)
+	return &follower{reader: reader, end: end}, err
+}
+
+func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufio.Writer) error {
+	for ctx.Err() == nil {
+		idle := true
+		for _, f := range followers {
+			more, err := f.printTransaction(ctx, out)
+			if errors.Is(err, publish.ErrNotRetained) {
+				return fmt.Errorf("tail fell behind, and the daemon has deleted changes that were not printed: %w", err)
+			} else if err != nil {
+				return err
+			}
+			idle = idle && !more
+		}
+		if !idle {
+			continue
+		}
+		if err := out.Flush(); err != nil || !waits {
+			return err
+		}
+		time.Sleep(tailInterval)
+	}
+	if !waits {
+		return errors.New("interrupted before the end of the log")
+	}
+	return nil
+}
+
+// printTransaction reports whether there was one.
+func (f *follower) printTransaction(ctx context.Context, out *bufio.Writer) (bool, error) {
+	var record change.Record
+	for record.Kind != change.Commit && ctx.Err() == nil {
+		if f.reader.Offset() >= f.end {
+			return false, nil
+		}
+		// A dropped table is no longer in the catalog after its record.
+		before := f.reader.Catalog()
+		if more, err := f.reader.Next(&record); !more {
+			return false, err
+		}
+		table := f.reader.Catalog().Tables[record.Table]
+		if table == nil {
+			table = before.Tables[record.Table]
+		}
+		line, err := f.lines.appendRecord(out.AvailableBuffer(), f.reader.Offset(), &record, table)
+		if err != nil {
+			return false, err
+		}
+		if _, err := out.Write(line); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"tailrace/change"
+	"tailrace/config"
+)
+
+var operations = [...]string{
+	change.Insert: "insert", change.Update: "update", change.Delete: "delete", change.Truncate: "truncate",
+	change.Cascade: "cascade", change.Commit: "commit", change.Schema: "schema", change.Drop: "drop", change.Stale: "stale",
+}
+
+// changeLines writes one source's records as JSON. It does so by hand to keep
+// columns in order and numbers exact, and to allocate nothing per cell.
+type changeLines struct {
+	source string
+	tables config.Patterns
+	// open says that something was printed since the last commit.
+	open  bool
+	cells []change.Cell
+	text  []byte
+}
+
+// appendRecord appends a line, or nothing if the record is of no interest.
+func (c *changeLines) appendRecord(dst []byte, offset change.Offset, record *change.Record, table *change.Table) ([]byte, error) {
+	isCommit := record.Kind == change.Commit
+	if isCommit && !c.open || !isCommit && (table == nil || !c.tables.Match(table.Schema, table.Name)) {
+		return dst, nil
+	}
+	c.open = !isCommit
+	dst = appendString(append(dst, `{"source":`...), c.source)
+	dst = strconv.AppendUint(append(dst, `,"offset":`...), uint64(offset), 10)
+	dst = appendString(append(dst, `,"op":`...), operations[record.Kind])
+	if isCommit {
+		return append(record.Time().AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), "\"}\n"...), nil
+	}
+	if table.Schema != "" {
+		dst = appendString(append(dst, `,"schema":`...), table.Schema)
+	}
+	dst = appendString(append(dst, `,"table":`...), table.Name)
+	switch record.Kind {
+	case change.Schema:
+		dst = appendColumns(dst, table)
+	case change.Stale:
+		dst = appendString(append(dst, `,"reason":`...), record.New)
+	case change.Insert, change.Update, change.Delete, change.Cascade:
+		for i, row := range [...]change.Row{record.Old, record.New} {
+			if len(row) == 0 {
+				continue
+			}
+			if row.Count() != len(table.Columns) {
+				return dst, fmt.Errorf("the row at offset %d does not have the columns of %s", offset, table)
+			}
+			dst = c.appendRow(append(dst, [...]string{`,"before":`, `,"after":`}[i]...), table, row)
+		}
+	default:
+	}
+	return append(dst, "}\n"...), nil
+}
+
+func appendColumns(dst []byte, table *change.Table) []byte {
+	dst = append(dst, `,"columns":{`...)
+	for _, column := range table.Columns {
+		dst = appendString(appendKey(dst, column.Name), string(column.Type.Kind))
+	}
+	return append(dst, '}')
+}
+
+func (c *changeLines) appendRow(dst []byte, table *change.Table, row change.Row) []byte {
+	dst, c.cells = append(dst, '{'), row.Cells(c.cells)
+	for i, cell := range c.cells {
+		switch column := &table.Columns[i]; {
+		case cell.IsNull():
+			dst = append(appendKey(dst, column.Name), "null"...)
+		case cell.HasValue():
+			dst = c.appendValue(appendKey(dst, column.Name), column.Type.Kind, cell.Value())
+		}
+	}
+	return append(dst, '}')
+}
+
+func (c *changeLines) appendValue(dst []byte, kind change.Kind, value []byte) []byte {
+	if kind == change.Variant {
+		kind, value = change.Unwrap(value)
+	}
+	c.text = change.AppendText(c.text[:0], kind, value)
+	switch kind {
+	case change.Bool:
+		return append(dst, c.text...)
+	case change.Int16, change.Int32, change.Int64, change.Float32, change.Float64, change.Decimal:
+		// JSON has no number for NaN or Infinity.
+		if c.text[len(c.text)-1] <= '9' {
+			return append(dst, c.text...)
+		}
+	default:
+	}
+	if !utf8.Valid(c.text) {
+		c.text = change.AppendText(c.text[:0], change.Bytes, value)
+	}
+	return appendString(dst, c.text)
+}
+
+func appendKey(dst []byte, name string) []byte {
+	if dst[len(dst)-1] != '{' {
+		dst = append(dst, ',')
+	}
+	return append(appendString(dst, name), ':')
+}
+
+func appendString[Text string | []byte](dst []byte, text Text) []byte {
+	const digits = "0123456789abcdef"
+	dst = append(dst, '"')
+	for i := range len(text) {
+		switch b := text[i]; {
+		case b == '"' || b == '\\':
+			dst = append(dst, '\\', b)
+		case b == '\n':
+			dst = append(dst, `\n`...)
+		case b < ' ':
+			dst = append(dst, '\\', 'u', '0', '0', digits[b>>4], digits[b&15])
+		default:
+			dst = append(dst, b)
+		}
+	}
+	return append(dst, '"')
+}
