@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -35,28 +36,39 @@ type Published struct {
 	Report
 }
 
-// Publish keeps the board's report in stateDir for [Read] until ctx ends, and
-// then writes it once more. It fails at once if another process does the same.
+// Claim keeps the board's report in stateDir for [Read] until release is called,
+// which writes it once more. It fails if another process has the directory.
 // A failed write is tried again, since a full disk is no reason to stop applying.
-func (b *Board) Publish(ctx context.Context, stateDir string) error {
+func (b *Board) Claim(stateDir string) (release func(), err error) {
 	lock, err := lockDir(stateDir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer lock.Close()
-	ticker := time.NewTicker(publishInterval)
-	defer ticker.Stop()
-	var written *Report
-	for {
-		if report := b.Report(); !reflect.DeepEqual(&report, written) && write(stateDir, report) == nil {
-			written = &report
+	released := make(chan struct{})
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		ticker := time.NewTicker(publishInterval)
+		defer ticker.Stop()
+		var written *Report
+		for last := false; ; {
+			if report := b.Report(); !reflect.DeepEqual(&report, written) && write(stateDir, report) == nil {
+				written = &report
+			}
+			if last {
+				return
+			}
+			select {
+			case <-ticker.C:
+			case <-released:
+				last = true
+			}
 		}
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return write(stateDir, b.Report())
-		}
-	}
+	})
+	return func() {
+		close(released)
+		writing.Wait()
+		_ = lock.Close() // The lock goes with the process in any case.
+	}, nil
 }
 
 func lockDir(stateDir string) (*flock.Flock, error) {

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,10 +17,10 @@ func TestReportIsReadWhileRunningAndAfterwards(t *testing.T) {
 	}
 	var board Board
 	board.Source("shop", func(s *Source) { s.State = Streaming })
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	ended := make(chan error)
-	go func() { ended <- board.Publish(ctx, dir) }()
+	release, err := board.Claim(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(time.Millisecond) {
 		published, err := Read(dir)
 		if err != nil || time.Now().After(deadline) {
@@ -31,14 +30,11 @@ func TestReportIsReadWhileRunningAndAfterwards(t *testing.T) {
 			break
 		}
 	}
-	if err := new(Board).Publish(ctx, dir); !fault.IsSetting(err) {
+	if _, err := new(Board).Claim(dir); !fault.IsSetting(err) {
 		t.Fatal("a second daemon gets", err)
 	}
 	board.Source("shop", func(s *Source) { s.Offset = 7 })
-	stop()
-	if err := <-ended; err != nil {
-		t.Fatal(err)
-	}
+	release()
 	if published, err := Read(dir); err != nil || published.Running || published.Sources[0].Offset != 7 {
 		t.Fatalf("afterwards: %+v, %v", published, err)
 	}

@@ -54,7 +54,16 @@ type Subscriber struct {
 	Committed time.Time `json:"committed,omitzero"`
 	// LagSeconds is the age of the oldest transaction in the log that is not applied.
 	LagSeconds float64 `json:"lag_seconds"`
-	Tables     []Table `json:"tables"`
+	// Verified is the last check of all tables by this process, if there was one.
+	Verified *Verification `json:"verified,omitempty"`
+	Tables   []Table       `json:"tables"`
+}
+
+// Verification sums up a comparison of a target with its source. It is never modified.
+type Verification struct {
+	At        time.Time `json:"at"`
+	Different []string  `json:"different,omitempty"`
+	Unchecked []string  `json:"unchecked,omitempty"`
 }
 
 // Table is the state of one table at one target. Its counts start with the process.

@@ -1,0 +1,160 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
+	"tailrace/subscribe"
+)
+
+// redefine follows a Schema or Drop record. Its transaction holds no rows, and
+// following it twice does no harm, so it may commit at the offset before it.
+func (a *Applier) redefine(ctx context.Context, record *change.Record, before *change.Table) error {
+	if a.live.reader.Checkpoint().Offset != a.at.Offset {
+		if err := a.finishBatch(ctx); err != nil {
+			return err
+		}
+	}
+	source, table := a.live.reader.Catalog().Tables[record.Table], a.byID[record.Table]
+	wanted := source != nil && a.Wants(source)
+	if table != nil && wanted && (before == nil || !source.SameShape(before)) {
+		if kept, err := a.reshape(ctx, a.edit(table.ID), before, source); kept || err != nil {
+			return err
+		}
+	} else if (table != nil) == wanted {
+		return nil
+	}
+	if table != nil {
+		if err := a.retire(ctx, table, ""); err != nil {
+			return err
+		}
+	}
+	if wanted {
+		a.admit(source)
+	}
+	return a.endDDL(ctx)
+}
+
+// reshape gives a table its new definition, or reports that it has to make way for a new table.
+func (a *Applier) reshape(ctx context.Context, table *Table, before, source *change.Table) (kept bool, err error) {
+	name, oldSource := table.Target, table.String()
+	if table.Schema != source.Schema || table.Name != source.Name {
+		name = a.Target.NameOf(source, a.takenNames(table))
+		if !table.Visible.current() || name.Schema != table.Target.Schema || a.retired(source) != nil {
+			return false, nil
+		}
+	}
+	if !table.Visible.current() {
+		return true, nil
+	}
+	source = a.taken(table, source)
+	for _, column := range source.Columns {
+		if before != nil && before.Position(column.ID) >= 0 && !slices.Contains(table.Visible.Layout.IDs, column.ID) {
+			return true, blame(table.ID, fault.Table("it now takes the column %s, which was ignored", column.Name))
+		}
+	}
+	table.Schema, table.Name, table.Target, a.names = source.Schema, source.Name, name, nil
+	if a.Target.Traits().CommitsDDL {
+		table.Altering = true
+		if err := a.commit(ctx); err != nil {
+			return true, err
+		}
+		a.edit(table.ID).Altering = false
+	}
+	session, err := a.begin(ctx)
+	if err != nil {
+		return true, err
+	}
+	layout, err := session.Reshape(ctx, table.Visible.Layout, oldSource, source, name)
+	if err != nil {
+		return true, blame(table.ID, err)
+	}
+	table.Visible.Layout = layout
+	if err := a.endDDL(ctx); err != nil {
+		return true, err
+	}
+	// Each table commits by itself, so that no lock on one is held while waiting for the next.
+	return true, a.commit(ctx)
+}
+
+// taken returns a source table with the columns that the subscriber takes.
+func (a *Applier) taken(table *Table, source *change.Table) *change.Table {
+	layout := table.Visible.Layout
+	if !a.IgnoresNewColumns || layout == nil {
+		return source
+	}
+	projected := subscribe.Project(source, func(column change.Column) bool {
+		return slices.Contains(layout.IDs, column.ID) ||
+			slices.ContainsFunc(layout.Columns, func(c dialect.Column) bool { return c.Name == column.Name })
+	}).Table
+	table.LacksColumns = table.LacksColumns || projected != source
+	return projected
+}
+
+// retire keeps a table's rows and takes no more changes for it. reason is what
+// status will say if it comes back.
+func (a *Applier) retire(ctx context.Context, table *Table, reason string) error {
+	a.altered = true
+	if err := a.discardShadow(ctx, table); err != nil {
+		return err
+	}
+	delete(a.byID, table.ID)
+	a.names = nil
+	if !table.Held {
+		a.tables = slices.DeleteFunc(a.tables, func(t *Table) bool { return t == table })
+	}
+	table.ID = 0
+	if table.Visible.Layout != nil {
+		table.Visible = Copy{Layout: table.Visible.Layout.Orphaned(), Stale: cmp.Or(reason, "a table of this name is sent again")}
+	}
+	return nil
+}
+
+// retired returns the kept table that had the name of a source table, or nil.
+func (a *Applier) retired(source *change.Table) *Table {
+	for _, table := range a.tables {
+		if table.ID == 0 && table.Schema == source.Schema && table.Name == source.Name {
+			return table
+		}
+	}
+	return nil
+}
+
+// admit has a source table loaded, into the table of the same name if one was kept.
+func (a *Applier) admit(source *change.Table) {
+	table := a.retired(source)
+	if table == nil {
+		if a.names == nil {
+			a.names = a.takenNames(nil)
+		}
+		table = &Table{Schema: source.Schema, Name: source.Name, Target: a.Target.NameOf(source, a.names)}
+		a.tables, a.names[a.Target.Slot(table.Target)] = append(a.tables, table), true
+	}
+	table.ID, a.byID[source.ID], a.altered = source.ID, table, true
+}
+
+func (a *Applier) takenNames(except *Table) map[string]bool {
+	names := make(map[string]bool, len(a.tables))
+	for _, table := range a.tables {
+		if table != except {
+			names[a.Target.Slot(table.Target)] = true
+		}
+	}
+	return names
+}
+
+func (a *Applier) discardShadow(ctx context.Context, table *Table) error {
+	shadow := table.Shadow.Layout
+	if table.Shadow, table.Filled = (Copy{}), false; shadow == nil {
+		return nil
+	}
+	session, err := a.begin(ctx)
+	if err != nil {
+		return err
+	}
+	return session.Drop(ctx, shadow.Name)
+}

@@ -1,0 +1,218 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"tailrace/apply/fold"
+	"tailrace/apply/staged"
+	"tailrace/change"
+	"tailrace/publish"
+	"tailrace/subscribe"
+)
+
+// batchBytes is how much is folded before it is written. A larger transaction
+// goes to the target in chunks of this size.
+const batchBytes = 16 << 20
+
+// replay writes a run of the log to one kind of copy: the visible ones, or some shadows.
+type replay struct {
+	*Applier
+	reader *publish.Reader
+	// copyOf returns nil for a table that is not replayed.
+	copyOf func(*Table) *Copy
+	// redefined is told of each Schema and Drop record, and the definition before it.
+	redefined func(ctx context.Context, record *change.Record, before *change.Table) error
+
+	catalog change.Catalog
+	// lanes are by table id, and made on first use.
+	lanes   []*lane
+	pending []*lane
+	size    int
+	// retained is about the memory that idle lanes keep for their next batch.
+	retained int
+	net      fold.Net
+	links    staged.Links
+	cascade  *staged.Cascade
+	reached  map[change.TableID]*staged.Layout
+}
+
+// lane leads one table's changes to its copy. Without a copy they are passed over.
+type lane struct {
+	copy       *Copy
+	projection *subscribe.Projection
+	writer     *staged.Writer
+	pending    bool
+	changes    int64
+	peak       int
+}
+
+func (a *Applier) newReplay(reader *publish.Reader, copyOf func(*Table) *Copy,
+	redefined func(context.Context, *change.Record, *change.Table) error,
+) *replay {
+	return &replay{Applier: a, reader: reader, copyOf: copyOf, redefined: redefined, catalog: reader.Catalog()}
+}
+
+// run reads whole transactions up to until, and stops early once the batch is full or has changed the catalog.
+func (r *replay) run(ctx context.Context, until change.Offset) error {
+	var record change.Record
+	for first, last := true, false; r.reader.Offset() < until; {
+		if more, err := r.reader.Next(&record); err != nil {
+			return err
+		} else if !more {
+			return fmt.Errorf("the log ends before offset %d", until)
+		}
+		var err error
+		switch record.Kind {
+		case change.Commit:
+			if first && r == r.live {
+				r.showOldest(record.Time())
+			}
+			if first = false; last {
+				return nil
+			}
+		case change.Identify:
+		case change.Schema, change.Drop:
+			err, last = r.changeCatalog(ctx, &record), true
+		case change.Stale:
+			err = r.runCascade(ctx)
+			r.lose(record.Table, record.Text(), string(record.Old) == change.WholeSource)
+		case change.Cascade:
+			err = r.addCascade(ctx, &record)
+		default:
+			err = r.add(ctx, &record)
+		}
+		if err == nil && r.size >= batchBytes {
+			err, last = r.flush(ctx), true
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *replay) showOldest(at time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.view.Oldest = at
+}
+
+func (r *replay) changeCatalog(ctx context.Context, record *change.Record) error {
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	before := r.catalog.Tables[record.Table]
+	r.catalog, r.links = r.reader.Catalog(), nil
+	r.forgetLanes()
+	return r.redefined(ctx, record, before)
+}
+
+// forgetLanes follows a change of definitions or copies. Nothing may be pending.
+func (r *replay) forgetLanes() { r.lanes, r.retained = nil, 0 }
+
+// lane returns the table's lane if its copy takes the record that was just read.
+func (r *replay) lane(id change.TableID) *lane {
+	if missing := int(id) + 1 - len(r.lanes); missing > 0 {
+		r.lanes = append(r.lanes, make([]*lane, missing)...)
+	}
+	l := r.lanes[id]
+	if l == nil {
+		l = new(lane)
+		if table := r.byID[id]; table != nil && r.catalog.Tables[id] != nil {
+			l.copy = r.copyOf(table)
+		}
+		r.lanes[id] = l
+	}
+	if l.copy == nil || !l.copy.current() || r.reader.Offset() <= l.copy.AsOf {
+		return nil
+	}
+	return l
+}
+
+func (r *replay) lose(id change.TableID, reason string, gap bool) {
+	if l := r.lane(id); l != nil {
+		l.copy.lose(reason, r.reader.Checkpoint().Offset)
+		r.altered = true
+	}
+	if gap && r == r.live && r.byID[id] != nil {
+		r.edit(id).AfterGap = true
+	}
+}
+
+func (r *replay) add(ctx context.Context, record *change.Record) error {
+	l := r.lane(record.Table)
+	if l == nil {
+		return nil
+	}
+	if r.cascade != nil && slices.Contains(r.cascade.Reaches, record.Table) {
+		if err := r.runCascade(ctx); err != nil {
+			return err
+		}
+	}
+	if l.writer == nil {
+		l.projection = l.copy.Layout.Projection(r.catalog.Tables[record.Table])
+		l.writer = r.Target.Writer(l.projection.Table, l.copy.Layout)
+	}
+	if !l.pending {
+		l.pending, r.pending = true, append(r.pending, l)
+	}
+	l.changes++
+	l.projection.Record(record)
+	before := l.writer.Size()
+	err := l.writer.Add(record)
+	r.size += l.writer.Size() - before
+	if err != nil {
+		return blame(record.Table, err)
+	}
+	return nil
+}
+
+// flush writes all that is pending, in the open transaction.
+func (r *replay) flush(ctx context.Context) error {
+	if err := r.runCascade(ctx); err != nil {
+		return err
+	}
+	for _, l := range r.pending {
+		if err := r.flushLane(ctx, l); err != nil {
+			return err
+		}
+	}
+	r.pending, r.size = r.pending[:0], 0
+	if r.retained > 2*batchBytes {
+		r.forgetLanes()
+	}
+	return nil
+}
+
+func (r *replay) flushLane(ctx context.Context, l *lane) error {
+	if !l.pending {
+		return nil
+	}
+	session, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	source, size := l.writer.Source, l.writer.Size()
+	if err := l.writer.Flush(ctx, session, &r.net); err != nil {
+		return blame(source.ID, fmt.Errorf("write %s: %w", source, err))
+	}
+	r.size, r.retained, l.peak = r.size-size, r.retained+max(size-l.peak, 0), max(size, l.peak)
+	changes, rejects := l.changes, l.writer.Screen.Rejected
+	l.pending, l.changes, l.writer.Screen.Rejected = false, 0, 0
+	r.onCommit = append(r.onCommit, func() {
+		r.Counters(source.ID).Changes.Add(changes)
+		r.CountRejects(source, rejects)
+	})
+	return nil
+}
+
+// CountRejects reports values that landed as NULL.
+func (a *Applier) CountRejects(source *change.Table, count int64) {
+	if count > 0 {
+		a.Counters(source.ID).Rejects.Add(count)
+		a.Logger.Warn("values that the target cannot hold are NULL there; _tailrace_rejects has the originals", "table", source.String(), "values", count)
+	}
+}

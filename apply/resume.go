@@ -1,0 +1,141 @@
+package apply
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"tailrace/internal/fault"
+	"tailrace/publish"
+)
+
+// resume reads the target's state and makes it agree with the log and with what the target holds.
+func (a *Applier) resume(ctx context.Context) (err error) {
+	head := a.Log.Head()
+	for ; head.Catalog.Source == ""; head = a.Log.Head() {
+		if err := a.Log.Wait(ctx, head.Offset); err != nil {
+			return err
+		}
+	}
+	if err := a.claim(ctx, head.Catalog.Source); err != nil {
+		return err
+	}
+	reader, lost, err := a.openLog()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			a.rollback()
+			reader.Close()
+		}
+	}()
+	a.at = reader.Checkpoint()
+	a.live = a.newReplay(reader, func(t *Table) *Copy { return &t.Visible }, a.redefine)
+	if err := a.reconcile(ctx, lost); err != nil {
+		return err
+	}
+	if err := a.endDDL(ctx); err != nil {
+		return err
+	}
+	if err := a.commit(ctx); err != nil {
+		return err
+	}
+	clear(a.faults)
+	a.distrust = ""
+	return nil
+}
+
+func (a *Applier) claim(ctx context.Context, source string) error {
+	progress, details, err := a.Target.Claim(ctx, source)
+	if err != nil {
+		return err
+	}
+	a.state = &state{progress: progress, stored: make(map[*Table]Table, len(details)), altered: true}
+	for _, detail := range details {
+		table := new(Table)
+		if err := json.Unmarshal(detail, table); err != nil {
+			return fault.Setting("a row of _tailrace_tables at the target is damaged: delete it, and run with --adopt: %w", err)
+		}
+		a.tables, a.stored[table] = append(a.tables, table), *table
+	}
+	a.index()
+	return nil
+}
+
+// openLog reads on from the target's offset. If it cannot, it starts at the head and says why.
+func (a *Applier) openLog() (reader *publish.Reader, lost string, err error) {
+	lost = a.distrust
+	if a.progress.Log != a.Log.ID() {
+		lost = "the target was not following this state directory's log"
+	}
+	if lost == "" {
+		reader, err = a.Log.Read(a.progress.Offset)
+		switch {
+		case errors.Is(err, publish.ErrNotRetained):
+			lost = "the log does not hold the target's offset"
+		case err != nil || bytes.Equal(reader.Checkpoint().Position, a.progress.Position):
+			return reader, "", err
+		default:
+			reader.Close()
+			lost = "the log is not the one that the target was following"
+		}
+	}
+	reader, err = a.Log.Read(a.Log.Head().Offset)
+	return reader, lost, err
+}
+
+func (a *Applier) reconcile(ctx context.Context, lost string) error {
+	catalog := a.at.Catalog
+	for _, table := range slices.Clone(a.tables) {
+		if source := catalog.Tables[table.ID]; table.ID != 0 && (lost != "" || source == nil || !a.Wants(source)) {
+			table.AfterGap = table.AfterGap || lost != ""
+			if err := a.retire(ctx, table, lost); err != nil {
+				return err
+			}
+		}
+	}
+	for _, source := range catalog.Sorted() {
+		if table := a.byID[source.ID]; table != nil {
+			if err := a.inspect(ctx, table); err != nil {
+				return err
+			}
+		} else if a.Wants(source) {
+			a.admit(source)
+		}
+	}
+	return nil
+}
+
+// inspect notices what others did to a table while no applier was watching.
+func (a *Applier) inspect(ctx context.Context, table *Table) error {
+	session, err := a.begin(ctx)
+	if err != nil {
+		return err
+	}
+	if table.Visible.current() {
+		existing, err := session.Describe(ctx, table.Target)
+		if err != nil {
+			return err
+		} else if existing == nil {
+			table.Visible.lose("it was dropped at the target", 0)
+		} else if reason := a.faults[table.ID]; reason != "" {
+			table.Visible.lose(reason, 0)
+		} else if table.Altering {
+			table.Visible.lose("a change to its definition was interrupted", 0)
+		}
+	}
+	if table.LacksColumns && !a.IgnoresNewColumns {
+		table.Visible.lose("it now takes the columns that were ignored", 0)
+		table.LacksColumns, table.Filled = false, false
+	}
+	table.Altering = false
+	if table.Filled {
+		existing, err := session.Describe(ctx, table.Shadow.Layout.Name)
+		table.Filled = existing != nil
+		return err
+	}
+	return nil
+}

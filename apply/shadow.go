@@ -1,0 +1,187 @@
+package apply
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"tailrace/apply/staged"
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
+)
+
+// Adoption says which tables that hold rows a load may take over.
+type Adoption int
+
+// The kinds of adoption.
+const (
+	AdoptNone Adoption = iota
+	// AdoptOwn takes the tables that a subscriber of the same name filled from another source.
+	AdoptOwn
+	AdoptAll
+)
+
+// attempt runs work in a transaction. If a table is at fault, it stops that table instead and returns its id.
+func (a *Applier) attempt(ctx context.Context, work func() error) (stopped change.TableID, err error) {
+	if err = work(); err == nil {
+		if err := a.endDDL(ctx); err != nil {
+			return 0, err
+		}
+		return 0, a.commit(ctx)
+	}
+	failure, blamed := errors.AsType[tableError](err)
+	if !blamed {
+		return 0, err
+	}
+	a.undo()
+	return failure.id, a.stop(ctx, failure.id, failure.Error())
+}
+
+// Stop records that a table's load failed, and drops its shadow.
+func (a *Applier) Stop(ctx context.Context, id change.TableID, reason string) error {
+	return a.do(ctx, func(ctx context.Context) error { return a.stop(ctx, id, reason) })
+}
+
+func (a *Applier) stop(ctx context.Context, id change.TableID, reason string) error {
+	table := a.edit(id)
+	if table == nil {
+		return nil
+	}
+	table.Stopped = reason
+	if err := a.discardShadow(ctx, table); err != nil {
+		return err
+	}
+	if err := a.endDDL(ctx); err != nil {
+		return err
+	}
+	return a.commit(ctx)
+}
+
+// Request has tables loaded again. They stay as they are until then.
+func (a *Applier) Request(ctx context.Context, ids []change.TableID) error {
+	return a.do(ctx, func(ctx context.Context) error {
+		for _, id := range ids {
+			if table := a.edit(id); table != nil {
+				table.Requested, table.Stopped, table.NeedsConsent = true, "", false
+			}
+		}
+		return a.commit(ctx)
+	})
+}
+
+// NewShadows makes an empty shadow for each table, to be filled with its rows as
+// of cut. It leaves out the tables that are gone, and stops those that it may not write.
+func (a *Applier) NewShadows(ctx context.Context, sources []*change.Table, cut change.Offset, adoption Adoption) (map[change.TableID]*staged.Layout, error) {
+	shadows := make(map[change.TableID]*staged.Layout, len(sources))
+	err := a.do(ctx, func(ctx context.Context) error {
+		// The names are stored first, so that no crash leaves a table that nobody knows of.
+		err := a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
+			return a.planShadow(ctx, table, source, cut, adoption)
+		})
+		if err != nil {
+			return err
+		}
+		return a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
+			if table.Shadow.Layout == nil {
+				return nil
+			}
+			return a.session.Create(ctx, &table.Shadow.Layout.Table)
+		})
+	})
+	view := a.View()
+	for _, table := range view.Tables {
+		if table.Shadow.Layout != nil && table.Shadow.AsOf == cut && !table.Filled {
+			shadows[table.ID] = table.Shadow.Layout
+		}
+	}
+	return shadows, err
+}
+
+// tablesPerTransaction keeps DDL within the locks that a server has room for.
+const tablesPerTransaction = 200
+
+// eachSource does work for each table, in few transactions, and stops those for which it fails.
+func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, work func(*Table, *change.Table) error) error {
+	size := tablesPerTransaction
+	if a.Target.Traits().CommitsDDL {
+		size = 1
+	}
+	for group := range slices.Chunk(sources, size) {
+		failed := make(map[change.TableID]bool)
+		for done := false; !done; {
+			stopped, err := a.attempt(ctx, func() error {
+				if _, err := a.begin(ctx); err != nil {
+					return err
+				}
+				for _, source := range group {
+					if table := a.edit(source.ID); table != nil && !failed[source.ID] {
+						if err := work(table, source); err != nil {
+							return blame(source.ID, err)
+						}
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+			failed[stopped], done = true, stopped == 0
+		}
+	}
+	return nil
+}
+
+func (a *Applier) planShadow(ctx context.Context, table *Table, source *change.Table, cut change.Offset, adoption Adoption) error {
+	if err := a.discardShadow(ctx, table); err != nil {
+		return err
+	}
+	if _, err := a.mayWrite(ctx, table, adoption); err != nil {
+		return err
+	}
+	name := dialect.Name{Schema: table.Target.Schema, Table: dialect.OwnName("load", rand.Text())}
+	layout, err := a.session.Plan(ctx, a.taken(table, source), name)
+	table.Shadow, table.LoadBegan, table.Stopped = Copy{Layout: layout, AsOf: cut}, time.Now().UnixMicro(), ""
+	return err
+}
+
+// mayWrite refuses a table that is another's. It returns the subscriber that has to give it up, if any.
+func (a *Applier) mayWrite(ctx context.Context, table *Table, adoption Adoption) (*staged.Holder, error) {
+	holder, err := a.session.HolderOf(ctx, table.Target)
+	if err != nil || adoption == AdoptAll || holder != nil && adoption == AdoptOwn && holder.Name == a.Target.Subscriber() {
+		return holder, err
+	}
+	if holder != nil {
+		if existing, err := a.session.Describe(ctx, table.Target); existing == nil {
+			return holder, err
+		}
+		return nil, fault.Table("the target's table %s is kept by the subscriber %q of the source %s: "+
+			"use another target, or take the table over with --adopt, which replaces its rows", table.Target, holder.Name, holder.Source)
+	}
+	if table.Held {
+		return nil, nil
+	}
+	if occupied, err := a.session.HasRows(ctx, table.Target); !occupied {
+		return nil, err
+	}
+	return nil, staged.Occupied(table.Target)
+}
+
+// Filled records that a shadow holds all rows and has its indexes.
+func (a *Applier) Filled(ctx context.Context, id change.TableID, shadow dialect.Name) error {
+	return a.do(ctx, func(ctx context.Context) error {
+		table := a.edit(id)
+		if table == nil || table.Shadow.Layout == nil || table.Shadow.Layout.Name != shadow {
+			return nil
+		}
+		table.Filled = true
+		if err := a.commit(ctx); err != nil {
+			return fmt.Errorf("record the load of %s: %w", table, err)
+		}
+		fault.Reach(fault.TableLoaded)
+		return nil
+	})
+}

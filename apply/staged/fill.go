@@ -1,0 +1,95 @@
+package staged
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"tailrace/change"
+)
+
+// A slice of a load ends at the first of these limits. Between two slices the
+// session is given back, so that a target with one writer goes on streaming.
+const (
+	sliceTime        = time.Second
+	sliceRejectBytes = 4 << 20
+)
+
+// Filler copies rows into a shadow table.
+type Filler struct {
+	Target *Target
+	Layout *Layout
+	Screen *Screen
+	// SliceRows, unless 0, ends a slice sooner.
+	SliceRows int
+	// Copied is told after each slice how many rows it had. It may block.
+	Copied func(rows int) error
+}
+
+// Fill appends all that read passes on.
+func (f *Filler) Fill(ctx context.Context, read change.RowReader) error {
+	var readErr error
+	next, stop := iter.Pull(func(yield func(change.Rows) bool) {
+		readErr = read(func(rows change.Rows) error {
+			if !yield(rows) {
+				return context.Canceled
+			}
+			return nil
+		})
+	})
+	defer stop()
+	for chunk, more := next(); more; {
+		count := 0
+		err := f.writeSlice(ctx, func(emit func(change.Rows) error) error {
+			for began := time.Now(); more && f.hasRoom(began, count); chunk, more = next() {
+				for range chunk.All() {
+					count++
+				}
+				screened, err := f.Screen.Pass(chunk, 0, true)
+				if err == nil {
+					err = emit(screened)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err == nil {
+			err = f.Copied(count)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return readErr
+}
+
+func (f *Filler) hasRoom(began time.Time, rows int) bool {
+	return time.Since(began) < sliceTime && f.Screen.Pending() < sliceRejectBytes && (f.SliceRows == 0 || rows < f.SliceRows)
+}
+
+func (f *Filler) writeSlice(ctx context.Context, rows change.RowReader) error {
+	session, err := f.Target.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Release()
+	if err := session.Append(ctx, &f.Layout.Table, rows); err != nil {
+		return err
+	}
+	if err := f.Screen.Flush(ctx, session); err != nil {
+		return err
+	}
+	return session.Commit(ctx)
+}
+
+// BuildIndexes gives a filled shadow its key and indexes.
+func (t *Target) BuildIndexes(ctx context.Context, layout *Layout) error {
+	session, err := t.Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Release()
+	return session.Index(ctx, &layout.Table)
+}

@@ -1,0 +1,72 @@
+package daemon
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"tailrace/config"
+	"tailrace/internal/fault"
+)
+
+const identityVersion = 1
+
+// identity names what a pipeline keeps at its source. It is derived, so that it
+// outlives the state directory, and stored, so that it outlives a move of that.
+type identity struct {
+	Version  int    `json:"version"`
+	Pipeline string `json:"pipeline"`
+	Capture  string `json:"capture"`
+	// Tables are the only ones taken while new ones are ignored.
+	Tables []config.TableName `json:"tables,omitempty"`
+}
+
+func sourceDir(cfg *config.Config, source string) string {
+	return filepath.Join(cfg.StateDir, "sources", source)
+}
+
+// LogDir is where a source's log is.
+func LogDir(cfg *config.Config, source string) string {
+	return filepath.Join(sourceDir(cfg, source), "log")
+}
+
+func identityPath(cfg *config.Config, source string) string {
+	return filepath.Join(sourceDir(cfg, source), "pipeline.json")
+}
+
+// identityOf returns the stored identity, or else derives one.
+func identityOf(cfg *config.Config, source *config.Source) (id identity, stored bool, err error) {
+	path := identityPath(cfg, source.Name)
+	content, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return id, false, fault.Setting("read the state directory: %w", err)
+	}
+	if json.Unmarshal(content, &id) == nil && id.Version > identityVersion {
+		return id, false, fault.Setting("%s was written by a newer Tailrace: use that one", path)
+	}
+	if digits, err := hex.DecodeString(id.Pipeline); err == nil && len(digits) == pipelineBytes {
+		return id, true, nil
+	}
+	host, err := os.Hostname()
+	digest := sha256.Sum256([]byte(strings.Join([]string{host, cfg.StateDir, source.Name, source.Identity()}, "\x00")))
+	return identity{Version: identityVersion, Pipeline: hex.EncodeToString(digest[:pipelineBytes]), Capture: source.Capture}, false, err
+}
+
+const pipelineBytes = 6
+
+func (id identity) store(cfg *config.Config, source string) error {
+	content, err := json.Marshal(id)
+	if err == nil {
+		err = os.WriteFile(identityPath(cfg, source), content, 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("write to the state directory: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,236 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/capture"
+	"tailrace/config"
+	"tailrace/internal/fault"
+	"tailrace/internal/status"
+	"tailrace/jobs/load"
+	"tailrace/publish"
+	"tailrace/subscribe"
+)
+
+// pipeline is one source, its log and its subscribers.
+type pipeline struct {
+	*Daemon
+	mode
+	config      *config.Source
+	logger      *slog.Logger
+	selection   *selection
+	capture     *capture.Capture
+	cursors     *subscribe.Cursors
+	limits      *load.Limits
+	subscribers []*subscriber
+	started     atomic.Bool
+}
+
+func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (_ *pipeline, err error) {
+	p := &pipeline{Daemon: d, mode: m, config: cfg, logger: d.Logger.With("source", cfg.Name)}
+	if m.newSource {
+		if err := p.forgetOtherSource(ctx); err != nil {
+			return nil, fmt.Errorf("source %s: %w", cfg.Name, err)
+		}
+	}
+	id, stored, err := identityOf(d.Config, cfg)
+	if err != nil {
+		return nil, err
+	} else if id.Capture != cfg.Capture && m.frozenIn == "" {
+		return nil, fault.Usage("source %s was set up with capture %q: ask for that, or run `tailrace teardown` before changing it", cfg.Name, id.Capture)
+	}
+	log, err := p.openLog()
+	if err != nil {
+		return nil, err
+	}
+	p.capture = capture.New(nil, log)
+	defer func() {
+		if err != nil {
+			p.close()
+		}
+	}()
+	p.selection = &selection{config: cfg}
+	if cfg.NewTables == config.Ignore && m.frozenIn == "" {
+		p.selection.admitted = func() []config.TableName { return p.firstTables(&id) }
+	} else if id.Tables != nil {
+		id.Tables, stored = nil, false
+	}
+	if p.capture.Source, err = d.sourceOf(cfg, id, p.selection); err != nil {
+		return nil, err
+	}
+	p.cursors, p.limits = subscribe.New(log, cfg.MaxLogBytes), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
+	p.capture.AwaitRoom = p.awaitRoom
+	for _, cfg := range d.subscribersOf(cfg) {
+		s, err := p.newSubscriber(cfg)
+		if err != nil {
+			return nil, err
+		}
+		p.subscribers = append(p.subscribers, s)
+	}
+	if log.Head().Offset == 0 {
+		if err := p.preflight(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if m.frozenIn != "" {
+		p.capture.Source = capture.Frozen(p.capture.Source)
+	} else if !stored {
+		err = id.store(d.Config, cfg.Name)
+	}
+	return p, err
+}
+
+func (d *Daemon) subscribersOf(source *config.Source) (found []*config.Subscriber) {
+	for i := range d.Config.Subscribers {
+		if d.Config.Subscribers[i].Source == source.Name {
+			found = append(found, &d.Config.Subscribers[i])
+		}
+	}
+	return found
+}
+
+func (d *Daemon) sourceOf(cfg *config.Source, id identity, tables *selection) (capture.Source, error) {
+	asSetUp := *cfg
+	asSetUp.Capture = id.Capture
+	return d.Engines.Source(&asSetUp, capture.Options{
+		URL: cfg.Resolve, Pipeline: id.Pipeline, Wants: tables.wants, AlterSource: cfg.AlterSource,
+		Connections: cfg.Connections, Logger: d.Logger.With("source", cfg.Name),
+		Waiting: func(reason string) { d.Board.Source(cfg.Name, func(s *status.Source) { s.Waiting = reason }) },
+	})
+}
+
+// openLog replaces a damaged log, which has the targets loaded again.
+func (p *pipeline) openLog() (*publish.Log, error) {
+	dir := LogDir(p.Config, p.config.Name)
+	if p.frozenIn != "" {
+		dir = filepath.Join(p.frozenIn, p.config.Name)
+	}
+	log, err := publish.Open(dir)
+	if !errors.Is(err, publish.ErrDamaged) {
+		return log, err
+	}
+	aside := dir + ".damaged"
+	p.logger.Error("starting a new log; all tables will be reloaded", "error", err, "kept", aside)
+	if err := errors.Join(os.RemoveAll(aside), os.Rename(dir, aside)); err != nil {
+		return nil, err
+	}
+	return publish.Open(dir)
+}
+
+// preflight finds the mistakes in a new pipeline before it puts anything at its source.
+func (p *pipeline) preflight(ctx context.Context) error {
+	final := func(err error) bool {
+		return err != nil && (p.Attended || p.finite || fault.IsSetting(err) || fault.IsUsage(err))
+	}
+	if hasPatterns(p.config, p.subscribersOf(p.config)) {
+		_, err := p.capture.Source.Check(ctx)
+		if err == nil {
+			err = p.selection.mistyped(p.subscribersOf(p.config))
+		}
+		if final(err) {
+			return fmt.Errorf("source %s: %w", p.config.Name, err)
+		}
+	}
+	for _, s := range p.subscribers {
+		if err := s.applier.Target.Ping(ctx); final(err) {
+			return s.named(err)
+		}
+	}
+	return nil
+}
+
+func (p *pipeline) close() {
+	var closing sync.WaitGroup
+	for _, s := range p.subscribers {
+		closing.Go(func() {
+			if err := s.applier.Target.Close(); err != nil {
+				s.logger.Warn("closing the target failed", "error", err)
+			}
+		})
+	}
+	closing.Wait()
+	if err := p.capture.Log.Close(); err != nil {
+		p.logger.Warn("closing the log failed", "error", err)
+	}
+}
+
+func (p *pipeline) start(ctx context.Context, group *errgroup.Group) {
+	group.Go(func() error {
+		retry := retrier{logger: p.logger, finite: p.finite, attended: p.Attended || p.finite, started: p.started.Load, failed: p.noteFailure}
+		if err := retry.run(ctx, p.stream); ctx.Err() == nil {
+			return fmt.Errorf("source %s: %w", p.config.Name, err)
+		}
+		return nil
+	})
+	for _, s := range p.subscribers {
+		s.start(ctx, group)
+	}
+	group.Go(func() error {
+		ticker := time.NewTicker(reportEvery)
+		defer ticker.Stop()
+		for p.report(); ctx.Err() == nil; p.report() {
+			select {
+			case <-ticker.C:
+			case <-ctx.Done():
+			}
+		}
+		return nil
+	})
+}
+
+// stream is one attempt at capture. The source counts as up once it has caught up.
+func (p *pipeline) stream(ctx context.Context) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	attempt, stop := context.WithCancel(ctx)
+	defer stop()
+	watching.Go(func() {
+		if _, err := p.capture.CatchUp(attempt); err == nil {
+			p.started.Store(true)
+			p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError = status.Streaming, "" })
+		}
+	})
+	err := p.capture.Run(attempt)
+	if err != nil && p.frozenIn != "" && p.started.Load() {
+		return fault.Setting("%w: run the command again", err)
+	}
+	return errors.Join(err, ctx.Err())
+}
+
+func (p *pipeline) noteFailure(err error) {
+	p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = status.Retrying, err.Error(), "" })
+}
+
+func (p *pipeline) awaitRoom(ctx context.Context) error {
+	reason := ""
+	err := p.cursors.AwaitRoom(ctx, func(subscriber string) {
+		reason = "the log has reached max_log_size, so the source keeps its changes until subscriber " + subscriber + " catches up"
+		p.Board.Source(p.config.Name, func(s *status.Source) { s.Waiting = reason })
+	})
+	if reason != "" {
+		p.Board.Source(p.config.Name, func(s *status.Source) { s.Waiting = "" })
+	}
+	return err
+}
+
+const reportEvery = 100 * time.Millisecond
+
+func (p *pipeline) report() {
+	head := p.capture.Log.Head()
+	p.Board.Source(p.config.Name, func(s *status.Source) {
+		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.capture.Log.Size()
+	})
+	for _, s := range p.subscribers {
+		s.report(head)
+	}
+}

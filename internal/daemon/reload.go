@@ -1,0 +1,103 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"tailrace/apply"
+	"tailrace/change"
+	"tailrace/internal/status"
+	"tailrace/publish"
+)
+
+var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Context, pipelines []*pipeline, scope Scope) (struct{}, error) {
+	subscribers, err := scope.subscribers(ctx, pipelines)
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, each(subscribers, func(s *subscriber) error {
+		var ids []change.TableID
+		for _, table := range s.applier.View().Tables {
+			if scope.has(&table) {
+				ids = append(ids, table.ID)
+			}
+		}
+		return s.reload(ctx, ids)
+	})
+}}
+
+// Reload loads tables again, and returns when they are in place.
+func (d *Daemon) Reload(ctx context.Context, scope Scope) error {
+	_, err := reloadCommand.run(ctx, d, scope)
+	return err
+}
+
+func (s *subscriber) reload(ctx context.Context, ids []change.TableID) error {
+	var failures []error
+	err := s.whileAlive(ctx, func(ctx context.Context) error { return s.applier.Request(ctx, ids) })
+	if err != nil {
+		return err
+	} else if s.pipeline.finite {
+		return s.settle(ctx)
+	}
+	err = s.whileAlive(ctx, func(ctx context.Context) error {
+		_, err := s.applier.Await(ctx, func(view *apply.View) bool {
+			failures = nil
+			for _, table := range view.Tables {
+				if !table.Requested || !slices.Contains(ids, table.ID) {
+					continue
+				} else if table.Stopped == "" {
+					return false
+				}
+				failures = append(failures, fmt.Errorf("table %s cannot be loaded: %s", &table, table.Stopped))
+			}
+			return true
+		})
+		return err
+	})
+	return cmp.Or(err, s.named(errors.Join(failures...)))
+}
+
+// ReloadFromNewSource starts afresh from whatever database a source's URL now
+// names, and replaces the rows of its subscribers' tables.
+func (d *Daemon) ReloadFromNewSource(ctx context.Context) error {
+	if published, _ := status.Read(d.Config.StateDir); published.Running {
+		return errors.New("this pipeline is running: stop it first")
+	}
+	return d.operate(ctx, mode{finite: true, newSource: true}, settle)
+}
+
+// forgetOtherSource removes the state of a source whose URL now names another database.
+func (p *pipeline) forgetOtherSource(ctx context.Context) error {
+	id, _, err := identityOf(p.Config, p.config)
+	if err != nil {
+		return err
+	}
+	source, err := p.sourceOf(p.config, id, &selection{config: p.config})
+	if err != nil {
+		return err
+	}
+	snapshot, catalog, err := source.Export(ctx)
+	if err != nil {
+		return err
+	}
+	snapshot.Close()
+	log, err := publish.Open(LogDir(p.Config, p.config.Name))
+	if err != nil {
+		return err
+	}
+	known := log.Head().Catalog.Source
+	if err := log.Close(); err != nil || known == "" || known == catalog.Source {
+		return err
+	}
+	p.logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "old", known, "pipeline", id.Pipeline)
+	// The new database may be a copy of the old, with this pipeline's objects in it.
+	if err := source.Teardown(ctx); err != nil {
+		return err
+	}
+	return os.RemoveAll(sourceDir(p.Config, p.config.Name))
+}

@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tailrace/apply"
+	"tailrace/config"
+	"tailrace/internal/fault"
+)
+
+// Scope names tables at targets. What is left empty means all.
+type Scope struct {
+	Subscriber string          `json:"subscriber,omitempty"`
+	Tables     config.Patterns `json:"tables,omitempty"`
+}
+
+func (s Scope) has(table *apply.Table) bool {
+	return table.ID != 0 && s.Tables.Match(table.Schema, table.Name)
+}
+
+// subscribers returns those in scope, once they know the source's tables, and refuses names that match nothing.
+func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline) ([]*subscriber, error) {
+	subscribers := slices.DeleteFunc(allSubscribers(pipelines), func(candidate *subscriber) bool {
+		return s.Subscriber != "" && candidate.config.Name != s.Subscriber
+	})
+	if len(subscribers) == 0 {
+		return nil, fault.Usage("there is no subscriber %q: `tailrace status` lists them", s.Subscriber)
+	}
+	var names []config.TableName
+	for _, subscriber := range subscribers {
+		view, err := subscriber.current(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range view.Tables {
+			if table.ID != 0 {
+				names = append(names, config.TableName{Schema: table.Schema, Table: table.Name})
+			}
+		}
+	}
+	var problems []error
+	for _, pattern := range s.Tables.Unmatched(names) {
+		problems = append(problems, fault.Usage("no table matches %q: `tailrace status` lists them", pattern))
+	}
+	return subscribers, errors.Join(problems...)
+}
+
+// current waits until the applier has all that the source has committed.
+func (s *subscriber) current(ctx context.Context) (view apply.View, err error) {
+	if failed := s.failure.Load(); failed != nil && !s.pipeline.finite && !s.applier.View().Ready {
+		return view, s.named(errors.New(failed.text))
+	}
+	err = s.whileAlive(ctx, func(ctx context.Context) error {
+		head, err := s.pipeline.capture.CatchUp(ctx)
+		if err == nil {
+			view, err = s.applier.Reach(ctx, head.Offset)
+		}
+		return err
+	})
+	return view, err
+}

@@ -1,0 +1,190 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/apply"
+	"tailrace/apply/staged"
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/status"
+	"tailrace/jobs/load"
+)
+
+// subscriber is one target with its applier and loader.
+type subscriber struct {
+	pipeline *pipeline
+	config   *config.Subscriber
+	logger   *slog.Logger
+	applier  *apply.Applier
+	loader   *load.Loader
+	// alive ends, with the cause, when the applier has given up.
+	alive   context.Context
+	gaveUp  context.CancelCauseFunc
+	failure atomic.Pointer[failure]
+	// verifying is held by the one check that may run.
+	verifying chan struct{}
+	verified  atomic.Pointer[status.Verification]
+}
+
+// failure is the last error of a subscriber, and the revision of its tables then.
+type failure struct {
+	text     string
+	revision int
+}
+
+func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
+	s := &subscriber{pipeline: p, config: cfg, logger: p.Logger.With("subscriber", cfg.Name), verifying: make(chan struct{}, 1)}
+	database, err := p.Engines.Target(cfg, s.logger)
+	if err != nil {
+		return nil, s.named(err)
+	}
+	s.applier = apply.New(apply.Options{
+		Target: staged.New(database, cfg.Name), Log: p.capture.Log, Cursor: p.cursors.Follow(cfg.Name), Logger: s.logger,
+		Wants:             func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
+		IgnoresNewColumns: p.config.NewColumns == config.Ignore,
+	})
+	s.loader = &load.Loader{
+		Capture: p.capture, Cursors: p.cursors, Limits: p.limits, Applier: s.applier, Logger: s.logger, MayReload: cfg.Reload.Allows,
+	}
+	if p.frozenIn != "" {
+		s.loader.MayReload = func(time.Time) bool { return true }
+	}
+	if cfg.Adopt {
+		s.loader.Adoption = apply.AdoptAll
+	} else if p.newSource {
+		s.loader.Adoption = apply.AdoptOwn
+	}
+	s.alive, s.gaveUp = context.WithCancelCause(context.Background())
+	return s, nil
+}
+
+func (s *subscriber) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("subscriber %s: %w", s.config.Name, err)
+}
+
+func (s *subscriber) retrier(started func() bool) retrier {
+	p := s.pipeline
+	return retrier{logger: s.logger, finite: p.finite, attended: p.Attended || p.finite, started: started, failed: func(err error) {
+		s.failure.Store(&failure{err.Error(), s.applier.View().Revision})
+	}}
+}
+
+func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
+	group.Go(func() error {
+		err := s.retrier(func() bool { return s.applier.View().Revision > 0 }).run(ctx, s.applier.Run)
+		if ctx.Err() != nil {
+			return nil
+		}
+		s.gaveUp(err)
+		if s.pipeline.finite {
+			return nil // The work that waits for this subscriber reports it.
+		} else if errors.Is(err, staged.ErrFenced) && len(s.pipeline.Config.Subscribers) > 1 {
+			s.logger.Error("stopped", "error", err)
+			return nil
+		}
+		return s.named(err)
+	})
+	if !s.pipeline.finite {
+		group.Go(func() error {
+			_ = s.whileAlive(ctx, s.loader.Run) // It only ends with ctx or the applier.
+			return nil
+		})
+	}
+	if !s.pipeline.finite && s.config.VerifyEvery > 0 {
+		group.Go(func() error {
+			s.verifyOnSchedule(ctx)
+			return nil
+		})
+	}
+}
+
+// bound returns a context that also ends when the applier gives up.
+func (s *subscriber) bound(ctx context.Context) (bound context.Context, release func()) {
+	bound, cancel := context.WithCancel(ctx)
+	unhook := context.AfterFunc(s.alive, cancel)
+	return bound, func() {
+		unhook()
+		cancel()
+	}
+}
+
+// whileAlive retries work that needs the applier.
+func (s *subscriber) whileAlive(ctx context.Context, work func(context.Context) error) error {
+	ctx, release := s.bound(ctx)
+	defer release()
+	err := s.retrier(func() bool { return true }).run(ctx, work)
+	return s.named(cmp.Or(context.Cause(s.alive), err))
+}
+
+// settle brings the target up to all that the source has committed by now.
+func (s *subscriber) settle(ctx context.Context) error {
+	var outcome error
+	var goal change.Checkpoint
+	err := s.whileAlive(ctx, func(ctx context.Context) (err error) {
+		if goal.Offset == 0 {
+			if goal, err = s.pipeline.capture.CatchUp(ctx); err != nil {
+				return err
+			}
+		}
+		outcome, err = s.loader.Settle(ctx, goal.Offset)
+		return err
+	})
+	return cmp.Or(err, s.named(outcome))
+}
+
+func (s *subscriber) report(head change.Checkpoint) {
+	view := s.applier.View()
+	report := status.Subscriber{
+		Name: s.config.Name, Source: s.config.Source, State: status.Starting,
+		Offset: view.Offset, Committed: view.Time, Tables: make([]status.Table, len(view.Tables)),
+		Verified: s.verified.Load(),
+	}
+	if view.Ready {
+		report.State = status.Streaming
+	}
+	if failed := s.failure.Load(); failed != nil && (failed.revision == view.Revision || !view.Ready) {
+		if report.LastError = failed.text; s.alive.Err() != nil {
+			report.State = status.Stopped
+		} else if !view.Ready {
+			report.State = status.Retrying
+		}
+	}
+	if view.Revision > 0 && view.Offset < head.Offset {
+		report.LagSeconds = max(time.Since(s.oldestUnapplied(&view, head)).Round(time.Millisecond).Seconds(), 0)
+	}
+	for i := range view.Tables {
+		table, counters := &view.Tables[i], s.applier.Counters(view.Tables[i].ID)
+		state, reason := table.State()
+		if source := view.Catalog.Tables[table.ID]; source != nil && reason == "" {
+			reason = source.Unstreamed
+		}
+		report.Tables[i] = status.Table{
+			ID: table.ID, Name: table.String(), Target: table.Target.String(), State: state, Reason: reason,
+			RowsLoaded: counters.Loaded.Load(), RowsEstimated: counters.Estimated.Load(),
+			Changes: counters.Changes.Load(), Rejects: counters.Rejects.Load(),
+		}
+	}
+	s.pipeline.Board.Subscriber(s.config.Name, func(entry *status.Subscriber) { *entry = report })
+}
+
+// oldestUnapplied is when the source committed the first transaction that the target lacks.
+func (s *subscriber) oldestUnapplied(view *apply.View, head change.Checkpoint) time.Time {
+	if !view.Oldest.IsZero() {
+		return view.Oldest
+	} else if view.Ready {
+		return head.Time
+	}
+	return view.Time
+}

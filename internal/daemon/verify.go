@@ -1,0 +1,102 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"tailrace/internal/status"
+	"tailrace/jobs/verify"
+)
+
+// VerifyRequest says what to compare, and whether to mend it.
+type VerifyRequest struct {
+	Scope
+	Repair bool `json:"repair,omitempty"`
+}
+
+var verifyCommand = command[VerifyRequest, []verify.Report]{"/v1/verify",
+	func(ctx context.Context, pipelines []*pipeline, request VerifyRequest) (reports []verify.Report, err error) {
+		subscribers, err := request.subscribers(ctx, pipelines)
+		if err != nil {
+			return nil, err
+		}
+		var failures []error
+		for _, s := range subscribers {
+			report, err := s.verify(ctx, request)
+			if err == nil {
+				reports = append(reports, report)
+			}
+			failures = append(failures, err)
+		}
+		return reports, errors.Join(failures...)
+	}}
+
+// Verify compares targets with their sources.
+func (d *Daemon) Verify(ctx context.Context, request VerifyRequest) ([]verify.Report, error) {
+	return verifyCommand.run(ctx, d, request)
+}
+
+func (s *subscriber) verify(ctx context.Context, request VerifyRequest) (verify.Report, error) {
+	report, p := verify.Report{Subscriber: s.config.Name}, s.pipeline
+	select {
+	case s.verifying <- struct{}{}:
+		defer func() { <-s.verifying }()
+	case <-ctx.Done():
+		return report, ctx.Err()
+	}
+	if p.finite {
+		_ = s.settle(ctx) // The report names each table that this leaves behind.
+	}
+	job := verify.Job{Capture: p.capture, Cursors: p.cursors, Limits: p.limits, Applier: s.applier, Wants: request.has}
+	if request.Repair {
+		job.Reload = s.reload
+	}
+	ctx, release := s.bound(ctx)
+	defer release()
+	var err error
+	if report.Tables, err = job.Run(ctx); err != nil {
+		return report, s.named(cmp.Or(context.Cause(s.alive), err))
+	}
+	if len(request.Tables) == 0 {
+		s.verified.Store(summarize(&report))
+	}
+	return report, nil
+}
+
+func summarize(report *verify.Report) *status.Verification {
+	summary := &status.Verification{At: time.Now()}
+	for _, table := range report.Tables {
+		switch table.Outcome {
+		case verify.Different:
+			summary.Different = append(summary.Different, table.Name)
+		case verify.Unchecked:
+			summary.Unchecked = append(summary.Unchecked, table.Name)
+		default:
+		}
+	}
+	return summary
+}
+
+// verifyOnSchedule checks all tables at the configured interval until ctx ends.
+func (s *subscriber) verifyOnSchedule(ctx context.Context) {
+	for {
+		select {
+		case <-time.After(s.config.VerifyEvery):
+		case <-ctx.Done():
+			return
+		}
+		report, err := s.verify(ctx, VerifyRequest{})
+		switch summary := summarize(&report); {
+		case ctx.Err() != nil:
+		case err != nil:
+			s.logger.Warn("verify failed", "error", err)
+		case len(summary.Different) > 0:
+			s.logger.Error("tables differ from the source: run `tailrace verify --repair`", "tables", fmt.Sprint(summary.Different))
+		default:
+			s.logger.Info("verified", "tables", len(report.Tables)-len(summary.Unchecked), "unchecked", len(summary.Unchecked))
+		}
+	}
+}
