@@ -8,6 +8,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
 )
 
 func (f *fixture) describe(name dialect.Name) *dialect.Table {
@@ -133,6 +134,31 @@ func TestAddedColumnsAreFilledExactly(t *testing.T) {
 			}
 			f.must(f.session.Alter(f.ctx, alteration))
 			f.expect(table, appendRow(nil, slices.Insert(fills, 0, number(1))...))
+		}
+	})
+}
+
+func TestRetypeKeepsEachCellOrRefuses(t *testing.T) {
+	latin := change.Type{Kind: change.Text, Length: 5, Engine: "mysql", Declared: "varchar(5) CHARACTER SET latin1"}
+	interval := change.Type{Kind: change.Interval, Engine: "mysql", Declared: "time(2)"}
+	eachTarget(t, func(f *fixture) {
+		for _, c := range []struct {
+			from, to change.Type
+			values   []string
+		}{
+			{decimal(4, 4).Type, decimal(0, 0).Type, []string{"0.5000", "-0.0001"}},
+			{decimal(10, 2).Type, decimal(50, 2).Type, []string{"1.50", "0.00"}},
+			{latin, latin, []string{"é "}},
+			{interval, interval, []string{"-838:59:59", "00:00:01.1"}},
+		} {
+			table := &dialect.Table{Name: dialect.Name{Table: "retyped"}, Columns: []dialect.Column{f.column("v", c.from, false)}}
+			f.load(table, f.parse(table.Columns, c.values...))
+			table.Columns[0] = f.column("v", c.to, true)
+			if err := f.session.Alter(f.ctx, &dialect.Alteration{To: table, Retype: table.Columns}); f.family != "mysql" || c.from != latin || !fault.IsTable(err) {
+				f.must(err)
+				f.expect(table, f.parse(table.Columns, c.values...))
+			}
+			f.exec("DROP TABLE retyped")
 		}
 	})
 }

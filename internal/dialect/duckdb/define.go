@@ -97,10 +97,14 @@ func (s *session) change(ctx context.Context, alteration *dialect.Alteration, to
 
 func (s *session) alterColumns(ctx context.Context, alteration *dialect.Alteration) error {
 	retype := func(c dialect.Column) string {
-		if alteration.Emptied {
-			return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL + " USING NULL"
+		switch clause := "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL; {
+		case alteration.Emptied:
+			return clause + " USING NULL"
+		case c.Type.Kind == change.Decimal && c.SQL == "VARCHAR": // DuckDB may print 0.5 as .5.
+			return clause + " USING regexp_replace(" + s.Quote(c.Name) + `::VARCHAR, '^(-?)\.', '\10.')`
+		default:
+			return clause
 		}
-		return "ALTER COLUMN " + s.Quote(c.Name) + " TYPE " + c.SQL
 	}
 	// A default has to be a plain literal, which cannot hold NUL.
 	steps, updates := *alteration, []string{}

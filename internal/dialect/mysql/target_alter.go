@@ -4,6 +4,7 @@ import (
 	"context"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
@@ -31,9 +32,14 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 		}
 	}
 	for _, column := range alteration.Retype {
-		if position := storedPosition(after, column.Name); position >= 0 {
-			after[position].SQL = column.SQL
+		position := storedPosition(after, column.Name)
+		if position < 0 {
+			continue
 		}
+		if old := after[position].SQL; !alteration.Emptied && (miscodes(old, column.SQL) || miscodes(column.SQL, old)) {
+			return fault.Table("MySQL cannot convert the column %s of %s in place: reload the table", column.Name, name)
+		}
+		after[position].SQL = column.SQL
 	}
 	clauses := indexChanges(stored, after, indexes, alteration)
 	for i, column := range stored.Columns {
@@ -55,6 +61,11 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 		return err
 	}
 	return s.execAll(ctx, updates...)
+}
+
+// miscodes reports whether one type is binary and the other is text whose bytes are not UTF-8.
+func miscodes(binary, text string) bool {
+	return parseSQLType(binary).unit() == 1 && strings.Contains(text, " CHARACTER SET ") && !strings.Contains(text, " CHARACTER SET utf8")
 }
 
 // renamed returns the columns in their old order under their new names, a
