@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"database/sql"
 	"fmt"
+	"go/build"
 	"os"
 	"regexp"
 	"strconv"
@@ -26,6 +27,9 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("XDG_STATE_HOME", env.WorkDir+"/xdg")
 			return nil
+		},
+		Condition: func(name string) (bool, error) {
+			return name == "cgo" && build.Default.CgoEnabled, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "eventually": eventually, "sql": runSQL,
@@ -52,7 +56,8 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 // eventually PATTERN PROGRAM ARGUMENT... runs the program until its output matches.
 func eventually(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile(args[0])
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for pause := 50 * time.Millisecond; pause < 20*time.Second; pause += pause / 2 {
+		time.Sleep(pause)
 		if ts.Exec(args[1], args[2:]...) == nil && pattern.MatchString(ts.ReadFile("stdout")) {
 			return
 		}
