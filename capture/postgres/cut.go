@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -22,9 +20,6 @@ type cut struct {
 	source *Source
 	epoch  uint32
 	lsn    LSN
-
-	mu     sync.Mutex
-	survey *survey
 }
 
 // Snapshot takes the one that a temporary slot exports: an ordinary snapshot is no prefix of the WAL.
@@ -75,9 +70,9 @@ func (c *cut) Contains(encoded change.Position) bool {
 	return err == nil && (p.epoch < c.epoch || p.epoch == c.epoch && p.lsn <= c.lsn)
 }
 
-// Split insists that the snapshot shows the fingerprint that the definition has.
-// A change is put in the log where it is noticed, which can be before the cut
-// although the snapshot does not see it.
+// Split refuses a table that DDL made stale after the cut: that is put in the log
+// when it is noticed, which can be at a position that the cut contains. It also
+// refuses a partition that is not published yet, whose rows a backfill would repeat.
 func (c *cut) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
 	known, err := decodeCaptured(table)
 	if err != nil {
@@ -87,30 +82,13 @@ func (c *cut) Split(ctx context.Context, table *change.Table) ([]capture.Part, e
 	if err != nil {
 		return nil, err
 	}
-	found, err := c.publicationSurvey(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if describe(found, relation, table.ID).succeed(known, relation, 0) != "" {
+	c.source.mu.Lock()
+	overtaken := c.source.staleBy[table.ID] > c.lsn
+	c.source.mu.Unlock()
+	if overtaken || slices.ContainsFunc(relation.Leaves, func(leaf *pg.Relation) bool { return known.origin.leaf(leaf.OID) == nil }) {
 		return nil, capture.ErrTableChanged
 	}
 	return c.SplitLeaves(ctx, relation, relation.Leaves)
-}
-
-func (c *cut) publicationSurvey(ctx context.Context) (*survey, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.survey != nil {
-		return c.survey, nil
-	}
-	err := c.Use(ctx, func(conn *pgx.Conn) error {
-		read, err := c.source.readPublication(ctx, conn)
-		if err == nil {
-			c.survey = &survey{publication: read, version: pg.MajorVersion(conn)}
-		}
-		return err
-	})
-	return c.survey, err
 }
 
 // relationIn also tells a column from a dropped one of the same name and type.

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"tailrace/change"
@@ -34,16 +33,13 @@ type origin struct {
 
 // column is an attribute. A dropped one has no name.
 type column struct {
-	Name       string   `json:"name,omitempty"`
-	TypeOID    uint32   `json:"type,omitempty"`
-	BaseOID    uint32   `json:"base,omitempty"`
-	Xmin       uint32   `json:"xmin,omitempty"`
-	Expression uint32   `json:"expression,omitempty"`
-	Spelling   []string `json:"spelling,omitempty"`
-	Unsent     bool     `json:"unsent,omitempty"`
-	AddedBy    LSN      `json:"added_by,omitempty"`
-	AlteredBy  LSN      `json:"altered_by,omitempty"`
-	DroppedBy  LSN      `json:"dropped_by,omitempty"`
+	Name    string `json:"name,omitempty"`
+	TypeOID uint32 `json:"type,omitempty"`
+	pg.Fingerprint
+	Unsent    bool `json:"unsent,omitempty"`
+	AddedBy   LSN  `json:"added_by,omitempty"`
+	AlteredBy LSN  `json:"altered_by,omitempty"`
+	DroppedBy LSN  `json:"dropped_by,omitempty"`
 }
 
 type leaf struct {
@@ -91,10 +87,7 @@ func describe(found *survey, relation *pg.Relation, id change.TableID) *captured
 	numbers := make(map[string]int16, len(relation.Attributes))
 	for _, a := range relation.Attributes {
 		numbers[a.Name] = a.Number
-		o.Columns[a.Number-1] = column{
-			Name: a.Name, TypeOID: a.TypeOID, BaseOID: a.BaseOID, Xmin: a.Xmin,
-			Expression: a.Expression, Spelling: a.Spelling, Unsent: found.unsent(a),
-		}
+		o.Columns[a.Number-1] = column{Name: a.Name, TypeOID: a.TypeOID, Fingerprint: a.Fingerprint(), Unsent: found.unsent(a)}
 	}
 	for _, r := range relation.Leaves {
 		l := leaf{OID: r.OID, FileNode: r.FileNode, Attachment: r.Attachment}
@@ -118,8 +111,18 @@ func (now *captured) succeed(before *captured, relation *pg.Relation, noticed LS
 	if now.origin.OID != before.origin.OID || len(now.origin.Columns) < len(before.origin.Columns) {
 		return "another table took its name"
 	}
-	rewritten, leavesStale := now.succeedLeaves(before)
-	columnsStale := now.succeedColumns(before, relation, noticed, rewritten)
+	leavesStale := now.succeedLeaves(before)
+	now.succeedColumns(before, noticed)
+	columnsStale := relation.Evolve(now.table, pg.Past{
+		Table:  before.table,
+		Column: func(id change.ColumnID) pg.Fingerprint { return before.origin.column(id).Fingerprint },
+		FileNode: func(oid uint32) (uint32, bool) {
+			if was := before.origin.leaf(oid); was != nil {
+				return was.FileNode, true
+			}
+			return 0, false
+		},
+	})
 	now.origin.KeyedBy, now.origin.Contents = before.origin.KeyedBy, before.origin.Contents
 	var keyStale string
 	if !slices.Equal(columnIDs(now.table, now.table.Key), columnIDs(before.table, before.table.Key)) ||
@@ -140,7 +143,7 @@ func columnIDs(table *change.Table, positions []int) []change.ColumnID {
 	return ids
 }
 
-func (now *captured) succeedLeaves(before *captured) (rewritten bool, stale string) {
+func (now *captured) succeedLeaves(before *captured) (stale string) {
 	kept := 0
 	for i := range now.origin.Leaves {
 		l := &now.origin.Leaves[i]
@@ -153,7 +156,6 @@ func (now *captured) succeedLeaves(before *captured) (rewritten bool, stale stri
 			stale = "a partition was detached and attached again"
 		default:
 			kept++
-			rewritten = rewritten || was.FileNode != l.FileNode
 			l.Order, l.admission = was.Order, was.admission
 			if was.Member != l.Member {
 				stale = "it was added to the publication or taken out"
@@ -166,10 +168,10 @@ func (now *captured) succeedLeaves(before *captured) (rewritten bool, stale stri
 	if now.origin.Publication != before.origin.Publication {
 		stale = "the publication was altered"
 	}
-	return rewritten, stale
+	return stale
 }
 
-func (now *captured) succeedColumns(before *captured, relation *pg.Relation, noticed LSN, rewritten bool) (stale string) {
+func (now *captured) succeedColumns(before *captured, noticed LSN) {
 	for i := range now.origin.Columns {
 		c := &now.origin.Columns[i]
 		if i >= len(before.origin.Columns) {
@@ -190,70 +192,5 @@ func (now *captured) succeedColumns(before *captured, relation *pg.Relation, not
 				c.DroppedBy = noticed
 			}
 		}
-	}
-	for i, attribute := range relation.Attributes {
-		defined := &now.table.Columns[i]
-		var trouble string
-		if at := before.table.Position(defined.ID); at < 0 {
-			defined.Fill, trouble = fillOf(attribute, relation, before.origin, rewritten)
-		} else {
-			defined.Fill = before.table.Columns[at].Fill
-			trouble = alteration(before.origin.column(defined.ID), before.table.Columns[at].Type, attribute, rewritten)
-			if trouble != "" {
-				defined.Fill = nil
-			}
-		}
-		if trouble != "" && stale == "" {
-			stale = fmt.Sprintf("the column %s %s", attribute.Name, trouble)
-		}
-	}
-	return stale
-}
-
-// alteration says how a column's values may have changed. A rewrite that comes
-// with any change to the column can hide ALTER TYPE … USING, even to the same type.
-func alteration(was *column, wasType change.Type, now *pg.Attribute, rewritten bool) string {
-	switch {
-	case rewritten && was.Xmin != now.Xmin:
-		return "was altered and the table rewritten"
-	case wasType.Kind != now.Type.Kind, now.Type.Kind != change.Text && was.BaseOID != now.BaseOID:
-		return "changed its type"
-	case now.Expression != 0 && now.Expression != was.Expression:
-		return "is generated differently"
-	// The stream checks an enum's cells against its labels, so that it may gain some.
-	case len(now.Spelling) != len(was.Spelling) && now.Labels == nil,
-		slices.ContainsFunc(was.Spelling, func(entry string) bool { return !slices.Contains(now.Spelling, entry) }):
-		return "has a type whose labels or fields changed"
-	default:
-		return ""
-	}
-}
-
-// fillOf returns the value that the rows of the known leaves took for a new column.
-func fillOf(added *pg.Attribute, relation *pg.Relation, before *origin, rewritten bool) (fill change.Row, trouble string) {
-	if rewritten || added.Generated != "" {
-		return nil, "was added with a value for each row"
-	}
-	var fills []change.Row
-	for _, leaf := range relation.Leaves {
-		if before.leaf(leaf.OID) == nil {
-			continue
-		}
-		var row change.Row
-		if missing := leaf.Named(added.Name).Missing; missing != nil {
-			var err error
-			if row, err = change.AppendParsed(change.BeginRow(nil, 1), added.Type.Kind, []byte(*missing)); err != nil {
-				return nil, "was added with a default that cannot be read"
-			}
-		}
-		fills = append(fills, row)
-	}
-	switch fills = slices.CompactFunc(fills, slices.Equal); len(fills) {
-	case 0:
-		return nil, ""
-	case 1:
-		return fills[0], ""
-	default:
-		return nil, "was added with different values in its partitions"
 	}
 }

@@ -95,7 +95,10 @@ func (s *session) openSlot(ctx context.Context, lost lostHistory) (err error) {
 	}
 	s.reached, s.acknowledged, s.witnessed = 0, slot.confirmed, slot.confirmed > s.at.witness.lsn
 	s.mu.Lock()
-	s.epoch = s.at.epoch
+	if s.epoch != s.at.epoch {
+		s.epoch = s.at.epoch
+		clear(s.staleBy)
+	}
 	s.mu.Unlock()
 	s.start.Do(func() { close(s.started) })
 	return s.reach(slot.confirmed)

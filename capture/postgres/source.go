@@ -25,6 +25,8 @@ type Source struct {
 	mu sync.Mutex
 	// epoch is that of the slot's positions.
 	epoch uint32
+	// staleBy holds the LSN of the last survey that found each table stale.
+	staleBy map[change.TableID]LSN
 	// unstreamed are the tables that are refreshed when their contents change.
 	unstreamed []unstreamedTable
 	// doubts counts, by table, the snapshots that saw other contents than the log knows of.
@@ -43,6 +45,7 @@ func New(options capture.Options) capture.Source {
 		options: options,
 		name:    change.OwnPrefix + "_" + options.Pipeline,
 		started: make(chan struct{}),
+		staleBy: map[change.TableID]LSN{},
 		doubts:  map[uint32]int{},
 	}
 }

@@ -107,6 +107,11 @@ func (s *session) definitions(scanned *scan) ([]*captured, []capture.Definition,
 	tables, definitions := make([]*captured, len(ids)), make([]capture.Definition, len(ids))
 	for i, relation := range s.survey.tables {
 		now, stale := s.redefine(relation, ids[i], byID[ids[i]])
+		if stale != "" {
+			s.mu.Lock()
+			s.staleBy[ids[i]] = s.survey.lsn
+			s.mu.Unlock()
+		}
 		stale = cmp.Or(stale, scanned.update(now))
 		var err error
 		if now.table.Origin, err = json.Marshal(now.origin); err != nil {

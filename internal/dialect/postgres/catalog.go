@@ -59,7 +59,7 @@ type Attribute struct {
 	Expression uint32
 	Inputs     []int16
 
-	ColumnType `db:"-"`
+	ColumnType
 }
 
 // StampSQL is an expression over pg_class c that changes with the relation's

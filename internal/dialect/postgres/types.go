@@ -13,14 +13,14 @@ import (
 
 // ColumnType is what follows from a column's type.
 type ColumnType struct {
-	Type change.Type
+	Type change.Type `db:"-"`
 	// BaseOID is the type under any domains.
-	BaseOID uint32
+	BaseOID uint32 `db:"-"`
 	// Labels are those of an enum, and nil for any other type.
-	Labels []string
+	Labels []string `db:"-"`
 	// Spelling lists the enum labels and composite fields that values print with.
 	// If an entry goes away, stored values may read differently.
-	Spelling []string
+	Spelling []string `db:"-"`
 }
 
 // sourceKinds are the types whose binary form is the canonical cell, but for

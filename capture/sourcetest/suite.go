@@ -1,0 +1,231 @@
+package sourcetest
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"tailrace/capture"
+	"tailrace/change"
+)
+
+// Subject is one way of capturing one kind of server.
+type Subject struct {
+	New func(capture.Options) capture.Source
+	// Open makes an empty database.
+	Open func(t *testing.T) Database
+	// Labels are the server's flavor and "log" or "trigger", as comments in cases name them.
+	Labels []string
+}
+
+// Harness runs setup in a new database.
+func (s Subject) Harness(t *testing.T, setup string) *Harness {
+	t.Helper()
+	h := NewHarness(t, s.New, s.Open(t))
+	h.Run(setup)
+	return h
+}
+
+func pipelineID() string {
+	var id [6]byte
+	rand.Read(id[:])
+	return hex.EncodeToString(id[:])
+}
+
+// shop is in SQL that every engine reads.
+const shop = `
+create table item (id int primary key, name varchar(20), qty int);
+create table visit (n int, label varchar(20));
+insert into item values (1, 'a', 1), (2, 'b', null);
+insert into visit values (1, null), (1, null);
+`
+
+// Run checks what [capture.Source] promises.
+func (s Subject) Run(t *testing.T) {
+	for name, test := range map[string]func(*testing.T, *Harness){
+		"streams unasked": testStreaming, "resumes": testResume, "new and dropped tables": testTables,
+		"exact cut": testCut, "export": testExport, "teardown": testTeardown,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, s.Harness(t, shop)) })
+	}
+}
+
+func testStreaming(t *testing.T, h *Harness) {
+	h.Start()
+	h.Settle()
+	h.Expect("item", "1|a|1", "2|b|NULL")
+	h.Run("update item set id = 3, qty = 7 where id = 1; delete from item where id = 2; update visit set label = 'x'; insert into visit values (2, '');")
+	h.Await(func() bool { return len(h.Rows("visit")) == 3 })
+	h.Expect("item", "3|a|7")
+	h.Expect("visit", "1|x", "1|x", "2|")
+	h.SettleInPlace()
+}
+
+func testResume(t *testing.T, h *Harness) {
+	h.Start()
+	h.Settle()
+	h.Run("insert into visit values (2, 'running');")
+	h.WhileStopped("insert into visit values (3, 'stopped'); delete from visit where n = 1;")
+	h.CatchUp()
+	h.Expect("visit", "2|running", "3|stopped")
+	h.WhileStopped("update item set qty = 5;")
+	h.CatchUp()
+	h.Expect("visit", "2|running", "3|stopped")
+	h.Expect("item", "1|a|5", "2|b|5")
+	h.SettleInPlace()
+}
+
+func testTables(t *testing.T, h *Harness) {
+	h.Options.Wants = func(_, table string) bool { return table != "unwanted" }
+	h.Start()
+	h.Settle()
+	h.Run("create table later (id int primary key); insert into later values (1); create table unwanted (id int); drop table visit;")
+	h.CatchUp()
+	if h.Table("later") == nil || h.Table("unwanted") != nil || h.Table("visit") != nil {
+		t.Fatalf("the catalog holds %v", h.replayed.Catalog.Sorted())
+	}
+	h.Settle()
+	h.Run("insert into later values (2); insert into unwanted values (1);")
+	h.CatchUp()
+	h.Expect("later", "1", "2")
+	h.Run("create table unasked (id int primary key);")
+	h.Await(func() bool { return h.Table("unasked") != nil })
+}
+
+// testCut loads and compares under a writer. A keyless table shows a change that is repeated or lost.
+func testCut(t *testing.T, h *Harness) {
+	h.Start()
+	h.CatchUp()
+	var script strings.Builder
+	for n := range 300 {
+		fmt.Fprintf(&script, "begin; insert into visit values (%d, 'w'); update item set qty = qty + 1 where id = 1; commit;\n", n)
+	}
+	stop, stopped := make(chan struct{}), make(chan error, 1)
+	go func() {
+		for {
+			err := h.database.Script(script.String())
+			select {
+			case <-stop:
+			default:
+				if err == nil {
+					continue
+				}
+			}
+			stopped <- err
+			return
+		}
+	}()
+	func() {
+		defer func() { close(stop); h.check(<-stopped) }()
+		h.Settle()
+		for cuts := 0; cuts < 4; {
+			rows := len(h.Rows("visit"))
+			if h.SettleInPlace(); len(h.Rows("visit")) > rows || len(stopped) > 0 {
+				cuts++
+			}
+		}
+	}()
+	h.SettleInPlace()
+	h.Expect("item", fmt.Sprintf("1|a|%d", len(h.Rows("visit"))-1), "2|b|NULL")
+}
+
+func testExport(t *testing.T, h *Harness) {
+	snapshot, catalog, err := h.Source().Export(t.Context())
+	h.check(err)
+	tables := catalog.Sorted()
+	item := slices.IndexFunc(tables, func(table *change.Table) bool { return table.Name == "item" })
+	if len(tables) != 2 || item < 0 || !slices.Equal(tables[item].Key, []int{0}) {
+		snapshot.Close()
+		t.Fatalf("the export holds %v", tables)
+	}
+	h.Run("delete from item where id = 1;")
+	read, err := readTable(t.Context(), snapshot, tables[item])
+	snapshot.Close()
+	h.check(err)
+	if got := read.texts(); !slices.Equal(got, []string{"1|a|1", "2|b|NULL"}) {
+		t.Errorf("the export read %q", got)
+	}
+	plan, err := h.Source().Check(t.Context())
+	h.check(errors.Join(append(plan.Problems, err)...))
+	if len(plan.Tables) != 2 {
+		t.Errorf("the plan holds %v", plan.Tables)
+	}
+	h.expectNothingInstalled()
+	h.Start()
+	h.CatchUp()
+	if h.replayed.Catalog.Source != catalog.Source || catalog.Source == "" {
+		t.Errorf("the export calls the database %q, and the stream %q", catalog.Source, h.replayed.Catalog.Source)
+	}
+}
+
+func testTeardown(t *testing.T, h *Harness) {
+	h.check(h.Source().Teardown(t.Context()))
+	h.Start()
+	h.Settle()
+	h.Stop()
+	for range 2 {
+		h.check(h.Source().Teardown(t.Context()))
+		h.expectNothingInstalled()
+	}
+	// With its state kept, the pipeline has to notice that it may have missed changes.
+	h.WhileStopped("update visit set n = 5; delete from item where id = 2;")
+	h.Settle()
+	h.Expect("visit", "5|NULL", "5|NULL")
+	h.Expect("item", "1|a|1")
+}
+
+func (h *Harness) expectNothingInstalled() {
+	h.t.Helper()
+	installed, err := h.Source().Installed(h.t.Context())
+	h.check(err)
+	if len(installed) > 0 {
+		h.t.Errorf("the source still has %q", installed)
+	}
+}
+
+var (
+	roundLine = regexp.MustCompile(`(?m)^-- stream$`)
+	notRun    = regexp.MustCompile(`(?m)^-- not run with ([^:\n]+):`)
+)
+
+// RunCases runs the cases in dir, both with capture running and with it stopped during each round.
+func (s Subject) RunCases(t *testing.T, dir string) {
+	prelude, err := os.ReadFile(filepath.Join(dir, "_prelude.sql"))
+	paths, _ := filepath.Glob(filepath.Join(dir, "[^_]*.sql"))
+	if len(paths) == 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		t.Fatalf("no cases in %s: %v", dir, err)
+	}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		excludes := func(comment []string) bool {
+			return slices.ContainsFunc(strings.Fields(comment[1]), func(label string) bool { return slices.Contains(s.Labels, label) })
+		}
+		if slices.ContainsFunc(notRun.FindAllStringSubmatch(string(text), -1), excludes) {
+			continue
+		}
+		rounds := roundLine.Split(string(prelude)+string(text), -1)
+		for mode, run := range map[string]func(*Harness, string){"running": (*Harness).Run, "stopped": (*Harness).WhileStopped} {
+			t.Run(strings.TrimSuffix(filepath.Base(path), ".sql")+"/"+mode, func(t *testing.T) {
+				h := s.Harness(t, rounds[0])
+				h.Start()
+				h.Settle()
+				for _, round := range rounds[1:] {
+					run(h, round)
+					h.Settle()
+				}
+				t.Logf("reloads: %q", h.Reloads())
+			})
+		}
+	}
+}
