@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"bufio"
+	"crypto/rand"
 	"database/sql"
 	"fmt"
 	"io"
@@ -129,6 +130,26 @@ func TestDuckDBSharesItsFileWithAReader(t *testing.T) {
 		f.must(analyst.Wait())
 		if !f.committedWithin(commits, 20*time.Second) {
 			f.Error("writing did not go on after the reader left")
+		}
+	})
+}
+
+func TestDuckDBSpillsBeyondItsMemoryLimit(t *testing.T) {
+	t.Setenv("TAILRACE_DUCKDB_MEMORY_LIMIT", "128MiB")
+	eachOfFamily(t, "duckdb", func(f *fixture) {
+		table := f.define("events", "body text")
+		f.load(table, nil)
+		f.transaction(func() {
+			f.must(f.session.Append(f.ctx, table, func(emit func(change.Rows) error) (err error) {
+				for i := 0; i < 100_000 && err == nil; i++ {
+					err = emit(appendRow(nil, change.AppendCell(nil, strings.Repeat(rand.Text(), 80))))
+				}
+				return err
+			}))
+		})
+		f.reopen()
+		if got := f.query("SELECT count(*), current_setting('memory_limit') FROM events"); got != "[[100000 128.0 MiB]]" {
+			f.Errorf("the count and the limit are %s", got)
 		}
 	})
 }

@@ -3,9 +3,11 @@
 package duckdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	api "github.com/duckdb/duckdb-go-bindings"
@@ -27,7 +29,7 @@ type conn struct {
 }
 
 // openDatabase returns an error that wraps errLocked while another process has the file.
-func openDatabase(ctx context.Context, at address) (db api.Database, err error) {
+func openDatabase(ctx context.Context, path string) (db api.Database, err error) {
 	var config api.Config
 	defer api.DestroyConfig(&config)
 	if api.CreateConfig(&config) != api.StateSuccess {
@@ -36,13 +38,13 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 	for name, value := range map[string]string{
 		"autoinstall_known_extensions": "false",
 		"autoload_known_extensions":    "false",
-		"memory_limit":                 at.memoryLimit,
-		"temp_directory":               at.path + ".tmp",
+		"memory_limit":                 cmp.Or(os.Getenv(memoryVariable), defaultMemoryLimit),
+		"temp_directory":               path + ".tmp",
 		// Letting go of the file checkpoints it anyway.
 		"checkpoint_threshold": "256MiB",
 	} {
 		if api.SetConfig(config, name, value) != api.StateSuccess {
-			return db, fault.Usage("DuckDB refuses %q as its %s", value, name)
+			return db, fault.Setting("DuckDB refuses %q as its %s", value, name)
 		}
 	}
 	var message string
@@ -55,7 +57,7 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 		return db, errors.New("cannot connect to DuckDB")
 	}
 	// Run-length encoding would join -0 to a run of 0.
-	_, err = c.exec(ctx, "SET disabled_compression_methods = 'rle'; ATTACH "+quoteText(at.path)+" AS "+catalog+" (TYPE duckdb)")
+	_, err = c.exec(ctx, "SET disabled_compression_methods = 'rle'; ATTACH "+quoteText(path)+" AS "+catalog+" (TYPE duckdb)")
 	c.close()
 	if err == nil {
 		return db, nil
@@ -67,7 +69,7 @@ func openDatabase(ctx context.Context, at address) (db api.Database, err error) 
 	case strings.Contains(err.Error(), "Could not set lock") || strings.Contains(err.Error(), "used by another process"):
 		return db, fmt.Errorf("%w: %w", errLocked, err)
 	default:
-		return db, fault.Setting("cannot open the DuckDB file %s: check the path, and this user's rights to the file and its directory: %w", at.path, err)
+		return db, fault.Setting("cannot open the DuckDB file %s: check the path, and this user's rights to the file and its directory: %w", path, err)
 	}
 }
 
@@ -177,7 +179,7 @@ func classify(kind api.ErrorType, message string) error {
 	case kind == api.ErrorTypeConstraint || strings.Contains(message, "constraint violat"):
 		return fault.Table("a row breaks a constraint or unique index of the DuckDB table: drop it")
 	case kind == api.ErrorTypeOutOfMemory:
-		return fault.Setting("%s: add or raise ?memory_limit= at the end of the DuckDB address", message)
+		return fault.Setting("%s: raise %s", message, memoryVariable)
 	}
 	switch kind {
 	case api.ErrorTypeConversion, api.ErrorTypeOutOfRange, api.ErrorTypeInvalidInput, api.ErrorTypeDecimal:

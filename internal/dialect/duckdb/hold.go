@@ -49,9 +49,9 @@ func holdOf(path string) *hold {
 	return h.(*hold)
 }
 
-func (h *hold) borrow(ctx context.Context, at address, pin bool, logger *slog.Logger) (*conn, error) {
+func (h *hold) borrow(ctx context.Context, path string, pin bool, logger *slog.Logger) (*conn, error) {
 	for {
-		if c, err := h.tryBorrow(ctx, at, pin, logger); c != nil || err != nil {
+		if c, err := h.tryBorrow(ctx, path, pin, logger); c != nil || err != nil {
 			return c, err
 		}
 		select {
@@ -63,7 +63,7 @@ func (h *hold) borrow(ctx context.Context, at address, pin bool, logger *slog.Lo
 }
 
 // tryBorrow returns no connection and no error if the caller has to wait.
-func (h *hold) tryBorrow(ctx context.Context, at address, pin bool, logger *slog.Logger) (c *conn, err error) {
+func (h *hold) tryBorrow(ctx context.Context, path string, pin bool, logger *slog.Logger) (c *conn, err error) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	if h.due() && h.lent == 0 {
@@ -77,10 +77,10 @@ func (h *hold) tryBorrow(ctx context.Context, at address, pin bool, logger *slog
 	case h.db.Ptr == nil && time.Now().After(h.until) && time.Since(h.freed) < pause:
 		return nil, nil
 	case h.db.Ptr == nil:
-		h.db, err = openDatabase(ctx, at)
+		h.db, err = openDatabase(ctx, path)
 		if errors.Is(err, errLocked) {
 			if !h.waiting {
-				logger.Info("waiting until the DuckDB file is closed", "file", at.path, "reason", err)
+				logger.Info("waiting until the DuckDB file is closed", "file", path, "reason", err)
 			}
 			// Each try starts an engine, so the next waits for the last fifth of a pause.
 			h.waiting, h.until, h.freed = true, time.Time{}, time.Now().Add(-pause*4/5)

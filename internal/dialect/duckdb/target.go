@@ -17,21 +17,18 @@ import (
 	"tailrace/internal/fault"
 )
 
-const defaultMemoryLimit = "1GiB"
+const (
+	memoryVariable     = "TAILRACE_DUCKDB_MEMORY_LIMIT"
+	defaultMemoryLimit = "1GiB"
+)
 
-type address struct{ path, memoryLimit string }
-
-func parseAddress(url string) (address, error) {
+func pathOf(url string) (string, error) {
 	scheme, rest, _ := strings.Cut(url, ":")
-	path, limit, limited := strings.Cut(strings.TrimPrefix(rest, "//"), "?memory_limit=")
-	if scheme != "duckdb" || path == "" || strings.HasPrefix(path, ":memory:") || strings.Contains(path, "?") {
-		return address{}, fault.Usage("a DuckDB address must name a file, as in duckdb:warehouse.duckdb, and its only option is ?memory_limit=")
+	path := strings.TrimPrefix(rest, "//")
+	if scheme != "duckdb" || path == "" || strings.HasPrefix(path, ":memory:") {
+		return "", fault.Usage("a DuckDB address must name a file, as in duckdb:warehouse.duckdb")
 	}
-	if !limited {
-		limit = defaultMemoryLimit
-	}
-	path, err := filepath.Abs(path)
-	return address{path, limit}, err
+	return filepath.Abs(path)
 }
 
 type target struct {
@@ -57,13 +54,13 @@ func (t *target) borrow(ctx context.Context, pin bool) (*hold, *conn, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	at, err := parseAddress(url)
+	path, err := pathOf(url)
 	if err != nil {
 		return nil, nil, err
 	}
-	h := holdOf(at.path)
+	h := holdOf(path)
 	t.last.Store(h)
-	c, err := h.borrow(ctx, at, pin, t.logger)
+	c, err := h.borrow(ctx, path, pin, t.logger)
 	return h, c, err
 }
 
