@@ -96,7 +96,10 @@ func (s *targetSession) Append(ctx context.Context, table *dialect.Table, rows c
 		err = write(format.trailer)
 	}
 	writer.CloseWithError(err)
-	if copyErr := <-copied; err == nil || errors.Is(err, io.ErrClosedPipe) && copyErr != nil {
+	copyErr := <-copied
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err == nil || errors.Is(err, io.ErrClosedPipe) && copyErr != nil {
 		return Classify(copyErr)
 	}
 	return err

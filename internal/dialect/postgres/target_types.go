@@ -31,7 +31,7 @@ func isText(value []byte) bool { return bytes.IndexByte(value, 0) < 0 && utf8.Va
 // maxNumericPrecision is the most that a numeric can be declared with.
 const maxNumericPrecision = 1000
 
-func (s *targetSession) Declare(ctx context.Context, t change.Type, _ bool) (string, error) {
+func (s *targetSession) Declare(ctx context.Context, t change.Type, indexed bool) (string, error) {
 	// Before version 15 a numeric's scale had to lie between 0 and its precision.
 	if t.Engine == Engine && t.Declared != "" && (t.Kind != change.Decimal || MajorVersion(s.conn) >= 15) {
 		if t.Kind != change.Native {
@@ -43,9 +43,9 @@ func (s *targetSession) Declare(ctx context.Context, t change.Type, _ bool) (str
 		}
 	}
 	switch {
-	case t.Kind == change.JSON:
+	case t.Kind == change.JSON && !indexed:
 		return "json", nil
-	case t.Kind == change.Decimal && t.Precision > 0 && t.Precision <= maxNumericPrecision:
+	case t.Kind == change.Decimal && t.Precision > 0 && t.Precision <= maxNumericPrecision && t.Scale >= 0 && t.Scale <= t.Precision:
 		return fmt.Sprintf("numeric(%d,%d)", t.Precision, t.Scale), nil
 	default:
 		return wireTypeOf(t.Kind).sql, nil
