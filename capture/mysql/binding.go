@@ -62,7 +62,7 @@ func (s *stream) bind(event *binlog.Event) {
 		b.trouble = reasonRowsWithDDL
 	default:
 		b.cascades = s.cascades(b.table)
-		if b.decoder, err = layout.Decoder(b.table, &s.charsets); err != nil {
+		if b.decoder, err = layout.Decoder(b.table, &s.control.Server, &s.charsets); err != nil {
 			b.trouble = err.Error()
 			s.source.doubt.Store(true)
 		}

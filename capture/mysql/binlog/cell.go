@@ -32,9 +32,9 @@ func (d *Decoder) appendCell(dst []byte, f *field, stored []byte) ([]byte, error
 		}
 		return change.AppendInt(dst, f.kind, 1900+int64(stored[0])), nil
 	case wire.MYSQL_TYPE_FLOAT:
-		return change.AppendFloat(dst, f.kind, float64(math.Float32frombits(uint32(c.little(4))))), nil
+		return d.appendFloat(dst, f.kind, float64(math.Float32frombits(uint32(c.little(4))))), nil
 	case wire.MYSQL_TYPE_DOUBLE:
-		return change.AppendFloat(dst, f.kind, math.Float64frombits(c.little(8))), nil
+		return d.appendFloat(dst, f.kind, math.Float64frombits(c.little(8))), nil
 	case wire.MYSQL_TYPE_NEWDECIMAL:
 		return d.appendPrinted(dst, f.kind, appendDecimal(d.text[:0], &c, f.limit, f.scale))
 	case wire.MYSQL_TYPE_DATE:
@@ -52,12 +52,19 @@ func (d *Decoder) appendCell(dst []byte, f *field, stored []byte) ([]byte, error
 		return change.AppendInt(dst, f.kind, int64(micros)-change.EpochMicros), nil
 	default:
 		dst, start := change.BeginCell(dst)
-		dst, err := f.appendString(dst, stored)
+		dst, err := d.appendString(dst, f, stored)
 		if err != nil {
 			return nil, err
 		}
 		return change.EndCell(dst, start), nil
 	}
+}
+
+func (d *Decoder) appendFloat(dst []byte, kind change.Kind, f float64) []byte {
+	if f == 0 && d.unsignedZero {
+		f = 0
+	}
+	return change.AppendFloat(dst, kind, f)
 }
 
 func (d *Decoder) appendUnsigned(dst []byte, kind change.Kind, n uint64) ([]byte, error) {
@@ -76,11 +83,11 @@ func (d *Decoder) appendPrinted(dst []byte, kind change.Kind, text []byte) ([]by
 	return dst, nil
 }
 
-func (f *field) appendString(dst, stored []byte) ([]byte, error) {
+func (d *Decoder) appendString(dst []byte, f *field, stored []byte) ([]byte, error) {
 	c := cursor{rest: stored}
 	switch f.code {
 	case wire.MYSQL_TYPE_JSON:
-		return appendJSON(dst, stored)
+		return appendJSON(dst, stored, d.pointZero)
 	case wire.MYSQL_TYPE_ENUM:
 		if ordinal := c.little(f.size); ordinal > 0 {
 			return f.appendLabel(dst, ordinal-1)

@@ -34,17 +34,18 @@ const maxJSONDepth = 200
 
 // jsonPrinter prints a document as the server does.
 type jsonPrinter struct {
-	out []byte
+	out       []byte
+	pointZero bool
 	// limit keeps a damaged document, whose values overlap, from growing without end.
 	limit  int
 	failed bool
 }
 
-func appendJSON(dst, stored []byte) ([]byte, error) {
+func appendJSON(dst, stored []byte, pointZero bool) ([]byte, error) {
 	if len(stored) == 0 {
 		return append(dst, "null"...), nil
 	}
-	p := jsonPrinter{out: dst, limit: len(dst) + 16*len(stored) + 64}
+	p := jsonPrinter{out: dst, pointZero: pointZero, limit: len(dst) + 16*len(stored) + 64}
 	if p.value(stored[0], stored[1:], 0); p.failed {
 		return nil, errMalformed
 	}
@@ -119,7 +120,7 @@ func (p *jsonPrinter) container(c *cursor, code byte, depth int) {
 func (p *jsonPrinter) double(f float64) {
 	start := len(p.out)
 	if size := math.Abs(f); size == 0 || size >= 1e-15 && size < 1e15 || size >= 1e15 && f != math.Trunc(f) {
-		if p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64); f == math.Trunc(f) {
+		if p.out = strconv.AppendFloat(p.out, f, 'f', -1, 64); p.pointZero && f == math.Trunc(f) {
 			p.out = append(p.out, ".0"...)
 		}
 		return

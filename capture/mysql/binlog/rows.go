@@ -46,6 +46,8 @@ func (r *Rows) More() bool { return len(r.rest) > 0 }
 type Decoder struct {
 	fields  []field
 	columns int
+	// MariaDB prints -0 as 0, and MySQL 8 prints a whole double in JSON with ".0".
+	unsignedZero, pointZero bool
 	// text holds a value on its way from the binlog's form to the canonical one.
 	text []byte
 }
@@ -60,7 +62,7 @@ type Image struct {
 }
 
 // Next reads one image, and reuses image's row for it. An update has two for each row.
-func (d *Decoder) Next(r *Rows, image *Image) (err error) {
+func (d *Decoder) Next(r *Rows, image *Image) error {
 	if r.width != len(d.fields) {
 		return ErrMismatch
 	}

@@ -7,6 +7,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tailrace/change"
+	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/dialect/mysql/schema"
 )
 
@@ -148,9 +149,9 @@ func (f *field) stores(c *schema.Column) bool {
 // ErrMismatch says that a table's definition is not that of its events.
 const ErrMismatch = Unreadable("its rows in the binlog do not match its definition")
 
-// Decoder reads the rows of this map as rows of the table.
-func (m TableMap) Decoder(table *schema.Table, charsets *Charsets) (*Decoder, error) {
-	d := &Decoder{fields: m.fields, columns: len(table.Columns)}
+// Decoder reads the rows of this map as a load from the server would read those of the table.
+func (m TableMap) Decoder(table *schema.Table, server *client.Server, charsets *Charsets) (*Decoder, error) {
+	d := &Decoder{fields: m.fields, columns: len(table.Columns), unsignedZero: server.MariaDB, pointZero: server.AtLeast(8, 0)}
 	if len(m.fields) < d.columns {
 		return nil, ErrMismatch
 	}

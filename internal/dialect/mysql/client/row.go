@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"fmt"
 
 	"tailrace/change"
@@ -27,6 +28,9 @@ func AppendField(dst []byte, kind change.Kind, field []byte) ([]byte, error) {
 		return append(dst, change.Null...), nil
 	case kind == change.Text || kind == change.Bytes:
 		return change.AppendCell(dst, field), nil
+	case kind == change.JSON && bytes.IndexByte(field, '\n') >= 0:
+		// MySQL 5.7 forgets to escape the line breaks in base64.
+		return change.AppendCell(dst, bytes.ReplaceAll(field, []byte("\n"), []byte(`\n`))), nil
 	default:
 		return change.AppendParsed(dst, kind, field)
 	}

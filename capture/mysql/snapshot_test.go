@@ -1,0 +1,141 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/testdb"
+)
+
+func TestCutIsExactWhileWritersCommit(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		r := newRig(t, flavor.Shared(t).Database(t), "create table t (v int)")
+		source, db := r.capture.Source.(*Source), r.db.Open(t)
+		writing, stop := context.WithCancel(t.Context())
+		var writers sync.WaitGroup
+		for range 3 {
+			writers.Go(func() {
+				for writing.Err() == nil {
+					must(db.ExecContext(t.Context(), "insert into t values (1)"))
+				}
+			})
+		}
+		var snapshots []capture.Snapshot
+		for range 3 {
+			snapshots = append(snapshots, must(source.Snapshot(t.Context())))
+		}
+		if flavor != testdb.MariaDB {
+			c := &cutter{source: source, sessions: must(source.dialReaders(t.Context()))}
+			for found := false; !found; {
+				found = must(c.underLock(t.Context()))
+			}
+			cut := appendOrder(nil, source.following.Load().epoch, c.place.fileNumber(), c.place.Offset)
+			snapshots = append(snapshots, &snapshot{Reader: client.NewReader(c.sessions...), cut: cut})
+		}
+		stop()
+		writers.Wait()
+		r.records()
+		for i, snapshot := range snapshots {
+			reader, contained := must(r.log.Read(0)), 0
+			for record, pending := new(change.Record), 0; must(reader.Next(record)); {
+				if record.Kind == change.Insert {
+					pending++
+				} else if record.Kind == change.Commit && snapshot.Contains(record.Position()) {
+					contained = pending
+				}
+			}
+			if rows, _ := r.read(snapshot, "t"); len(rows) != contained {
+				t.Errorf("snapshot %d has %d rows, and the log %d before its cut", i, len(rows), contained)
+			}
+			reader.Close()
+			snapshot.Close()
+		}
+	})
+}
+
+func TestPartsHoldEachRowOnce(t *testing.T) {
+	const rows = 1 << 16
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		setup := "create table n (id bigint unsigned primary key); insert into n values (0);"
+		for size := 1; size < rows; size *= 2 {
+			setup += fmt.Sprintf("insert into n select id + %d from n;", size)
+		}
+		r := newRig(t, flavor.Shared(t).Database(t), setup+`update n set id = ~0 where id = 0;
+			create table s (k varchar(9) character set latin1 collate latin1_german2_ci, id bigint unsigned, primary key (k, id));
+			insert into s select concat(elt(id % 3 + 1, 'ä', 'AE', 'z'), id % 50), id from n; analyze table n, s`)
+		snapshot, _, err := r.capture.Source.Export(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer snapshot.Close()
+		for _, name := range []string{"n", "s"} {
+			read, parts := r.read(snapshot, name)
+			distinct := map[string]bool{}
+			for _, row := range read {
+				distinct[string(row)] = true
+			}
+			if parts < 2 || len(read) != rows || len(distinct) != rows {
+				t.Errorf("%s: %d parts hold %d rows, %d of them distinct", name, parts, len(read), len(distinct))
+			}
+		}
+	})
+}
+
+func TestSnapshotNoticesDDLAndDoesNotBlockIt(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		for _, ddl := range []string{"truncate t", "alter table t add w int", "drop table t"} {
+			r := newRig(t, flavor.Shared(t).Database(t), plain)
+			snapshot := must(r.capture.Source.Snapshot(t.Context()))
+			parts := must(snapshot.Split(t.Context(), r.table("t")))
+			r.run("set lock_wait_timeout = 5;" + ddl)
+			if err := parts[0].Read(t.Context(), func(change.Rows) error { return nil }); !errors.Is(err, capture.ErrTableChanged) {
+				t.Errorf("after %q, reading gave %v", ddl, err)
+			}
+			snapshot.Close()
+		}
+	})
+}
+
+// Each column is added in place, and the server shows whether its Fill is right.
+func TestAddedColumnsHoldTheirFill(t *testing.T) {
+	columns := []string{
+		"int", "int not null", "int default -5", "int default '7'", "integer(4) unsigned default 3 comment 'a, b'", "bool default true",
+		"decimal(6,3) default 1.5", "decimal not null", "float default 0.1", "double precision default 1e-3", "real not null",
+		"bit(4) default b'101'", "bit not null", "year default 2020", "date default '2020-02-29'", "date not null",
+		"datetime(2) default '2020-01-01 01:02:03.4'", "datetime(3) not null", "time default '-01:00:00'", "timestamp null",
+		"char(4) default 'a '", "varchar(9) default 'it''s \\\\ é'", "varchar(3) not null", `varchar(5) default "a" 'b'`, "text not null",
+		"binary(3) default 'a'", "varbinary(3) default x'00ff'", "blob", "enum('a', 'b') not null", "enum('a', 'b') default 'b'",
+		"set('a', 'b') not null", "json", "point", "varchar(3) binary", "national char(2) default 'x'", "long varchar",
+	}
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		r := newRig(t, flavor.Shared(t).Database(t), "create table t (id int primary key) character set utf8mb4; insert into t values (1)")
+		var script strings.Builder
+		for i, column := range columns {
+			fmt.Fprintf(&script, "alter table t add c%d %s;", i, column)
+		}
+		r.run("set sql_mode = '';" + script.String())
+		if lines := r.records(); len(lines) != len(columns) {
+			t.Errorf("%d records for %d columns:\n%s", len(lines), len(columns), strings.Join(lines, "\n"))
+		}
+		snapshot := must(r.capture.Source.Snapshot(t.Context()))
+		defer snapshot.Close()
+		rows, _ := r.read(snapshot, "t")
+		for i, cell := range rows[0].Cells(nil)[1:] {
+			fill := change.Null
+			if row := r.table("t").Columns[i+1].Fill; row != nil {
+				fill = row.Cells(nil)[0]
+			}
+			if !bytes.Equal(cell, fill) {
+				t.Errorf("%s: the row has %q, and Fill is %q", columns[i], cell, fill)
+			}
+		}
+	})
+}
