@@ -76,13 +76,13 @@ func printFinding(out io.Writer, finding daemon.Finding) {
 	}
 	fmt.Fprintf(out, "%s: %s\n", finding.Name, verdict)
 	for _, table := range plan.Tables {
-		switch {
+		switch name := printable(table.String()); {
 		case table.Unstreamed != "":
-			fmt.Fprintf(out, "  table %s, refreshed by reload: %s\n", table, table.Unstreamed)
+			fmt.Fprintf(out, "  table %s, refreshed by reload: %s\n", name, table.Unstreamed)
 		case len(table.Key) == 0:
-			fmt.Fprintf(out, "  table %s (no primary key)\n", table)
+			fmt.Fprintf(out, "  table %s (no primary key)\n", name)
 		default:
-			fmt.Fprintf(out, "  table %s\n", table)
+			fmt.Fprintf(out, "  table %s\n", name)
 		}
 	}
 	if len(plan.Setup) > 0 {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/term"
@@ -49,4 +51,12 @@ func (c *console) show(line string) {
 		c.line = line
 		_, _ = c.file.WriteString(eraseLine + line) // There is nowhere else to report that.
 	}
+}
+
+// printable keeps users' text from steering the terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
 }

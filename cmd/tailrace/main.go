@@ -3,11 +3,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"log/slog"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
 	"syscall"
 
@@ -20,6 +22,8 @@ const (
 	exitFailure = 1
 	exitUsage   = 2
 )
+
+var errInterrupted = errors.New("interrupted before the end: run the same command again")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -46,11 +50,17 @@ func execute(ctx context.Context) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(screen, "tailrace:", err)
 	if !started {
-		fmt.Fprintf(screen, "See `%s --help`.\n", command.CommandPath())
+		// Cobra quotes what it did not expect, which may be a URL.
+		message := regexp.MustCompile(`://.*@`).ReplaceAllString(err.Error(), "://...@")
+		fmt.Fprintf(screen, "tailrace: %s\nSee `%s --help`.\n", message, command.CommandPath())
+		return exitUsage
 	}
-	if !started || fault.IsUsage(err) {
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		err = errInterrupted
+	}
+	fmt.Fprintln(screen, "tailrace:", err)
+	if fault.IsUsage(err) {
 		return exitUsage
 	}
 	return exitFailure

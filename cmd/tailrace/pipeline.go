@@ -49,6 +49,13 @@ func (l *locator) addCaptureFlag(command *cobra.Command) {
 
 func (l *locator) addTablesFlag(command *cobra.Command) {
 	command.Flags().StringSliceVar(&l.pair.Tables, "tables", nil, "take only these `GLOB,...`; one that starts with ! excludes")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		// An unset shell variable must not select everything.
+		if command.Flags().Changed("tables") && len(l.pair.Tables) == 0 {
+			return fault.Usage("--tables is empty: name some, or leave it out to take all")
+		}
+		return nil
+	}
 }
 
 func (l *locator) addAdoptFlag(command *cobra.Command) {
@@ -64,7 +71,7 @@ func (l *locator) addFindFlags(command *cobra.Command) {
 // The errors about arguments never quote one, since it may hold a password.
 func needsPair(_ *cobra.Command, args []string) error {
 	if len(args) != 2 {
-		return errors.New("give SOURCE and TARGET, as in postgres://me@localhost/shop duckdb:warehouse.duckdb")
+		return errors.New("give SOURCE and TARGET, as in postgres://localhost/shop duckdb:warehouse.duckdb")
 	}
 	return nil
 }

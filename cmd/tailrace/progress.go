@@ -68,7 +68,7 @@ func (m *meter) measure(report status.Report, now time.Time) progress {
 	var p progress
 	for _, source := range report.Sources {
 		if source.Waiting != "" {
-			p.holdUp = source.Name + " is waiting: " + source.Waiting
+			p.holdUp = source.Name + " is waiting: " + printable(source.Waiting)
 		} else if source.State == status.Retrying || source.State == status.Stopped {
 			p.holdUp = source.Name + " is " + string(source.State)
 		}

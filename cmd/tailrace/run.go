@@ -76,7 +76,7 @@ func finish(ctx context.Context, d *daemon.Daemon, screen *console, work func(co
 	start := time.Now()
 	err := withProgress(ctx, d.Board, screen, work)
 	if ctx.Err() != nil {
-		return errors.New("interrupted before the end: run the same command again")
+		return errInterrupted
 	} else if err != nil {
 		return err
 	}

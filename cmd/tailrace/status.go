@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -68,6 +69,7 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 		fmt.Fprintf(columns, "\nSubscriber %s of %s: %s, offset %d, lag %s\n",
 			subscriber.Name, subscriber.Source, subscriber.State, subscriber.Offset, lag(subscriber.LagSeconds))
 		printNote(columns, "last error", subscriber.LastError)
+		printNote(columns, "verified", verification(subscriber.Verified))
 		if len(subscriber.Tables) > 0 {
 			fmt.Fprintln(columns, "  TABLE\tAT TARGET\tLOADED\tCHANGES\tREJECTS\tSTATE")
 		}
@@ -80,8 +82,25 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 
 func printNote(out io.Writer, label, text string) {
 	if text != "" {
-		fmt.Fprintf(out, "  %s: %s\n", label, text)
+		fmt.Fprintf(out, "  %s: %s\n", label, printable(text))
 	}
+}
+
+func verification(last *status.Verification) string {
+	if last == nil {
+		return ""
+	}
+	text := last.At.Local().Format(time.DateTime)
+	if len(last.Different) > 0 {
+		text += "; different: " + strings.Join(last.Different, ", ")
+	}
+	if len(last.Unchecked) > 0 {
+		text += "; unchecked: " + strings.Join(last.Unchecked, ", ")
+	}
+	if len(last.Different)+len(last.Unchecked) == 0 {
+		text += "; all tables equal"
+	}
+	return text
 }
 
 func printTable(out io.Writer, table status.Table) {
@@ -90,8 +109,8 @@ func printTable(out io.Writer, table status.Table) {
 		loaded += " of about " + humanize.Comma(table.RowsEstimated)
 	}
 	if table.Reason != "" {
-		state += ": " + table.Reason
+		state += ": " + printable(table.Reason)
 	}
 	fmt.Fprintf(out, "  %s\t%s\t%s\t%s\t%s\t%s\n",
-		table.Name, cmp.Or(table.Target, "-"), loaded, humanize.Comma(table.Changes), humanize.Comma(table.Rejects), state)
+		printable(table.Name), printable(cmp.Or(table.Target, "-")), loaded, humanize.Comma(table.Changes), humanize.Comma(table.Rejects), state)
 }

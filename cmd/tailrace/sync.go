@@ -1,8 +1,12 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
+	"tailrace/config"
+	"tailrace/internal/fault"
 	"tailrace/internal/status"
 )
 
@@ -20,15 +24,9 @@ func syncCommand(screen *console) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// If another daemon has the directory, this one is about to be refused.
-			if published, _ := status.Read(found.StateDir); !published.Running {
-				if err := where.pair.Remember(found.StateDir); err != nil {
-					return err
-				}
-			}
 			d := found.daemon()
 			d.Attended = true
-			return stream(command.Context(), found, d, once, screen)
+			return remembering(where.pair, found.StateDir, func() error { return stream(command.Context(), found, d, once, screen) })
 		},
 	}
 	command.Flags().BoolVar(&once, "once", false, onceUsage)
@@ -37,4 +35,20 @@ func syncCommand(screen *console) *cobra.Command {
 	where.addAdoptFlag(command)
 	where.addStateFlag(command)
 	return command
+}
+
+// remembering leaves the flags for other commands, unless this run is refused.
+func remembering(flags config.PairOptions, stateDir string, run func() error) error {
+	if published, _ := status.Read(stateDir); published.Running {
+		return run()
+	}
+	earlier, _ := config.PairOptions{}.Recall(stateDir) // A damaged file is replaced.
+	if err := flags.Remember(stateDir); err != nil {
+		return err
+	}
+	err := run()
+	if fault.IsUsage(err) {
+		return errors.Join(err, earlier.Remember(stateDir))
+	}
+	return err
 }

@@ -132,7 +132,7 @@ func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufi
 		time.Sleep(tailInterval)
 	}
 	if !waits {
-		return errors.New("interrupted before the end of the log")
+		return errInterrupted
 	}
 	return nil
 }

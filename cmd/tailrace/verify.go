@@ -1,12 +1,10 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,7 +27,7 @@ func verifyCommand() *cobra.Command {
 			}
 			reports, err := found.daemon().Verify(command.Context(), request)
 			if asJSON && len(reports) > 0 {
-				err = errors.Join(err, json.NewEncoder(command.OutOrStdout()).Encode(struct {
+				err = errors.Join(err, printJSON(command.OutOrStdout(), struct {
 					Subscribers []verify.Report `json:"subscribers"`
 				}{reports}))
 			} else {
@@ -78,14 +76,6 @@ func findings(table *verify.Table) string {
 	}
 	if table.Rejects > 0 {
 		text += "; " + counted(table.Rejects, "value") + " in _tailrace_rejects"
-	}
-	return text
-}
-
-// printable keeps users' text from steering the terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
 	}
 	return text
 }

@@ -32,6 +32,9 @@ func (d *Demo) display(ctx context.Context, shop *sql.DB, board *status.Board) e
 			return err
 		}
 		lines := panel(orders, cents, board.Report())
+		if ctx.Err() != nil {
+			return nil
+		}
 		if !d.Redraws {
 			fmt.Fprintln(d.Out, strings.Join(strings.Fields(lines[0]+"; "+lines[1]), " "))
 			continue

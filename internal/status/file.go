@@ -122,6 +122,14 @@ func Read(stateDir string) (Published, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Published{}, fmt.Errorf("read %s, which the daemon writes anew when it starts: %w", path, err)
 	}
-	published.Running = running
+	if published.Running = running; !running {
+		// A daemon that was killed had no chance to say so.
+		for i := range published.Sources {
+			published.Sources[i].State = Stopped
+		}
+		for i := range published.Subscribers {
+			published.Subscribers[i].State = Stopped
+		}
+	}
 	return published, nil
 }
