@@ -12,6 +12,7 @@ import (
 
 	api "github.com/duckdb/duckdb-go-bindings"
 
+	"tailrace/change"
 	"tailrace/internal/fault"
 )
 
@@ -117,10 +118,15 @@ func (c *conn) run(ctx context.Context, sql string, read func(*api.Result) error
 
 func (c *conn) exec(ctx context.Context, sql string) (matched int64, err error) {
 	err = c.run(ctx, sql, func(result *api.Result) error {
-		if matched = int64(api.RowsChanged(result)); api.ResultStatementType(*result) == api.StatementTypeCreate {
-			matched = api.ValueInt64(result, 0, 0)
+		if api.ResultStatementType(*result) != api.StatementTypeCreate {
+			matched = int64(api.RowsChanged(result))
+			return nil
 		}
-		return nil
+		// CREATE TABLE AS gives its count as a row.
+		return eachChunk(ctx, result, func(vectors []vector, _ int) error {
+			matched = vectors[0].integer(0, change.Int64.Width())
+			return nil
+		})
 	})
 	return matched, err
 }
