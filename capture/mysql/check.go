@@ -108,8 +108,8 @@ func filtersOut(server *client.Server, only, except string) bool {
 func isReplica(ctx context.Context, conn *client.Conn) bool {
 	sql := "SHOW SLAVE STATUS"
 	if conn.Server.MariaDB {
-		row, err := conn.QueryRow(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'")
-		return err == nil && row[1] != "0"
+		running, err := conn.Counter(ctx, "Slaves_running")
+		return err == nil && running != "0"
 	} else if conn.Server.AtLeast(8, 1) {
 		sql = "SHOW REPLICA STATUS"
 	}

@@ -18,7 +18,8 @@ import (
 const (
 	// For so long a snapshot tries to be shared by all sessions, and then by any.
 	parallelPatience = 500 * time.Millisecond
-	lockFreePatience = 2 * time.Second
+	lockFreePatience = time.Second
+	longestLockPause = time.Minute
 	// xaSettling is longer than an XA COMMIT takes from the binlog to the engine.
 	xaSettling = 200 * time.Millisecond
 )
@@ -35,12 +36,13 @@ type cutter struct {
 // cut locks tables only as a last resort, since that can make the application's transactions deadlock.
 func (c *cutter) cut(ctx context.Context) error {
 	defer c.source.options.Waiting("")
-	for {
-		found, err := c.withoutLock(ctx)
+	for attempt := 1; ; attempt++ {
+		found, err := c.withoutLock(ctx, min(time.Duration(attempt)*lockFreePatience, longestLockPause))
 		reason := "a moment in which no XA transaction commits"
 		if !found && err == nil && !c.sessions[0].Server.MariaDB {
 			reason = "open transactions to end, so that the tables can be locked for a moment"
-			if found, err = c.underLock(ctx); fault.IsSetting(err) {
+			// Writers that overlap starve a READ lock, and long queries hold up a WRITE lock.
+			if found, err = c.underLock(ctx, [...]string{"WRITE", "READ"}[attempt%2]); fault.IsSetting(err) {
 				reason, err = "a moment in which nothing commits, since the user may not LOCK TABLES", nil
 			}
 		}
@@ -51,8 +53,8 @@ func (c *cutter) cut(ctx context.Context) error {
 	}
 }
 
-func (c *cutter) withoutLock(ctx context.Context) (found bool, err error) {
-	for start := time.Now(); time.Since(start) < lockFreePatience; time.Sleep(time.Millisecond) {
+func (c *cutter) withoutLock(ctx context.Context, patience time.Duration) (found bool, err error) {
+	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
 		sessions := c.sessions
 		if time.Since(start) > parallelPatience {
 			sessions = sessions[:1]
@@ -111,14 +113,13 @@ func beginInLull(ctx context.Context, sessions []*client.Conn, cut *place) (foun
 		return false, err
 	}
 	// A transaction owns its GTID, or counts as anonymous, from before it is logged until it shows.
-	sql, idle := "SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'", []string{"Ongoing_anonymous_transaction_count", "0"}
-	if conn.Server.Variables["gtid_mode"] == "ON" {
-		sql, idle = "SELECT @@global.gtid_owned", []string{""}
-	} else if conn.Server.Variables["gtid_mode"] != "OFF" {
-		return false, nil
-	}
-	if committing, err := conn.QueryRow(ctx, sql); err != nil || !slices.Equal(committing, idle) {
+	if owned, err := conn.QueryRow(ctx, "SELECT @@global.gtid_owned"); err != nil || owned[0] != "" {
 		return false, err
+	}
+	if conn.Server.Variables["gtid_mode"] != "ON" {
+		if anonymous, err := conn.Counter(ctx, "Ongoing_anonymous_transaction_count"); err != nil || anonymous != "0" {
+			return false, err
+		}
 	}
 	if err := beginAll(ctx, sessions); err != nil {
 		return false, err
@@ -127,7 +128,7 @@ func beginInLull(ctx context.Context, sessions []*client.Conn, cut *place) (foun
 	return after == *cut, err
 }
 
-func (c *cutter) underLock(ctx context.Context) (found bool, err error) {
+func (c *cutter) underLock(ctx context.Context, mode string) (found bool, err error) {
 	locker, err := c.source.dial(ctx)
 	if err != nil {
 		return false, err
@@ -137,7 +138,8 @@ func (c *cutter) underLock(ctx context.Context) (found bool, err error) {
 	if len(tables) == 0 || serverName(locker) != serverName(c.sessions[0]) {
 		return false, nil
 	}
-	err = locker.Exec(ctx, "LOCK TABLES "+dialect.Join(tables, ", ", func(_ int, name schema.Name) string { return client.Qualified(name) + " READ" }))
+	locks := dialect.Join(tables, ", ", func(_ int, name schema.Name) string { return client.Qualified(name) + " " + mode })
+	err = locker.Exec(ctx, "LOCK TABLES "+locks)
 	if client.IsBusy(err) || mysql.ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
 		return false, nil
 	} else if err != nil {
@@ -180,10 +182,10 @@ func (c *cutter) avoidingXA(ctx context.Context, attempt func() (bool, error)) (
 
 // xaActivity returns the count of XA COMMITs, and then the prepared transactions.
 func xaActivity(ctx context.Context, conn *client.Conn) ([][]string, error) {
-	commits, err := conn.QueryRow(ctx, "SHOW GLOBAL STATUS LIKE 'Com_xa_commit'")
+	commits, err := conn.Counter(ctx, "Com_xa_commit")
 	if err != nil {
 		return nil, err
 	}
 	prepared, err := conn.Query(ctx, "XA RECOVER")
-	return append([][]string{commits}, prepared...), err
+	return append([][]string{{commits}}, prepared...), err
 }

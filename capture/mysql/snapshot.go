@@ -52,7 +52,7 @@ func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 	}
 	c, found := &cutter{source: s, sessions: sessions}, false
 	if variables := sessions[0].Server.Variables; variables["log_bin"] == "ON" {
-		found, err = c.withoutLock(ctx)
+		found, err = c.withoutLock(ctx, lockFreePatience)
 	}
 	if !found && (err == nil || fault.IsSetting(err)) {
 		closeAll(sessions[1:])
@@ -80,6 +80,10 @@ func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err 
 		if len(sessions) > 0 && serverName(conn) != serverName(sessions[0]) {
 			conn.Close()
 			continue
+		}
+		if conn.Server.MariaDB {
+			// Only then does MariaDB unlock each table after it is read. Users who may not do this keep the locks.
+			_ = conn.Exec(ctx, "SET sql_log_bin = 0")
 		}
 		sessions = append(sessions, conn)
 	}

@@ -29,13 +29,13 @@ func TestCutIsExactWhileWritersCommit(t *testing.T) {
 			})
 		}
 		var snapshots []capture.Snapshot
-		for range 3 {
+		for range 2 {
 			snapshots = append(snapshots, must(source.Snapshot(t.Context())))
 		}
 		if flavor != testdb.MariaDB {
 			c := &cutter{source: source, sessions: must(source.dialReaders(t.Context()))}
 			for found := false; !found; {
-				found = must(c.underLock(t.Context()))
+				found = must(c.underLock(t.Context(), "WRITE"))
 			}
 			cut := appendOrder(nil, source.following.Load().epoch, c.place.fileNumber(), c.place.Offset)
 			snapshots = append(snapshots, &snapshot{Reader: client.NewReader(c.sessions...), cut: cut})

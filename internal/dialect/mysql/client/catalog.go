@@ -120,3 +120,12 @@ func (c *Conn) Catalog(ctx context.Context, wants func(schema, table string) boo
 	}
 	return catalog, nil
 }
+
+// Counter reads a global status variable.
+func (c *Conn) Counter(ctx context.Context, name string) (string, error) {
+	row, err := c.QueryRow(ctx, "SHOW GLOBAL STATUS LIKE '"+name+"'")
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", name, err)
+	}
+	return row[1], nil
+}

@@ -29,6 +29,8 @@ type Conn struct {
 	socket  net.Conn
 	packets packetReader
 	fields  [][]byte
+
+	truncationsAtStart string
 }
 
 // Dial opens a session at the address that url returns.
@@ -84,7 +86,7 @@ func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
 	return conn.Conn.Conn, nil
 }
 
-func (c *Conn) prepare(ctx context.Context) error {
+func (c *Conn) prepare(ctx context.Context) (err error) {
 	if err := c.Exec(ctx, sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	}
@@ -96,6 +98,9 @@ func (c *Conn) prepare(ctx context.Context) error {
 	}
 	if c.Server.MariaDB {
 		return c.Exec(ctx, "SET max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0")
+	}
+	if c.truncationsAtStart, err = c.truncations(ctx); err != nil {
+		return err
 	}
 	return c.Exec(ctx, "SET max_execution_time = 0")
 }

@@ -73,10 +73,16 @@ func (r *Reader) read(ctx context.Context, table *change.Table, condition string
 			}
 			return err
 		})
-		if err != nil || len(chunk) == 0 {
+		switch {
+		case err != nil:
 			return err
+		case chunk == nil:
+			return conn.checkNotTruncated(ctx)
+		case len(chunk) == 0:
+			return nil
+		default:
+			return emit(chunk)
 		}
-		return emit(chunk)
 	})
 }
 
@@ -121,4 +127,21 @@ func (c *Conn) lock(ctx context.Context, table *change.Table) (*schema.Table, er
 		return nil, capture.ErrTableChanged
 	}
 	return live, nil
+}
+
+// checkNotTruncated is for a read that found no rows. MySQL 5.7 shows a table
+// that was truncated after the snapshot as empty, where the others refuse to read it.
+func (c *Conn) checkNotTruncated(ctx context.Context) error {
+	count, err := c.truncations(ctx)
+	if err == nil && count != c.truncationsAtStart {
+		return capture.ErrTableChanged
+	}
+	return err
+}
+
+func (c *Conn) truncations(ctx context.Context) (string, error) {
+	if c.Server.AtLeast(8, 0) {
+		return "", nil
+	}
+	return c.Counter(ctx, "Com_truncate")
 }
