@@ -149,7 +149,7 @@ func (a *Applier) takenNames(except *Table) map[string]bool {
 
 func (a *Applier) discardShadow(ctx context.Context, table *Table) error {
 	shadow := table.Shadow.Layout
-	if table.Shadow, table.Filled = (Copy{}), false; shadow == nil {
+	if table.Shadow, table.Filled, table.Partial = (Copy{}), false, nil; shadow == nil {
 		return nil
 	}
 	session, err := a.begin(ctx)

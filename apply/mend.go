@@ -63,19 +63,15 @@ func (a *Applier) mend(ctx context.Context, layout *staged.Layout, source *chang
 		if _, err := reader.Next(record); err != nil {
 			return err
 		}
-		switch {
-		case record.Kind == change.Cascade:
-			if slices.Contains(links.Descendants(record.Table), source.ID) {
-				return errBeyondMending
-			}
-		case record.Table != source.ID:
-		case record.Kind == change.Insert || record.Kind == change.Update || record.Kind == change.Delete:
+		switch links.EffectOn(source, record, reader.Catalog()) {
+		case staged.OnUnknownRows:
+			return errBeyondMending
+		case staged.OnOneRow:
 			projection.Record(record)
 			if err := mender.Follow(record); err != nil {
 				return err
 			}
-		case record.Kind != change.Schema || !reader.Catalog().Tables[source.ID].SameShape(source):
-			return errBeyondMending
+		case staged.OnNoRows:
 		}
 	}
 	session, err := a.begin(ctx)

@@ -156,6 +156,9 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 		l.projection = l.copy.Layout.Projection(r.catalog.Tables[record.Table])
 		l.writer = r.Target.Writer(l.projection.Table, l.copy.Layout)
 	}
+	if record.Kind == change.Prune {
+		return r.prune(ctx, l, record)
+	}
 	if !l.pending {
 		l.pending, r.pending = true, append(r.pending, l)
 	}
@@ -168,6 +171,17 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 		return blame(record.Table, err)
 	}
 	return nil
+}
+
+func (r *replay) prune(ctx context.Context, l *lane, record *change.Record) error {
+	if err := r.flushLane(ctx, l); err != nil {
+		return err
+	}
+	session, err := r.begin(ctx)
+	if err != nil {
+		return err
+	}
+	return blame(record.Table, l.writer.Prune(ctx, session, record.Pruning()))
 }
 
 // flush writes all that is pending, in the open transaction.

@@ -129,7 +129,7 @@ func (a *Applier) inspect(ctx context.Context, table *Table) error {
 	}
 	if table.LacksColumns && !a.IgnoresNewColumns {
 		table.Visible.lose("it now takes the columns that were ignored", 0)
-		table.LacksColumns, table.Filled = false, false
+		table.LacksColumns, table.Filled, table.Partial = false, false, nil
 	}
 	table.Altering = false
 	if table.Filled {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -170,18 +169,27 @@ func (a *Applier) mayWrite(ctx context.Context, table *Table, adoption Adoption)
 	return nil, staged.Occupied(table.Target)
 }
 
-// Filled records that a shadow holds all rows and has its indexes.
-func (a *Applier) Filled(ctx context.Context, id change.TableID, shadow dialect.Name) error {
+// Copied records how far the load of a shadow has come.
+func (a *Applier) Copied(ctx context.Context, id change.TableID, shadow dialect.Name, rest *Partial) error {
+	return a.noteLoad(ctx, id, shadow, func(table *Table) { table.Partial = rest })
+}
+
+// Filled records that a shadow has its indexes, and all rows as of cut.
+func (a *Applier) Filled(ctx context.Context, id change.TableID, shadow dialect.Name, cut change.Offset) error {
+	err := a.noteLoad(ctx, id, shadow, func(table *Table) { table.Filled, table.Partial, table.Shadow.AsOf = true, nil, cut })
+	if err == nil {
+		fault.Reach(fault.TableLoaded)
+	}
+	return err
+}
+
+func (a *Applier) noteLoad(ctx context.Context, id change.TableID, shadow dialect.Name, note func(*Table)) error {
 	return a.do(ctx, func(ctx context.Context) error {
 		table := a.edit(id)
 		if table == nil || table.Shadow.Layout == nil || table.Shadow.Layout.Name != shadow {
 			return nil
 		}
-		table.Filled = true
-		if err := a.commit(ctx); err != nil {
-			return fmt.Errorf("record the load of %s: %w", table, err)
-		}
-		fault.Reach(fault.TableLoaded)
-		return nil
+		note(table)
+		return a.commit(ctx)
 	})
 }

@@ -33,7 +33,7 @@ type state struct {
 	stored   map[*Table]Table
 	progress staged.Progress
 	storedAt time.Time
-	// oldestShadow is the lowest offset from which a filled shadow has to catch up.
+	// oldestShadow is the lowest offset from which a shadow has to catch up.
 	oldestShadow change.Offset
 }
 
@@ -163,7 +163,7 @@ func (a *Applier) noteStored() []Table {
 	tables := make([]Table, 0, len(a.tables))
 	for _, table := range a.tables {
 		a.stored[table], tables = *table, append(tables, *table)
-		if table.Filled {
+		if table.Filled || table.Partial != nil {
 			a.oldestShadow = min(a.oldestShadow, table.Shadow.AsOf)
 		}
 		if was, known := before[table]; known {

@@ -40,6 +40,8 @@ type Table struct {
 	// Filled says that Shadow holds all rows, and LoadBegan when its load did, in Unix microseconds.
 	Filled    bool  `json:"filled,omitempty"`
 	LoadBegan int64 `json:"load_began,omitempty"`
+	// Partial is set while a load that can be resumed has not filled Shadow.
+	Partial *Partial `json:"partial,omitempty"`
 	// Altering is stored while DDL that commits by itself is under way.
 	Altering bool `json:"altering,omitempty"`
 	// LacksColumns says that new columns were ignored.
@@ -51,6 +53,13 @@ type Table struct {
 	// Stopped is why the last load failed. With NeedsConsent it is only tried again on request.
 	Stopped      string `json:"stopped,omitempty"`
 	NeedsConsent bool   `json:"needs_consent,omitempty"`
+}
+
+// Partial is what remains of a load. It is never modified.
+type Partial struct {
+	// Rest are the source's ranges that have not been copied, of which the first Begun may have been in part.
+	Rest  []string `json:"rest"`
+	Begun int      `json:"begun"`
 }
 
 // String is the table's name at the source.

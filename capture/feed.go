@@ -97,6 +97,12 @@ func (f *Feed) Truncate(table change.TableID) error {
 	return f.append(&change.Record{Kind: change.Truncate, Table: table})
 }
 
+// Prune deletes the rows of a partition that was dropped, detached or truncated.
+func (f *Feed) Prune(table change.TableID, rows change.Pruning) error {
+	record := rows.Record(table)
+	return f.append(&record)
+}
+
 // Stale has every subscriber load the table again. It belongs in each
 // transaction that leaves out a change to the table.
 func (f *Feed) Stale(table change.TableID, reason string) error {

@@ -50,8 +50,21 @@ type Snapshot interface {
 	Close()
 }
 
+// Resumer is a further ability of a [Snapshot]. With it, the load of a table
+// that has an identity goes on where a load from an earlier snapshot ended.
+type Resumer interface {
+	// Resplit returns a part for each Range of the earlier Split, in order. A row
+	// that no change has touched since is in the same range as it was then. If
+	// that is not certain, the error is [ErrTableChanged].
+	Resplit(ctx context.Context, table *change.Table, ranges []string) ([]Part, error)
+	// Lookup passes on the rows that have exactly these distinct identities, as far as they exist.
+	Lookup(ctx context.Context, table *change.Table, identities change.Rows, emit func(change.Rows) error) error
+}
+
 // Part is a range of a table in a snapshot. Up to Options.Connections are read at a time.
 type Part struct {
+	// Range names the part to a [Resumer]. It is stored at targets.
+	Range string
 	// EstimatedRows only drives the progress bar.
 	EstimatedRows int64
 	// Read passes on the rows in chunks that are valid only during the call.

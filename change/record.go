@@ -43,6 +43,11 @@ const (
 	// Stale says in New why the stream has lost track of the table. Old is
 	// [WholeSource] if it has lost track of all tables.
 	Stale
+	// Prune deletes the rows of a partition; see [Pruning].
+	Prune
+
+	// LastKind is the highest kind.
+	LastKind = Prune
 )
 
 // WholeSource marks the Stale records of a gap in the stream.
@@ -91,7 +96,7 @@ var ErrMalformed = errors.New("malformed record")
 
 // Decode reads the first record of src into r and returns what follows it.
 func (r *Record) Decode(src []byte) (rest []byte, err error) {
-	if len(src) == 0 || src[0] < byte(Insert) || src[0] > byte(Stale) {
+	if len(src) == 0 || src[0] < byte(Insert) || src[0] > byte(LastKind) {
 		return nil, ErrMalformed
 	}
 	r.Kind, src = RecordKind(src[0]), src[1:]

@@ -13,7 +13,7 @@ func (l *Log) Append(record *change.Record) error {
 	if l.failure != nil {
 		return l.failure
 	}
-	if record.Kind < change.Insert || record.Kind > change.Stale || record.Kind == change.Commit && len(record.New) != 8 {
+	if record.Kind < change.Insert || record.Kind > change.LastKind || record.Kind == change.Commit && len(record.New) != 8 {
 		return change.ErrMalformed
 	}
 	if size := int64(len(record.Old)) + int64(len(record.New)); size > maxRecordSize {

@@ -43,6 +43,37 @@ func (l Links) Descendants(parent change.TableID) []change.TableID {
 	}
 }
 
+// Effect is what a record does to a table.
+type Effect int
+
+// The effects.
+const (
+	OnNoRows Effect = iota
+	// OnOneRow is that of an Insert, Update or Delete.
+	OnOneRow
+	// OnUnknownRows is any other change to its rows or their shape.
+	OnUnknownRows
+)
+
+// EffectOn says what a record does to a table, given the catalog after the record.
+func (l Links) EffectOn(table *change.Table, record *change.Record, catalog change.Catalog) Effect {
+	switch {
+	case record.Kind == change.Cascade:
+		if len(table.References) > 0 && slices.Contains(l.Descendants(record.Table), table.ID) {
+			return OnUnknownRows
+		}
+		return OnNoRows
+	case record.Kind == change.Schema && len(table.References) > 0:
+		return OnUnknownRows // The links may no longer be right.
+	case record.Table != table.ID, record.Kind == change.Schema && catalog.Tables[table.ID].SameShape(table):
+		return OnNoRows
+	case record.Kind == change.Insert, record.Kind == change.Update, record.Kind == change.Delete:
+		return OnOneRow
+	default:
+		return OnUnknownRows
+	}
+}
+
 // referenced lists the columns of the parent that its children name.
 func (l Links) referenced(parent change.TableID) (ids []change.ColumnID) {
 	for _, link := range l[parent] {

@@ -20,6 +20,8 @@ type Filler struct {
 	Target *Target
 	Layout *Layout
 	Screen *Screen
+	// Replaces says that the table has its key, and may already hold some of the rows.
+	Replaces bool
 	// SliceRows, unless 0, ends a slice sooner.
 	SliceRows int
 	// Copied is told after each slice how many rows it had. It may block.
@@ -66,6 +68,9 @@ func (f *Filler) Fill(ctx context.Context, read change.RowReader) error {
 }
 
 func (f *Filler) hasRoom(began time.Time, rows int) bool {
+	if f.Replaces && rows > 0 {
+		return false // Such a slice is held in memory.
+	}
 	return time.Since(began) < sliceTime && f.Screen.Pending() < sliceRejectBytes && (f.SliceRows == 0 || rows < f.SliceRows)
 }
 
@@ -75,10 +80,46 @@ func (f *Filler) writeSlice(ctx context.Context, rows change.RowReader) error {
 		return err
 	}
 	defer session.Release()
+	if f.Replaces {
+		if rows, err = f.makeRoom(ctx, session, rows); err != nil {
+			return err
+		}
+	}
 	if err := session.Append(ctx, &f.Layout.Table, rows); err != nil {
 		return err
 	}
 	if err := f.Screen.Flush(ctx, session); err != nil {
+		return err
+	}
+	return session.Commit(ctx)
+}
+
+// makeRoom deletes the rows that have the identities of these, and returns these again.
+func (f *Filler) makeRoom(ctx context.Context, session *Session, read change.RowReader) (change.RowReader, error) {
+	var rows, keys change.Rows
+	var cells []change.Cell
+	err := read(func(chunk change.Rows) error {
+		rows = append(rows, chunk...)
+		for row := range chunk.All() {
+			cells = row.Cells(cells)
+			keys = change.AppendPicked(keys, cells, f.Screen.source.Identity)
+		}
+		return nil
+	})
+	if err == nil && len(keys) > 0 {
+		_, err = f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, keys)
+	}
+	return rows.Reader(), err
+}
+
+// Remove deletes the rows that have these identities, as far as they exist.
+func (f *Filler) Remove(ctx context.Context, identities change.Rows) error {
+	session, err := f.Target.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer session.Release()
+	if _, err := f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, identities); err != nil {
 		return err
 	}
 	return session.Commit(ctx)

@@ -23,6 +23,8 @@ type identity struct {
 	Version  int    `json:"version"`
 	Pipeline string `json:"pipeline"`
 	Capture  string `json:"capture"`
+	// Checked are the table patterns that matched a table when they were new.
+	Checked []string `json:"checked,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,7 @@ type pipeline struct {
 	mode
 	config      *config.Source
 	logger      *slog.Logger
+	id          identity
 	selection   *selection
 	capture     *capture.Capture
 	cursors     *subscribe.Cursors
@@ -61,7 +63,7 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 	}()
 	p.selection = &selection{config: cfg}
 	if cfg.NewTables == config.Ignore && m.frozenIn == "" {
-		p.selection.admitted = func() []config.TableName { return p.firstTables(&id) }
+		p.selection.admitted = p.firstTables
 	} else if id.Tables != nil {
 		id.Tables, stored = nil, false
 	}
@@ -77,15 +79,14 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 		}
 		p.subscribers = append(p.subscribers, s)
 	}
-	if log.Head().Offset == 0 {
-		if err := p.preflight(ctx); err != nil {
-			return nil, err
-		}
+	p.id = id
+	if err := p.preflight(ctx); err != nil {
+		return nil, err
 	}
 	if m.frozenIn != "" {
 		p.capture.Source = capture.Frozen(p.capture.Source)
-	} else if !stored {
-		err = id.store(d.Config, cfg.Name)
+	} else if !stored || !slices.Equal(id.Checked, p.id.Checked) {
+		err = p.id.store(d.Config, cfg.Name)
 	}
 	return p, err
 }
@@ -127,19 +128,15 @@ func (p *pipeline) openLog() (*publish.Log, error) {
 	return publish.Open(dir)
 }
 
-// preflight finds the mistakes in a new pipeline before it puts anything at its source.
+// preflight finds mistakes before anything is put at the source.
 func (p *pipeline) preflight(ctx context.Context) error {
 	final := func(err error) bool {
 		return err != nil && (p.Attended || p.finite || fault.IsSetting(err) || fault.IsUsage(err))
 	}
-	if hasPatterns(p.config, p.subscribersOf(p.config)) {
-		_, err := p.capture.Source.Check(ctx)
-		if err == nil {
-			err = p.selection.mistyped(p.subscribersOf(p.config))
-		}
-		if final(err) {
-			return fmt.Errorf("source %s: %w", p.config.Name, err)
-		}
+	if err := p.checkPatterns(ctx); final(err) {
+		return fmt.Errorf("source %s: %w", p.config.Name, err)
+	} else if p.capture.Log.Head().Offset > 0 {
+		return nil
 	}
 	for _, s := range p.subscribers {
 		if err := s.applier.Target.Ping(ctx); final(err) {
@@ -190,6 +187,9 @@ func (p *pipeline) start(ctx context.Context, group *errgroup.Group) {
 
 // stream is one attempt at capture. The source counts as up once it has caught up.
 func (p *pipeline) stream(ctx context.Context) error {
+	if err := p.checkPatterns(ctx); err != nil {
+		return err // The source could not be reached before.
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	attempt, stop := context.WithCancel(ctx)

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -38,7 +39,8 @@ func (s *selection) wants(schema, table string) bool {
 }
 
 // firstTables returns the tables that the log had when it was first asked with any in it, and stores them.
-func (p *pipeline) firstTables(id *identity) []config.TableName {
+func (p *pipeline) firstTables() []config.TableName {
+	id := &p.id
 	if id.Tables == nil {
 		for _, table := range p.capture.Log.Head().Catalog.Sorted() {
 			id.Tables = append(id.Tables, config.TableName{Schema: table.Schema, Table: table.Name})
@@ -52,23 +54,38 @@ func (p *pipeline) firstTables(id *identity) []config.TableName {
 	return id.Tables
 }
 
-func hasPatterns(source *config.Source, subscribers []*config.Subscriber) bool {
-	return len(source.Tables) > 0 || slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool { return len(s.Tables) > 0 })
+func patternsOf(source *config.Source, subscribers []*config.Subscriber) config.Patterns {
+	patterns := slices.Clone(source.Tables)
+	for _, subscriber := range subscribers {
+		patterns = append(patterns, subscriber.Tables...)
+	}
+	return patterns
 }
 
 // mistyped reports the patterns that match no table of the source.
-func (s *selection) mistyped(subscribers []*config.Subscriber) error {
+func (s *selection) mistyped(patterns config.Patterns) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	names := slices.Collect(maps.Keys(s.seen))
 	var problems []error
-	for _, pattern := range s.config.Tables.Unmatched(names) {
+	for _, pattern := range patterns.Unmatched(slices.Collect(maps.Keys(s.seen))) {
 		problems = append(problems, fault.Usage("no table matches %q: correct or remove that pattern", pattern))
 	}
-	for _, subscriber := range subscribers {
-		for _, pattern := range subscriber.Tables.Unmatched(names) {
-			problems = append(problems, fault.Usage("no table matches %q of subscriber %s: correct or remove that pattern", pattern, subscriber.Name))
-		}
-	}
 	return errors.Join(problems...)
+}
+
+// checkPatterns refuses a new pattern that matches nothing. An old one may name a table that has been dropped since.
+func (p *pipeline) checkPatterns(ctx context.Context) error {
+	patterns := patternsOf(p.config, p.subscribersOf(p.config))
+	unchecked := slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool { return slices.Contains(p.id.Checked, pattern) })
+	if len(unchecked) == 0 {
+		return nil
+	}
+	if _, err := p.capture.Source.Check(ctx); err != nil {
+		return err
+	}
+	if err := p.selection.mistyped(unchecked); err != nil {
+		return err
+	}
+	p.id.Checked = patterns
+	return nil
 }

@@ -71,7 +71,7 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 	err = d.eachSource(func(cfg *config.Source, source capture.Source, tables *selection) error {
 		plan, err := source.Check(ctx)
 		if err == nil {
-			err = tables.mistyped(d.subscribersOf(cfg))
+			err = tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg)))
 		}
 		if err != nil {
 			plan.Problems = append(plan.Problems, err)

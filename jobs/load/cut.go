@@ -68,6 +68,9 @@ func (c *Cut) locate(ctx context.Context, source *capture.Capture) error {
 			if before == nil || after == nil || !after.SameShape(before) {
 				c.Unsure[record.Table] = true
 			}
+		case change.Prune:
+			// The source may report that before or after its place in the stream.
+			c.Unsure[record.Table] = true
 		default:
 		}
 	}
