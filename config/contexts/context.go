@@ -1,0 +1,137 @@
+package contexts
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"tailrace/config/secret"
+)
+
+// Context holds the current values of one job or config. It is safe for concurrent use.
+type Context struct {
+	loader   Loader
+	dir      string
+	relaxed  bool
+	declared map[string]declaration
+
+	mutex  sync.Mutex
+	values map[string]Value
+	// pinned names the values that no file or database replaces.
+	pinned map[string]bool
+	// unused names the values of the command line that nothing has declared or asked for.
+	unused map[string]bool
+}
+
+// Lookup returns a variable. A name that is no variable may be one of the environment.
+func (c *Context) Lookup(name string) (Value, bool) {
+	value, found, err := c.lookup(name)
+	return value, found && err == nil
+}
+
+func (c *Context) lookup(name string) (Value, bool, error) {
+	c.mutex.Lock()
+	value, found := c.values[name]
+	delete(c.unused, name)
+	c.mutex.Unlock()
+	if found {
+		return value, true, nil
+	}
+	text, found := os.LookupEnv(name)
+	if !found {
+		return Value{}, false, nil
+	}
+	value, err := c.evaluate(setting{name: name, text: text, origin: fromEnvironment})
+	return value, true, err
+}
+
+// Values lists the variables by name.
+func (c *Context) Values() []Value {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.SortedFunc(maps.Values(c.values), func(a, b Value) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// Accepts reports whether a variable of that name can be set. Where none is declared, any can.
+func (c *Context) Accepts(name string) bool {
+	_, declared := c.declared[name]
+	return declared || c.relaxed || len(c.declared) == 0
+}
+
+// Set gives a variable a value that a job has computed. The text is taken as it is, never decrypted.
+func (c *Context) Set(name, text string) error {
+	if !c.Accepts(name) {
+		return unknown(setting{name: name, origin: "the job"})
+	}
+	return c.store(setting{name: name, text: text, origin: "the job", opened: true})
+}
+
+func (c *Context) store(given setting) error {
+	value, err := c.evaluate(given)
+	if err != nil {
+		return err
+	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.values[given.name] = value
+	return nil
+}
+
+func unknown(given setting) error {
+	return fmt.Errorf("the variable %s, from %s, is not declared: declare it, or set relaxed: true", given.name, given.origin)
+}
+
+// Clone returns a context whose values change apart from this one's.
+func (c *Context) Clone() *Context {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return &Context{
+		loader: c.loader, dir: c.dir, relaxed: c.relaxed, declared: c.declared,
+		values: maps.Clone(c.values), pinned: c.pinned,
+	}
+}
+
+// Unused lists the names given on the command line that are not declared and
+// were never looked up. Once all text is expanded, they are typing mistakes.
+func (c *Context) Unused() []string {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.Sorted(maps.Keys(c.unused))
+}
+
+var (
+	reference      = regexp.MustCompile(`\$?\$\{[^}]*\}?`)
+	validReference = regexp.MustCompile(`^\$\{(` + namePattern + `)\}$`)
+)
+
+// Expand decrypts a text that is ENC(...), and in any other replaces each
+// ${NAME}. $${ stands for ${, and any other $ for itself. Values are not expanded again.
+func (c *Context) Expand(text string) (string, error) {
+	if secret.IsEncrypted(text) {
+		return secret.Decrypt(text, Key())
+	}
+	var first error
+	expanded := reference.ReplaceAllStringFunc(text, func(written string) string {
+		if strings.HasPrefix(written, "$$") {
+			return written[1:]
+		}
+		name := validReference.FindStringSubmatch(written)
+		if name == nil {
+			first = cmp.Or(first, errors.New("write a variable as ${NAME}, or $${ for the characters ${"))
+			return ""
+		}
+		value, found, err := c.lookup(name[1])
+		if !found && !c.relaxed {
+			err = fmt.Errorf("the context or environment variable %s is not set", name[1])
+		}
+		first = cmp.Or(first, err)
+		return value.Text
+	})
+	return expanded, first
+}
