@@ -117,23 +117,7 @@ func (s *snapshot) Read(ctx context.Context, table *dialect.Table, emit func(cha
 		layouts[i] = layoutOf(column.Type, logical)
 		api.DestroyLogicalType(&logical)
 	}
-	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
-	err := eachChunk(ctx, &result, func(vectors []vector, rows int) error {
-		for at := range rows {
-			batcher.Rows = change.BeginRow(batcher.Rows, len(vectors))
-			for i := range vectors {
-				batcher.Rows = vectors[i].appendCell(batcher.Rows, &layouts[i], at)
-			}
-			if err := batcher.FlushIfFull(); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	return batcher.Flush()
+	return readResult(ctx, &result, layouts, emit)
 }
 
 func (s *snapshot) Close() {

@@ -28,14 +28,17 @@ var targetSettings = map[string]string{
 // Target is PostgreSQL as a [dialect.Database].
 type Target struct {
 	dialect.Standard
-	url func() (string, error)
+	url      func() (string, error)
+	settings map[string]string
 
 	mu   sync.Mutex
 	idle []*targetSession
 }
 
 // NewTarget does not connect.
-func NewTarget(url func() (string, error), _ *slog.Logger) dialect.Database { return &Target{url: url} }
+func NewTarget(url func() (string, error), _ *slog.Logger) dialect.Database {
+	return &Target{url: url, settings: targetSettings}
+}
 
 // Traits implements [dialect.Syntax].
 func (*Target) Traits() dialect.Traits { return dialect.Traits{Schemas: true, MaxName: 63} }
@@ -61,7 +64,7 @@ func (t *Target) Acquire(ctx context.Context) (dialect.Session, error) {
 }
 
 func (t *Target) connect(ctx context.Context) (*pgx.Conn, error) {
-	config, err := Config(t.url, targetSettings)
+	config, err := Config(t.url, t.settings)
 	if err != nil {
 		return nil, err
 	}

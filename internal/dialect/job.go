@@ -1,0 +1,63 @@
+package dialect
+
+import (
+	"context"
+
+	"tailrace/change"
+)
+
+// JobDatabase is a database as batch jobs use it. Its sessions are [JobSession]s.
+type JobDatabase interface {
+	Database
+	JobSyntax() JobSyntax
+}
+
+// JobSession is a session that also runs users' own SQL.
+type JobSession interface {
+	Session
+	// Run executes one statement. If receive is given and the statement has a
+	// result, receive is called once, and need not read the rows.
+	Run(ctx context.Context, statement Statement, receive Receiver) (Outcome, error)
+}
+
+// Receiver takes a result. It does not use the session.
+type Receiver func(columns []change.Column, rows change.RowReader) error
+
+// Statement is SQL and the values of its parameters, in the order of their places in it.
+type Statement struct {
+	SQL    string
+	Values []Value
+}
+
+// Value is one parameter. Its kind is never Variant, and is empty for NULL.
+type Value struct {
+	Kind change.Kind
+	Cell change.Cell
+}
+
+// Text is the value's text form.
+func (v Value) Text() []byte { return change.AppendText([]byte{}, v.Kind, v.Cell.Value()) }
+
+// Outcome is what a statement did.
+type Outcome struct {
+	// Changed counts the rows that were inserted, updated or deleted.
+	Changed int64
+	// LastInsertID is 0 in engines that have only RETURNING.
+	LastInsertID int64
+}
+
+// JobSyntax is what jobs need to know of an engine's SQL.
+type JobSyntax struct {
+	// Parameter stands in a statement for its nth value, counted from 1.
+	Parameter func(n int, value Value) string
+	// Tables selects, for each user table, its schema or "", its name, and 1 if the schema is the default one.
+	Tables string
+	// Quotes has the opening and the closing character of each kind of string and quoted name.
+	Quotes string
+	// BackslashEscapes, DollarQuotes and HashComments say what else can hide a semicolon.
+	BackslashEscapes, DollarQuotes, HashComments bool
+	// Batches says that a line with GO, and no semicolon, ends a statement.
+	Batches bool
+	// Untyped says that any column takes any value.
+	Untyped bool
+}

@@ -1,0 +1,175 @@
+package mysql
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/dialect/mysql/schema"
+)
+
+// NewJobDatabase returns the database at a mysql:// URL.
+func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.JobDatabase {
+	return &target{url: url, logger: logger}
+}
+
+func (*target) JobSyntax() dialect.JobSyntax {
+	return dialect.JobSyntax{
+		Parameter: parameter, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true,
+		Tables: "SELECT '', table_name, 1 FROM information_schema.tables WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
+	}
+}
+
+func parameter(_ int, value dialect.Value) string {
+	if value.Kind == change.Decimal { // As a string it would be reckoned with as a float.
+		return fmt.Sprintf("CAST(? AS decimal(65,%d))", min(change.SplitDecimal(value.Cell.Value()).Scale, 30))
+	}
+	return "?"
+}
+
+func arguments(values []dialect.Value) []driver.NamedValue {
+	named := make([]driver.NamedValue, len(values))
+	for i, value := range values {
+		named[i].Ordinal = i + 1
+		switch content := value.Cell.Value(); value.Kind {
+		case "":
+		case change.Bool, change.Int16, change.Int32, change.Int64:
+			named[i].Value = change.Int(content)
+		case change.Float32, change.Float64:
+			named[i].Value = change.Float(content)
+		case change.Bytes:
+			named[i].Value = content
+		default:
+			named[i].Value = string(appendTargetText(nil, value.Kind, content))
+		}
+	}
+	return named
+}
+
+func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
+	isQuery := strings.EqualFold(statement.SQL[:min(len(statement.SQL), len("SELECT"))], "SELECT")
+	err = s.use(ctx, func() error {
+		// A user's SQL means what it does in any other client.
+		swapsMode := !isQuery || strings.Contains(statement.SQL, `\`)
+		if swapsMode {
+			if _, err := s.conn.exec(ctx, "SET @tailrace_mode = @@sql_mode, sql_mode = @@global.sql_mode"); err != nil {
+				return err
+			}
+		}
+		if outcome, err = s.conn.run(ctx, statement, isQuery, receive); err == nil && swapsMode {
+			_, err = s.conn.exec(ctx, "SET sql_mode = @tailrace_mode")
+		}
+		return err
+	})
+	return outcome, err
+}
+
+// run prepares a query even if it has no values, since only then are floats sent exactly.
+func (c *targetConn) run(ctx context.Context, statement dialect.Statement, isQuery bool, receive dialect.Receiver) (outcome dialect.Outcome, _ error) {
+	exec := func() (driver.Result, error) { return c.link.ExecContext(ctx, statement.SQL, nil) }
+	query := func() (driver.Rows, error) { return c.link.QueryContext(ctx, statement.SQL, nil) }
+	if values := arguments(statement.Values); isQuery || len(values) > 0 {
+		prepared, err := c.link.(driver.ConnPrepareContext).PrepareContext(ctx, statement.SQL)
+		if err != nil {
+			return outcome, Classify(err)
+		}
+		defer prepared.Close()
+		exec = func() (driver.Result, error) { return prepared.(driver.StmtExecContext).ExecContext(ctx, values) }
+		query = func() (driver.Rows, error) { return prepared.(driver.StmtQueryContext).QueryContext(ctx, values) }
+	}
+	if receive == nil {
+		result, err := exec()
+		if err != nil {
+			return outcome, Classify(err)
+		}
+		outcome.LastInsertID, _ = result.LastInsertId()
+		outcome.Changed, err = result.RowsAffected()
+		return outcome, err
+	}
+	rows, err := query()
+	if err != nil {
+		return outcome, Classify(err)
+	}
+	if columns := resultColumns(rows); len(columns) > 0 {
+		if err := receive(columns, func(emit func(change.Rows) error) error { return readResult(rows, columns, emit) }); err != nil {
+			c.close() // The rest of the result may be large.
+			return outcome, err
+		}
+	}
+	return outcome, Classify(rows.Close())
+}
+
+func resultColumns(rows driver.Rows) (columns []change.Column) {
+	for i, name := range rows.Columns() {
+		base := strings.ToLower(rows.(driver.RowsColumnTypeDatabaseTypeName).ColumnTypeDatabaseTypeName(i))
+		column := schema.Column{Size: 64}
+		column.Base, column.Unsigned = strings.CutPrefix(base, "unsigned ")
+		t := change.Type{Kind: column.Kind(), Engine: Engine}
+		if t.Kind == change.Decimal {
+			t.Precision = 20
+		}
+		if precision, scale, _ := rows.(driver.RowsColumnTypePrecisionScale).ColumnTypePrecisionScale(i); column.Base == "decimal" {
+			// The driver takes one place for a sign, which an unsigned decimal lacks.
+			t.Precision, t.Scale = min(int(precision)+1, 65), int(scale)
+		} else if column.Base == "bit" {
+			t.Declared = "bit(64)"
+		}
+		columns = append(columns, change.Column{Name: name, Type: t})
+	}
+	return columns
+}
+
+func readResult(rows driver.Rows, columns []change.Column, emit func(change.Rows) error) error {
+	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
+	for fields := make([]driver.Value, len(columns)); ; {
+		err := rows.Next(fields)
+		if errors.Is(err, io.EOF) {
+			return batcher.Flush()
+		} else if err != nil {
+			return Classify(err)
+		}
+		batcher.Rows = change.BeginRow(batcher.Rows, len(fields))
+		for i, field := range fields {
+			if batcher.Rows, err = appendResultField(batcher.Rows, &columns[i].Type, field); err != nil {
+				return fmt.Errorf("column %s: %w", columns[i].Name, err)
+			}
+		}
+		if err := batcher.FlushIfFull(); err != nil {
+			return err
+		}
+	}
+}
+
+func appendResultField(dst []byte, t *change.Type, field driver.Value) ([]byte, error) {
+	switch value := field.(type) {
+	case nil:
+		return append(dst, change.Null...), nil
+	case float32:
+		return change.AppendFloat(dst, t.Kind, float64(value)), nil
+	case float64:
+		return change.AppendFloat(dst, t.Kind, value), nil
+	case int64:
+		if t.Kind != change.Decimal {
+			return change.AppendInt(dst, t.Kind, value), nil
+		}
+	case []byte:
+		if t.Kind == change.Bytes {
+			return change.AppendCell(dst, value), nil
+		} else if t.Declared != "" {
+			var bits uint64
+			for _, b := range value {
+				bits = bits<<8 | uint64(b)
+			}
+			value = strconv.AppendUint(nil, bits, 10)
+		}
+		return change.AppendParsed(dst, t.Kind, value)
+	}
+	return change.AppendParsed(dst, t.Kind, fmt.Append(nil, field))
+}

@@ -1,0 +1,119 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+)
+
+// jobSettings leave the planner as users know it.
+var jobSettings = map[string]string{"synchronous_commit": "on", "maintenance_work_mem": "256MB", "plan_cache_mode": "force_custom_plan"}
+
+type jobDatabase struct{ *Target }
+
+// NewJobDatabase does not connect.
+func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatabase {
+	return jobDatabase{&Target{url: url, settings: jobSettings}}
+}
+
+func (jobDatabase) JobSyntax() dialect.JobSyntax {
+	return dialect.JobSyntax{
+		Parameter: parameter, Quotes: `''""`, DollarQuotes: true,
+		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+			WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`,
+	}
+}
+
+// parameter gives a value the type that it would have as a literal.
+func parameter(n int, value dialect.Value) string {
+	kind := value.Kind
+	if kind == change.Int64 {
+		if number := change.Int(value.Cell.Value()); math.MinInt32 <= number && number <= math.MaxInt32 {
+			kind = change.Int32
+		}
+	}
+	if wire, typed := wireTypes[kind]; typed {
+		return fmt.Sprintf("($%d::%s)", n, wire.sql)
+	}
+	return fmt.Sprintf("$%d", n)
+}
+
+func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {
+	values := make([][]byte, len(statement.Values))
+	for i, value := range statement.Values {
+		if value.Cell.HasValue() {
+			values[i] = value.Text()
+		}
+	}
+	var columns []change.Column
+	var formats []int16
+	if receive != nil {
+		description, err := s.conn.PgConn().Prepare(ctx, "", statement.SQL, nil)
+		if err != nil {
+			return dialect.Outcome{}, Classify(err)
+		}
+		if columns, formats, err = s.resultColumns(ctx, description.Fields); err != nil {
+			return dialect.Outcome{}, err
+		}
+	}
+	result := s.conn.PgConn().ExecParams(ctx, statement.SQL, values, nil, nil, formats)
+	if len(columns) > 0 {
+		if err := receive(columns, func(emit func(change.Rows) error) error { return readResult(result, emit) }); err != nil {
+			Close(s.conn) // The rest of the result may be large.
+			return dialect.Outcome{}, err
+		}
+	}
+	tag, err := result.Close()
+	if tag.Select() {
+		return dialect.Outcome{}, Classify(err)
+	}
+	return dialect.Outcome{Changed: tag.RowsAffected()}, Classify(err)
+}
+
+// resultColumns also says in which format each column is its canonical cell.
+func (s *targetSession) resultColumns(ctx context.Context, fields []pgconn.FieldDescription) (columns []change.Column, formats []int16, _ error) {
+	for _, field := range fields {
+		column, format := change.Column{Name: field.Name, Type: canonicalType(field.DataTypeOID, field.TypeModifier)}, int16(pgx.BinaryFormatCode)
+		switch {
+		case field.DataTypeOID == pgtype.JSONBOID:
+			column.Type.Declared, format = "jsonb", pgx.TextFormatCode
+		case column.Type.Kind == change.Native:
+			declared, err := s.Query(ctx, fmt.Sprintf("SELECT format_type(%d, %d)", field.DataTypeOID, field.TypeModifier))
+			if err != nil {
+				return nil, nil, err
+			}
+			column.Type.Declared, format = declared[0][0], pgx.TextFormatCode
+		}
+		columns, formats = append(columns, column), append(formats, format)
+	}
+	return columns, formats, nil
+}
+
+func readResult(result *pgconn.ResultReader, emit func(change.Rows) error) error {
+	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
+	for result.NextRow() {
+		batcher.Rows = change.BeginRow(batcher.Rows, len(result.Values()))
+		for _, value := range result.Values() {
+			if value == nil {
+				batcher.Rows = append(batcher.Rows, change.Null...)
+			} else {
+				batcher.Rows = change.AppendCell(batcher.Rows, value)
+			}
+		}
+		if err := batcher.FlushIfFull(); err != nil {
+			return err
+		}
+	}
+	if _, err := result.Close(); err != nil {
+		return Classify(err)
+	}
+	return batcher.Flush()
+}
