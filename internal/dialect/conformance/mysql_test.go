@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/fault"
+	"tailrace/internal/testdb"
 )
 
 func eachOfFamily(t *testing.T, family string, test func(*fixture)) {
@@ -113,5 +115,51 @@ func TestMySQLSwapsInAClone(t *testing.T) {
 		f.must(swapper.Swap(f.ctx, table.Name, clone.Name))
 		f.expect(table, fresh)
 		f.expect(clone, old)
+	})
+}
+
+func TestMySQLNeedsOnlyTheDocumentedRights(t *testing.T) {
+	for _, flavor := range testdb.MySQLFlavors() {
+		t.Run(string(flavor), func(t *testing.T) {
+			f := newFixture(t, engine{family: "mysql", open: mysql.NewTarget, url: func(t testing.TB) string {
+				db := flavor.Database(t)
+				db.Run(t, fmt.Sprintf(`CREATE USER %[1]s IDENTIFIED BY 'word';
+					GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, CREATE TEMPORARY TABLES ON %[1]s.* TO %[1]s`, db.Name))
+				return db.As(db.Name, "word").URL()
+			}})
+			table := f.define("shadow", "n int64 indexed")
+			f.load(table, slices.Repeat(appendRow(nil, number(1)), 2000))
+			_, err := f.session.RemoveCopies(f.ctx, table, appendRow(nil, number(1), number(1999)))
+			f.must(err)
+			f.must(f.session.Rename(f.ctx, table.Name, "orders"))
+			f.expect(f.define("orders", "n int64"), appendRow(nil, number(1)))
+		})
+	}
+}
+
+func TestMySQLNeverSetsATimestampItself(t *testing.T) {
+	stamp := change.Type{Kind: change.TimestampTZ, Engine: mysql.Engine, Declared: "timestamp(3)"}
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table := f.define("stamps", "n int32")
+		table.Columns = append(table.Columns, f.column("k", stamp, true), f.column("v", stamp, false))
+		f.load(table, f.parse(table.Columns, "1|2020-01-01 00:00:00+00|NULL"))
+		keyed := *table
+		keyed.Key = []int{1}
+		for _, makeKey := range []func(){
+			func() { f.must(f.session.Index(f.ctx, &keyed)) },
+			func() { f.must(f.session.Alter(f.ctx, &dialect.Alteration{To: &keyed, Rekey: true})) },
+			func() {
+				f.exec("DROP TABLE stamps")
+				f.load(&keyed, f.parse(table.Columns, "1|2020-01-01 00:00:00+00|NULL"))
+			},
+		} {
+			makeKey()
+			f.exec("UPDATE stamps SET n = n + 1")
+			rows := f.parse(table.Columns, "0|2020-01-01 00:00:00+00|NULL")
+			f.staged(table.Columns, rows, 1, func(relation string) string {
+				return f.UpdateJoined("stamps", relation, "t.k = s.k", []dialect.Assignment{{Column: "n", Value: "s.n"}, {Column: "v", Value: "s.v"}})
+			})
+			f.expect(table, rows)
+		}
 	})
 }

@@ -47,7 +47,7 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 		case after[i].Name == "":
 			clauses = append(clauses, "DROP COLUMN "+Quote(column.Name))
 		case after[i] != column, alteration.Rekey && slices.Contains(stored.Key, i): // A former key has to take NULL again.
-			clauses = append(clauses, "CHANGE COLUMN "+Quote(column.Name)+" "+Quote(after[i].Name)+" "+after[i].SQL)
+			clauses = append(clauses, "CHANGE COLUMN "+Quote(column.Name)+" "+targetDefinitions(alteration.To.Pick(alteration.To.Key), after[i]))
 		}
 	}
 	additions, resets, updates := s.additions(alteration)
@@ -124,7 +124,7 @@ func indexChanges(stored *dialect.Table, after []dialect.Column, indexes []store
 func (s *targetSession) additions(alteration *dialect.Alteration) (clauses, resets, updates []string) {
 	for _, addition := range alteration.Add {
 		name := Quote(addition.Name)
-		clause := "ADD COLUMN " + name + " " + addition.SQL
+		clause := "ADD COLUMN " + targetDefinitions(alteration.To.Pick(alteration.To.Key), addition.Column)
 		if len(addition.Fill) > 0 && addition.Fill.HasValue() {
 			literal := string(appendTargetLiteral(nil, &addition.Column, addition.Fill))
 			if parseSQLType(addition.SQL).large() && (!s.conn.mariaDB || !plainLiteral.MatchString(literal)) {

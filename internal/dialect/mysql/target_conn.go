@@ -16,7 +16,7 @@ import (
 
 // targetSettings make the server refuse what it would otherwise cut, and read string literals as standard SQL does.
 const targetSettings = `SET sql_mode = 'STRICT_ALL_TABLES,NO_BACKSLASH_ESCAPES,ALLOW_INVALID_DATES,NO_AUTO_VALUE_ON_ZERO',
-	autocommit = 1, sql_safe_updates = 0, sql_notes = 1, sql_select_limit = 18446744073709551615, explicit_defaults_for_timestamp = 1,
+	autocommit = 1, sql_safe_updates = 0, sql_notes = 1, sql_select_limit = 18446744073709551615,
 	lock_wait_timeout = 30, net_write_timeout = 3600, max_heap_table_size = 268435456`
 
 // harmlessWarnings say nothing about the values: they concern binlog formats and deprecated syntax.

@@ -110,9 +110,24 @@ func keyClause(columns []dialect.Column) string {
 	return "KEY " + longKeyIndex + " " + parts
 }
 
+// targetDefinitions lists columns as DDL takes them. Unless told otherwise,
+// some servers would set a timestamp to the time of each write.
+func targetDefinitions(key []dialect.Column, columns ...dialect.Column) string {
+	return dialect.Join(columns, ", ", func(_ int, column dialect.Column) string {
+		switch definition := Quote(column.Name) + " " + column.SQL; {
+		case parseSQLType(column.SQL).base != "timestamp":
+			return definition
+		case storedPosition(key, column.Name) >= 0:
+			return definition + " NOT NULL DEFAULT '2000-01-01'"
+		default:
+			return definition + " NULL"
+		}
+	})
+}
+
 // Create builds the key at once. InnoDB keeps rows in it, so adding it later would copy them all.
 func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error {
-	definitions := dialect.Definitions(s, table.Columns)
+	definitions := targetDefinitions(table.Pick(table.Key), table.Columns...)
 	if len(table.Key) > 0 {
 		definitions += ", " + keyClause(table.Pick(table.Key))
 	}

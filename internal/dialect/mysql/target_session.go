@@ -142,7 +142,7 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 			engine = "InnoDB"
 		}
 	}
-	definitions := dialect.Definitions(s, columns)
+	definitions := targetDefinitions(nil, columns...)
 	stage := dialect.OwnName("stage", engine, definitions)
 	err = s.atomically(ctx, func() error {
 		if err := s.createStage(ctx, stage, definitions, engine); err != nil {
