@@ -40,7 +40,10 @@ type followed struct {
 func (s *session) define(ctx context.Context, conn *client.Conn, catalog change.Catalog) ([]capture.Definition, error) {
 	sighted := make([]capture.Sighting, len(s.found.tables))
 	for i, table := range s.found.tables {
-		sighted[i] = capture.Sighting{Name: table.Name.Table, Object: s.found.storage[table.Name.Table]}
+		sighted[i] = capture.Sighting{Name: table.Name.Table, Object: table.storage}
+		if slices.ContainsFunc(s.found.tables, func(other *tracked) bool { return other != table && other.storage == table.storage }) {
+			sighted[i].Object = ""
+		}
 	}
 	s.followed = map[int64]*followed{}
 	var definitions []capture.Definition
@@ -65,7 +68,7 @@ func (s *session) whyUnstreamed(table *tracked) string {
 		return table.unfit
 	case len(s.found.missing(table)) > 0:
 		return cmp.Or(s.obstacles[table.Name.Table], table.Name.String()+" is waiting for its triggers")
-	case s.found.storage[table.Name.Table] == "":
+	case table.storage == "":
 		return table.Name.String() + " is not in InnoDB's list of tables, so a TRUNCATE would go unnoticed"
 	default:
 		return ""
@@ -74,10 +77,10 @@ func (s *session) whyUnstreamed(table *tracked) string {
 
 // revise completes a table's definition, and returns why it is stale, if it is.
 func (s *session) revise(ctx context.Context, conn *client.Conn, table *followed, known *change.Table) (stale string, err error) {
-	name, definition := table.Name.Table, table.definition
+	definition := table.definition
 	was := originOf(cmp.Or(known, &change.Table{}))
 	now := origin{
-		Storage: s.found.storage[name], Alteration: s.found.alterations[name], Expressions: s.found.expressions[name],
+		Storage: table.storage, Alteration: table.alteration, Expressions: table.expressions,
 		LastColumn: was.LastColumn, Labels: map[change.ColumnID][]string{},
 	}
 	for _, t := range table.triggers {

@@ -4,20 +4,23 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
 	"tailrace/triggers"
 )
 
 const (
-	// MariaDB turns a list of a thousand into a join, which may scan the table.
-	idsPerDelete = 900
-	idsPerCommit = 20 * idsPerDelete
+	idsPerCommit = 20_000
+	// Ids are sent in blocks: the first id, and a bit for each that follows.
+	idsPerBlock     = 32
+	blocksPerDelete = 200
 )
 
 func (s *session) hasBookmark(ctx context.Context, conn *client.Conn, m mark) (bool, error) {
@@ -64,10 +67,10 @@ func (s *session) purge(ctx context.Context, upTo mark) error {
 		if err != nil || len(present) == 0 {
 			return err
 		}
-		var doomed []string
+		var doomed []uint64
 		if after == 0 && upTo.Previous != 0 && len(present) == idsPerCommit {
 			// It goes with the first rows, so that no older log takes the rest for complete.
-			doomed = append(doomed, strconv.FormatUint(upTo.Previous, 10))
+			doomed = append(doomed, upTo.Previous)
 		}
 		for _, row := range present {
 			if after, err = strconv.ParseUint(row[0], 10, 64); err != nil {
@@ -77,7 +80,7 @@ func (s *session) purge(ctx context.Context, upTo mark) error {
 				read, more = next()
 			}
 			if read == after {
-				doomed = append(doomed, row[0])
+				doomed = append(doomed, after)
 			}
 		}
 		if err := s.delete(ctx, doomed); err != nil || len(present) < idsPerCommit {
@@ -87,11 +90,21 @@ func (s *session) purge(ctx context.Context, upTo mark) error {
 	return nil
 }
 
-func (s *session) delete(ctx context.Context, ids []string) error {
+// delete finds its rows by a join, since a plain list of ids may be answered by a scan.
+func (s *session) delete(ctx context.Context, ids []uint64) error {
+	var blocks []string
+	for len(ids) > 0 {
+		first, bits := ids[0], 0
+		for ; len(ids) > 0 && ids[0]-first < idsPerBlock; ids = ids[1:] {
+			bits |= 1 << (ids[0] - first)
+		}
+		blocks = append(blocks, fmt.Sprintf("SELECT %d id, %d bits", first, bits))
+	}
+	offsets := dialect.Join(make([]struct{}, idsPerBlock), " UNION ALL ", func(i int, _ struct{}) string { return fmt.Sprintf("SELECT %d n", i) })
 	statements := []string{"BEGIN"}
-	for ; len(ids) > 0; ids = ids[min(len(ids), idsPerDelete):] {
-		list := strings.Join(ids[:min(len(ids), idsPerDelete)], ",")
-		statements = append(statements, "DELETE c FROM "+s.changes()+" c FORCE INDEX (PRIMARY) WHERE id IN ("+list+")")
+	for some := range slices.Chunk(blocks, blocksPerDelete) {
+		statements = append(statements, fmt.Sprintf("DELETE c FROM (%s) b STRAIGHT_JOIN (%s) o ON b.bits >> o.n & 1 "+
+			"STRAIGHT_JOIN %s c FORCE INDEX (PRIMARY) ON c.id = b.id + o.n", strings.Join(some, " UNION ALL "), offsets, s.changes()))
 	}
 	return s.writer.Exec(ctx, append(statements, "COMMIT")...)
 }

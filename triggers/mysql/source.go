@@ -93,14 +93,22 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 	return plan, err
 }
 
+// account quotes user@host, or a role with no host.
+func account(name string) string {
+	at := strings.LastIndex(name, "@")
+	if at < 0 {
+		return mysql.Quote(name)
+	}
+	return mysql.Quote(name[:at]) + "@" + mysql.Quote(name[at+1:])
+}
+
 // script surrounds the statements with all that lets a user who may only read follow them.
 func (e *engine) script(ctx context.Context, conn *client.Conn, statements []string) ([]string, error) {
-	account, err := conn.QueryRow(ctx, "SELECT CURRENT_USER()")
+	current, err := conn.QueryRow(ctx, "SELECT CURRENT_USER()")
 	if err != nil {
 		return nil, err
 	}
-	at := strings.LastIndex(account[0], "@")
-	user := mysql.Quote(account[0][:at]) + "@" + mysql.Quote(account[0][at+1:])
+	user := account(current[0])
 	script := []string{"USE " + mysql.Quote(conn.Server.Database) + ";", "SET NAMES utf8mb4, sql_mode = '';", "DELIMITER //"}
 	statements = append([]string{e.createChanges(), "DROP FUNCTION IF EXISTS " + e.stateFunction(),
 		fmt.Sprintf("CREATE FUNCTION %s() RETURNS LONGBLOB READS SQL DATA SQL SECURITY DEFINER RETURN %s", e.stateFunction(), e.stateSQL(&conn.Server)),
@@ -151,7 +159,16 @@ func (e *engine) Teardown(ctx context.Context) error {
 		statements = append(statements, dropTrigger(name))
 	}
 	if own.hasChanges {
+		// Rights to a table outlive it.
+		grantees, err := conn.Query(ctx, "SELECT DISTINCT GRANTEE FROM information_schema.TABLE_PRIVILEGES "+
+			"WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '"+e.changes()+"'")
+		if err != nil {
+			return err
+		}
 		statements = append(statements, "DROP TABLE "+e.changes())
+		for _, grantee := range grantees {
+			statements = append(statements, "REVOKE ALL ON "+e.changes()+" FROM "+account(strings.Replace(strings.Trim(grantee[0], "'"), "'@'", "@", 1)))
+		}
 	}
 	if own.hasFunction {
 		statements = append(statements, "DROP FUNCTION "+e.stateFunction())

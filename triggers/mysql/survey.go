@@ -23,11 +23,11 @@ var errBlind = fault.Setting("TRUNCATE fires no trigger, and noticing it needs t
 type installed struct {
 	hasChanges, hasFunction bool
 	triggers                map[string]installedTrigger
-	// storage holds, by table, InnoDB's ids, which change when it is truncated or rebuilt.
+	// storage holds, by [storageKey], InnoDB's ids, which change when it is truncated or rebuilt.
 	storage map[string]string
 	// blind says that the user may not see those.
 	blind bool
-	// alterations holds, by table, something that changes whenever a column is dropped without a rebuild.
+	// alterations holds, likewise, something that changes whenever a column is dropped without a rebuild.
 	alterations map[string]string
 	// unsettled says that a table was altered in this very second, so a second alteration might not show.
 	unsettled bool
@@ -45,16 +45,14 @@ func (n names) triggersSQL() string {
 }
 
 func (n names) stateSQL(server *client.Server) string {
-	// InnoDB calls a partition database/table#p#partition, with names as in file names.
-	catalog, decoded, versions := "INNODB_SYS_TABLES", "CONVERT(CONVERT(CAST(%s AS BINARY) USING filename) USING utf8mb4)", "0"
-	if !server.MariaDB && server.AtLeast(8, 0) {
-		catalog, decoded, versions = "INNODB_TABLES", "CONVERT(%s USING utf8mb4)", "0 /*!80029 + TOTAL_ROW_VERSIONS */"
+	catalog, name, versions := "INNODB_SYS_TABLES", "NAME", "0"
+	if server.MariaDB {
+		name = mariaDBStorageName
+	} else if server.AtLeast(8, 0) {
+		catalog, versions = "INNODB_TABLES", "0 /*!80029 + TOTAL_ROW_VERSIONS */"
 	}
-	const whole = "SUBSTRING_INDEX(SUBSTRING_INDEX(NAME, '#P#', 1), '#p#', 1)"
-	database := fmt.Sprintf(decoded, "SUBSTRING_INDEX(NAME, '/', 1)")
-	table := fmt.Sprintf(decoded, "SUBSTRING("+whole+", LOCATE('/', NAME) + 1)")
 	return fmt.Sprintf(`CONCAT(CAST(%s AS BINARY), CAST(IFNULL((SELECT GROUP_CONCAT('storage ', HEX(%s), ' ', TABLE_ID, ' ', %s, '\n' ORDER BY TABLE_ID SEPARATOR '')
-  FROM information_schema.%s WHERE HEX(%s) = HEX(DATABASE())), '') AS BINARY))`, n.triggersSQL(), table, versions, catalog, database)
+  FROM information_schema.%s WHERE LOWER(NAME) LIKE x'%x'), '') AS BINARY))`, n.triggersSQL(), name, versions, catalog, storagePattern(server.Database))
 }
 
 func (n names) readInstalled(ctx context.Context, conn *client.Conn) (*installed, error) {
@@ -79,13 +77,12 @@ func (n names) readInstalled(ctx context.Context, conn *client.Conn) (*installed
 			continue
 		}
 		name, _ := hex.DecodeString(words[1]) // The server wrote it.
-		table := conn.Server.Name("", string(name)).Table
 		if words[0] == "trigger" {
-			own.triggers[words[2]] = installedTrigger{table, words[3]}
-			continue
+			own.triggers[words[2]] = installedTrigger{conn.Server.Name("", string(name)).Table, words[3]}
+		} else if table, ours := storedTable(&conn.Server, string(name)); ours {
+			own.storage[table] += words[2] + " "
+			own.alterations[table] += " " + words[3]
 		}
-		own.storage[table] += words[2] + " "
-		own.alterations[table] += " " + words[3]
 	}
 	return own, nil
 }
@@ -103,7 +100,7 @@ func (n names) readObjects(ctx context.Context, conn *client.Conn, own *installe
 	tables, err := conn.Query(ctx, `SELECT TABLE_NAME, CREATE_TIME, CREATE_TIME = NOW() FROM information_schema.TABLES
 		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME NOT LIKE '\\_tailrace%'`)
 	for _, table := range tables {
-		own.alterations[conn.Server.Name("", table[0]).Table], own.unsettled = table[1], own.unsettled || table[2] == "1"
+		own.alterations[storageKey(&conn.Server, table[0])], own.unsettled = table[1], own.unsettled || table[2] == "1"
 	}
 	return err
 }
@@ -112,8 +109,6 @@ func (n names) readObjects(ctx context.Context, conn *client.Conn, own *installe
 type survey struct {
 	*installed
 	tables []*tracked
-	// expressions holds, by table, those of its generated columns.
-	expressions map[string]string
 }
 
 func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error) {
@@ -125,7 +120,7 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{expressions: map[string]string{}}
+	s := &survey{}
 	if s.installed, err = e.readInstalled(ctx, conn); err != nil {
 		return nil, err
 	}
@@ -133,16 +128,20 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 		if all[name] == nil {
 			continue
 		}
-		s.tables = append(s.tables, e.track(all[name], all))
+		table, key := e.track(all[name], all), storageKey(&conn.Server, name.Table)
+		table.storage, table.alteration = s.storage[key], s.alterations[key]
+		s.tables = append(s.tables, table)
 		if slices.ContainsFunc(all[name].Columns, func(c schema.Column) bool { return c.Generated }) {
 			row, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
 				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = _utf8mb4 x'%x' AND GENERATION_EXPRESSION <> ''`, name.Table))
 			if err != nil {
 				return nil, fmt.Errorf("read the generated columns of %s: %w", name, err)
 			}
-			s.expressions[name.Table] = row[0]
+			table.expressions = row[0]
 		}
 	}
+	// Other tables do not matter, and one that is altered all the time must not hold up a poll.
+	s.storage, s.alterations = nil, nil
 	return s, nil
 }
 

@@ -41,6 +41,8 @@ type tracked struct {
 	triggers []trigger
 	// unfit says why it cannot have triggers, if so.
 	unfit string
+	// storage and alteration are as in [installed]. Expressions is a digest of its generated columns.
+	storage, alteration, expressions string
 }
 
 // trigger is one of a table's triggers. One that follows cascades is on an ancestor.
@@ -86,6 +88,10 @@ func field(column schema.Column, row string) string {
 	text := client.Printable(&column, value)
 	if column.Base == "timestamp" {
 		text = fmt.Sprintf("IF(UNIX_TIMESTAMP(%[1]s) > 0, CONCAT(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP(%[1]s) SECOND), CONCAT(%[1]s))", value)
+	}
+	if column.Base == "float" || column.Base == "double" {
+		// MySQL, which alone reads these comments, would cut the text to 22 characters.
+		text = "/*!50708 CAST( */ " + text + " /*!50708 AS JSON) */"
 	}
 	if column.Kind() != change.Bytes {
 		text = "CONVERT(" + text + " USING utf8mb4)"

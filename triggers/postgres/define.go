@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -17,10 +16,10 @@ import (
 
 // origin is what the log remembers of a table.
 type origin struct {
-	OID           uint32                            `json:"oid"`
-	LastAttribute int16                             `json:"last_attribute"`
-	Leaves        map[uint32]leafOrigin             `json:"leaves"`
-	Columns       map[change.ColumnID]*columnOrigin `json:"columns"`
+	OID           uint32                                   `json:"oid"`
+	LastAttribute int16                                    `json:"last_attribute"`
+	Leaves        map[uint32]leafOrigin                    `json:"leaves"`
+	Columns       map[change.ColumnID]postgres.Fingerprint `json:"columns"`
 	// DroppedAfter is the mark from which on change rows may hold columns that are gone.
 	DroppedAfter string `json:"dropped_after,omitempty"`
 }
@@ -31,12 +30,6 @@ type leafOrigin struct {
 	Continuity string `json:"continuity"`
 	// Fields are the ids of the columns in the text of its rows.
 	Fields []change.ColumnID `json:"fields"`
-}
-
-type columnOrigin struct {
-	Xmin     uint32   `json:"xmin"`
-	BaseOID  uint32   `json:"base_oid"`
-	Spelling []string `json:"spelling,omitempty"`
 }
 
 func originOf(table *change.Table) (o origin) {
@@ -123,9 +116,9 @@ func (s *session) readCanary(ctx context.Context, found *survey) (token string, 
 }
 
 func (r *revision) describe(canary string) {
-	r.now = origin{OID: r.OID, LastAttribute: r.LastAttribute, Leaves: map[uint32]leafOrigin{}, Columns: map[change.ColumnID]*columnOrigin{}}
+	r.now = origin{OID: r.OID, LastAttribute: r.LastAttribute, Leaves: map[uint32]leafOrigin{}, Columns: map[change.ColumnID]postgres.Fingerprint{}}
 	for _, a := range r.Attributes {
-		r.now.Columns[change.ColumnID(a.Number)] = &columnOrigin{a.Xmin, a.BaseOID, a.Spelling}
+		r.now.Columns[change.ColumnID(a.Number)] = a.Fingerprint()
 	}
 	for _, leaf := range r.Leaves {
 		described := leafOrigin{FileNode: leaf.FileNode, Continuity: leaf.Attachment}
@@ -154,8 +147,7 @@ func (r *revision) whyStale() string {
 	case !slices.EqualFunc(r.known.Key, r.table.Key, func(a, b int) bool { return r.known.Columns[a].ID == r.table.Columns[b].ID }):
 		return "the primary key was changed"
 	}
-	var kept []*postgres.Relation
-	rewritten := false
+	kept := 0
 	for _, leaf := range r.Leaves {
 		was, known := r.was.Leaves[leaf.OID]
 		switch {
@@ -165,57 +157,20 @@ func (r *revision) whyStale() string {
 		case was.Continuity != r.now.Leaves[leaf.OID].Continuity:
 			return triggers.ReasonInterrupted
 		default:
-			kept, rewritten = append(kept, leaf), rewritten || was.FileNode != leaf.FileNode
+			kept++
 		}
 	}
-	if len(kept) < len(r.was.Leaves) {
+	if kept < len(r.was.Leaves) {
 		return "a partition was detached or dropped"
 	}
-	for i := range r.table.Columns {
-		if !r.columnSurvived(&r.table.Columns[i], kept, rewritten) {
-			return triggers.ReasonAltered
-		}
-	}
-	return ""
-}
-
-// columnSurvived reports whether the old rows' values in a column are known. New storage
-// with an untouched column comes from TRUNCATE, which is logged, or from VACUUM FULL.
-func (r *revision) columnSurvived(column *change.Column, leaves []*postgres.Relation, rewritten bool) bool {
-	was, now := r.was.Columns[column.ID], r.now.Columns[column.ID]
-	if was == nil {
-		return !rewritten && fill(column, leaves)
-	}
-	known := r.known.Columns[r.known.Position(column.ID)]
-	column.Fill = known.Fill
-	sameValues := was.BaseOID == now.BaseOID && known.Type.Scale == column.Type.Scale ||
-		known.Type.Kind == change.Text && column.Type.Kind == change.Text
-	return sameValues && (!rewritten || was.Xmin == now.Xmin) && spellsAlike(was.Spelling, now.Spelling)
-}
-
-// spellsAlike allows for new enum labels. A new field of a composite type shows in every value.
-func spellsAlike(was, now []string) bool {
-	lost := func(entry string) bool { return !slices.Contains(now, entry) }
-	newField := func(entry string) bool { return !strings.Contains(entry, "@") && !slices.Contains(was, entry) }
-	return !slices.ContainsFunc(was, lost) && !slices.ContainsFunc(now, newField)
-}
-
-// fill gives an added column the value that it has in old rows, if all leaves agree on one.
-func fill(column *change.Column, leaves []*postgres.Relation) bool {
-	for i, leaf := range leaves {
-		var value change.Row
-		if missing := leaf.Named(column.Name).Missing; missing != nil {
-			var err error
-			if value, err = change.AppendParsed(change.BeginRow(nil, 1), column.Type.Kind, []byte(*missing)); err != nil {
-				return false
-			}
-		}
-		if i > 0 && !slices.Equal(value, column.Fill) {
-			return false
-		}
-		column.Fill = value
-	}
-	return true
+	return r.Evolve(r.table, postgres.Past{
+		Table:  r.known,
+		Column: func(id change.ColumnID) postgres.Fingerprint { return r.was.Columns[id] },
+		FileNode: func(leaf uint32) (uint32, bool) {
+			was, had := r.was.Leaves[leaf]
+			return was.FileNode, had
+		},
+	})
 }
 
 // checkDrops returns why the table is stale if its change rows cannot be read. Only
@@ -246,7 +201,7 @@ func (r *revision) addLayouts(layouts map[uint32]*layout) {
 		return positions
 	}
 	for oid, leaf := range r.now.Leaves {
-		layouts[oid] = &layout{table: r.table, positions: positions(leaf.Fields), partition: r.Partitioned}
+		layouts[oid] = &layout{table: r.table, attributes: r.Attributes, positions: positions(leaf.Fields), partition: r.Partitioned}
 		if earlier := r.was.Leaves[oid].Fields; len(earlier) > len(leaf.Fields) {
 			layouts[oid].earlier = positions(earlier)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -13,7 +14,8 @@ import (
 
 // layout says how the text of a leaf's rows becomes its table's rows.
 type layout struct {
-	table *change.Table
+	table      *change.Table
+	attributes []*postgres.Attribute
 	// positions holds, for each field, its place in the table.
 	positions []int
 	// earlier is positions as it was before columns were dropped, with -1 for those.
@@ -158,6 +160,9 @@ func (d *rowDecoder) assemble(leaf *layout) bool {
 			d.row = append(d.row, columns[i].Fill.Cells(make([]change.Cell, 0, 1))[0]...)
 		case field < 0 || d.fields[field] == nil:
 			d.row = append(d.row, change.Null...)
+		case leaf.attributes[i].Labels != nil && !slices.Contains(leaf.attributes[i].Labels, string(d.fields[field])):
+			// The label was added and renamed since the last poll.
+			return false
 		default:
 			if d.row, err = change.AppendParsed(d.row, columns[i].Type.Kind, d.fields[field]); err != nil {
 				return false

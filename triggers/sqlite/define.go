@@ -19,6 +19,8 @@ import (
 type origin struct {
 	Tag        int64           `json:"tag"`
 	LastColumn change.ColumnID `json:"last_column"`
+	// Statement is kept only if the last column is generated.
+	Statement string `json:"statement,omitempty"`
 }
 
 func originOf(table *change.Table) (o origin) {
@@ -47,7 +49,10 @@ func (s *session) define(v *view, tables []tracked, catalog change.Catalog, lost
 	for _, versions := range s.installs {
 		statements -= versions[1] - versions[0]
 	}
-	unexplained := statements
+	if err := v.countObjects(); err != nil {
+		return nil, err
+	}
+	unexplained := statements - max(v.to.Objects-v.from.Objects, 0) - max(v.from.Tables-v.to.Tables, 0)
 	revisions := make([]revision, len(tables))
 	for i, table := range tables {
 		var err error
@@ -75,12 +80,23 @@ func (s *session) define(v *view, tables []tracked, catalog change.Catalog, lost
 	return definitions, nil
 }
 
+func (v *view) countObjects() error {
+	const query = `SELECT count(*), sum(type = 'table') FROM sqlite_master WHERE name NOT GLOB 'sqlite_*' AND name NOT GLOB ? || '*'`
+	return v.conn.Each(query, func(row *direct.Stmt) error {
+		v.to.Objects, v.to.Tables = row.ColumnInt64(0), row.ColumnInt64(1)
+		return nil
+	}, change.OwnPrefix)
+}
+
 func revise(table tracked, known *change.Table) (r revision, err error) {
 	r = revision{tracked: table, known: known}
 	if known == nil {
 		known = &change.Table{}
 	}
 	memory := origin{Tag: table.tag, LastColumn: originOf(known).LastColumn}
+	if table.Details[len(table.Details)-1].Generated {
+		memory.Statement = table.Statement
+	}
 	r.changes = triggers.MatchColumns(known, &table.Table, &memory.LastColumn)
 	for i, column := range table.Columns {
 		if at := known.Position(column.ID); at >= 0 && known.Columns[at].Type.Declared == column.Type.Declared {
@@ -151,7 +167,11 @@ func (s *session) rowsSurvived(v *view, r revision, unexplained int64) (bool, er
 			return false, nil
 		}
 	}
-	switch last := kept - 1; {
+	last := kept - 1
+	for last > 0 && r.Details[last].Generated && r.Statement == originOf(r.known).Statement {
+		last--
+	}
+	switch {
 	case unexplained < 0 || last < 0 || r.changes.Dropped > 0 && unexplained > 0:
 		return false, nil
 	case unexplained == 0 || unexplained == 1 && r.changes.Renamed == 0 || slices.Contains(r.Key, last):

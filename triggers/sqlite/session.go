@@ -26,7 +26,11 @@ const (
 
 // mark names the last change row in the log. That row is never purged: if it is gone
 // or has another witness, the file and the log have not had the same history.
-type mark struct{ ID, Witness, SchemaVersion int64 }
+type mark struct {
+	ID, Witness, SchemaVersion int64
+	// Objects and Tables count the application's, and so account for some of its DDL.
+	Objects, Tables int64
+}
 
 func (m mark) encode() triggers.Mark {
 	encoded, _ := binary.Append(nil, binary.BigEndian, m) // The size is fixed.
@@ -192,6 +196,7 @@ func (s *session) poll(ctx context.Context, request triggers.Request, from mark)
 func (s *session) compare(v *view, request triggers.Request) (*triggers.Poll, error) {
 	poll := &triggers.Poll{Redefine: s.tables == nil || v.to.SchemaVersion != v.from.SchemaVersion}
 	s.misfits.Range(func(_, _ any) bool { poll.Redefine = true; return false })
+	v.to.Objects, v.to.Tables = v.from.Objects, v.from.Tables
 	if !poll.Redefine {
 		if err := s.readEnds(v, poll); err != nil || poll.Lost == "" {
 			return poll, err

@@ -18,6 +18,8 @@ type SourceTable struct {
 	change.Table
 	// Details go with the columns of the same position.
 	Details []ColumnDetail
+	// Statement is the one that would create it.
+	Statement string
 	// Rowid is a name for the rowid, or empty if there is none or columns hide it.
 	Rowid string
 	// Uniques are all the ways in which a new row can displace an old one.
@@ -32,7 +34,8 @@ func Quote(name string) string { return dialect.Standard{}.Quote(name) }
 
 // Tables describes the wanted tables, and names the wanted virtual ones, which cannot be captured.
 func (c *Conn) Tables(wants func(schema, table string) bool) (tables []*SourceTable, virtual []string, err error) {
-	const query = `SELECT name, type = 'virtual', wr FROM pragma_table_list
+	const query = `SELECT name, type = 'virtual', wr, (SELECT sql FROM sqlite_master m WHERE m.type = 'table' AND m.name = l.name)
+		FROM pragma_table_list l
 		WHERE schema = 'main' AND type IN ('table', 'virtual') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name`
 	err = c.Each(query, func(row *direct.Stmt) error {
 		switch name := row.ColumnText(0); {
@@ -44,6 +47,7 @@ func (c *Conn) Tables(wants func(schema, table string) bool) (tables []*SourceTa
 			if err != nil {
 				return fmt.Errorf("describe table %s: %w", name, err)
 			}
+			table.Statement = row.ColumnText(3)
 			tables = append(tables, table)
 		}
 		return nil
