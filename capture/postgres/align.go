@@ -81,7 +81,7 @@ func (a *aligner) fit(field, candidate int) bool {
 }
 
 func (a *aligner) mayBe(f field, c *column) bool {
-	return c.Name == "" || a.commit < c.AlteredBy && !rewrites(f.typeOID, c.TypeOID) || f.name == c.Name && f.typeOID == c.TypeOID
+	return a.commit < c.AlteredBy && !rewrites(f.typeOID, c.TypeOID) || f.name == c.Name && f.typeOID == c.TypeOID
 }
 
 var textTypes = []uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID}

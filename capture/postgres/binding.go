@@ -37,7 +37,7 @@ type cellPlan struct {
 	verbatim bool
 	jsonb    bool
 	width    int
-	labels   map[string]bool
+	labels   *pg.LabelSet
 }
 
 // bind works out a binding for a transaction that commits at commit.
@@ -61,12 +61,7 @@ func bind(shape *layout, known *captured, l *leaf, relation *pg.Relation, commit
 		default:
 			plan.constant = change.Null
 		}
-		if attribute.Labels != nil {
-			plan.labels = make(map[string]bool, len(attribute.Labels))
-			for _, label := range attribute.Labels {
-				plan.labels[label] = true
-			}
-		}
+		plan.labels = attribute.LabelSet()
 		b.cells = append(b.cells, plan)
 	}
 	identity := known.table.Identity
@@ -144,7 +139,7 @@ func (p *cellPlan) appendCell(row []byte, v *value) ([]byte, error) {
 		return append(row, change.Null...), nil
 	case v.tag == unchangedValue:
 		return append(row, change.Absent...), nil
-	case p.labels != nil && !p.labels[string(v.data)]:
+	case p.labels != nil && !p.labels.Covers(v.data):
 		return row, errLabel
 	case v.tag == textValue:
 		row, err := change.AppendParsed(row, p.kind, v.data)

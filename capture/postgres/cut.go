@@ -70,25 +70,39 @@ func (c *cut) Contains(encoded change.Position) bool {
 	return err == nil && (p.epoch < c.epoch || p.epoch == c.epoch && p.lsn <= c.lsn)
 }
 
-// Split refuses a table that DDL made stale after the cut: that is put in the log
+func (c *cut) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+	if err := c.vouchFor(ctx, table); err != nil {
+		return nil, err
+	}
+	return c.Snapshot.Split(ctx, table)
+}
+
+func (c *cut) Resplit(ctx context.Context, table *change.Table, ranges []string) ([]capture.Part, error) {
+	if err := c.vouchFor(ctx, table); err != nil {
+		return nil, err
+	}
+	return c.Snapshot.Resplit(ctx, table, ranges)
+}
+
+// vouchFor refuses a table that DDL made stale after the cut: that is put in the log
 // when it is noticed, which can be at a position that the cut contains. It also
 // refuses a partition that is not published yet, whose rows a backfill would repeat.
-func (c *cut) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
+func (c *cut) vouchFor(ctx context.Context, table *change.Table) error {
 	known, err := decodeCaptured(table)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	relation, err := relationIn(ctx, c.Snapshot, table)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	c.source.mu.Lock()
 	overtaken := c.source.staleBy[table.ID] > c.lsn
 	c.source.mu.Unlock()
 	if overtaken || slices.ContainsFunc(relation.Leaves, func(leaf *pg.Relation) bool { return known.origin.leaf(leaf.OID) == nil }) {
-		return nil, capture.ErrTableChanged
+		return capture.ErrTableChanged
 	}
-	return c.SplitLeaves(ctx, relation, relation.Leaves)
+	return nil
 }
 
 // relationIn also tells a column from a dropped one of the same name and type.

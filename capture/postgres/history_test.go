@@ -101,7 +101,7 @@ func TestPromotedStandbyNeedsNoReload(t *testing.T) {
 			continue
 		}
 		primary := flavor.Private(t, "synchronized_standby_slots=standby")
-		standby := flavor.Private(t, "hot_standby_feedback=on", "primary_slot_name=standby",
+		standby := flavor.Private(t, "hot_standby_feedback=on", "sync_replication_slots=on", "primary_slot_name=standby",
 			fmt.Sprintf("primary_conninfo=host=127.0.0.1 port=%d user=postgres dbname=postgres", primary.Port))
 		db := must(primary.CreateDatabase(t.Context()))
 		promoted := &testdb.Database{Server: standby, Name: db.Name, User: db.User}
@@ -122,20 +122,15 @@ func TestPromotedStandbyNeedsNoReload(t *testing.T) {
 		h.Run(tally)
 		h.Start()
 		h.Settle()
-		// A slot is synced once the primary's has overtaken the copy, which lasts only as long as its session.
-		syncer := must(promoted.Connect())
-		syncer.SetMaxOpenConns(1)
-		for attempt, synced := 0, false; !synced; attempt++ {
+		// The standby's copy counts once the primary's slot has moved past where the copy began.
+		for attempt := 0; query(t, promoted, "select count(*) from pg_replication_slots where failover and synced and not temporary") != "1"; attempt++ {
+			if attempt > 100 {
+				t.Fatal(standby.Log())
+			}
 			h.Run("insert into t values (1); select pg_log_standby_snapshot();")
 			h.CatchUp()
 			time.Sleep(reportPause)
-			must(syncer.Exec("select pg_sync_replication_slots()"))
-			succeed(t, syncer.QueryRow("select count(*) = 1 from pg_replication_slots where synced and not temporary").Scan(&synced))
-			if attempt > 30 {
-				t.Fatal(standby.Log())
-			}
 		}
-		succeed(t, syncer.Close())
 		h.Run("insert into t values (2);")
 		h.CatchUp()
 		primary.Crash()

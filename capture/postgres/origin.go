@@ -47,6 +47,8 @@ type leaf struct {
 	FileNode   uint32 `json:"file"`
 	Member     uint32 `json:"member,omitempty"`
 	Attachment string `json:"attachment,omitempty"`
+	// Bounds are kept for a partition directly under its table.
+	Bounds string `json:"bounds,omitempty"`
 	// Order holds the table's attribute numbers in the leaf's own order, if that
 	// differs. Columns that were added since follow it.
 	Order []int16 `json:"order,omitempty"`
@@ -57,6 +59,8 @@ type leaf struct {
 type captured struct {
 	table  *change.Table
 	origin *origin
+	// departed selects the rows of the partitions that the definition before this one had.
+	departed []change.Pruning
 }
 
 func decodeCaptured(table *change.Table) (*captured, error) {
@@ -91,6 +95,9 @@ func describe(found *survey, relation *pg.Relation, id change.TableID) *captured
 	}
 	for _, r := range relation.Leaves {
 		l := leaf{OID: r.OID, FileNode: r.FileNode, Attachment: r.Attachment}
+		if r.Parent == relation.OID {
+			l.Bounds = r.Bounds
+		}
 		if found.publication.carries(r.OID) {
 			l.Member = found.publication.members[r.OID].Row
 		}
@@ -111,7 +118,7 @@ func (now *captured) succeed(before *captured, relation *pg.Relation, noticed LS
 	if now.origin.OID != before.origin.OID || len(now.origin.Columns) < len(before.origin.Columns) {
 		return "another table took its name"
 	}
-	leavesStale := now.succeedLeaves(before)
+	leavesStale := now.succeedLeaves(before, relation)
 	now.succeedColumns(before, noticed)
 	columnsStale := relation.Evolve(now.table, pg.Past{
 		Table:  before.table,
@@ -143,8 +150,7 @@ func columnIDs(table *change.Table, positions []int) []change.ColumnID {
 	return ids
 }
 
-func (now *captured) succeedLeaves(before *captured) (stale string) {
-	kept := 0
+func (now *captured) succeedLeaves(before *captured, relation *pg.Relation) (stale string) {
 	for i := range now.origin.Leaves {
 		l := &now.origin.Leaves[i]
 		was := before.origin.leaf(l.OID)
@@ -155,15 +161,21 @@ func (now *captured) succeedLeaves(before *captured) (stale string) {
 		case was.Attachment != l.Attachment:
 			stale = "a partition was detached and attached again"
 		default:
-			kept++
 			l.Order, l.admission = was.Order, was.admission
 			if was.Member != l.Member {
 				stale = "it was added to the publication or taken out"
 			}
 		}
 	}
-	if kept < len(before.origin.Leaves) {
-		stale = cmp.Or(stale, "a partition was dropped or detached")
+	for _, was := range before.origin.Leaves {
+		if now.origin.leaf(was.OID) != nil {
+			continue
+		}
+		if pruning, ok := relation.Pruning(was.Bounds); ok {
+			now.departed = append(now.departed, pruning)
+		} else {
+			stale = cmp.Or(stale, "a partition was dropped or detached")
+		}
 	}
 	if now.origin.Publication != before.origin.Publication {
 		stale = "the publication was altered"
@@ -187,7 +199,7 @@ func (now *captured) succeedColumns(before *captured, noticed LSN) {
 			c.AlteredBy = noticed
 		}
 		if c.Name == "" {
-			c.Unsent = was.Unsent
+			c.Unsent, c.TypeOID = was.Unsent, was.TypeOID
 			if was.Name != "" {
 				c.DroppedBy = noticed
 			}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"slices"
+	"time"
 
 	"tailrace/change"
 	pg "tailrace/internal/dialect/postgres"
@@ -145,6 +146,24 @@ func (s *session) copyAdmitted(ctx context.Context, snapshot *pg.Snapshot, known
 	for _, part := range parts {
 		if err := part.Read(ctx, insert); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// pruneDeparted deletes the rows of the partitions that are gone, whose remaining
+// changes are then ignored. No later row within their bounds is in the log yet: a
+// new partition has yet to be admitted, and a default one has a new stamp. A crash
+// before the new definitions are committed only has this done again.
+func (s *session) pruneDeparted(tables []*captured) error {
+	for _, known := range tables {
+		for _, pruning := range known.departed {
+			if err := s.feed.Prune(known.table.ID, pruning); err != nil {
+				return err
+			}
+			if err := s.feed.Commit(s.at.appendTo(nil), time.Now()); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

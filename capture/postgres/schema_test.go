@@ -15,7 +15,10 @@ const (
 		create table t0 partition of t for values from (0) to (10);
 		create table t1 (a text, gone int, id int primary key); alter table t1 drop gone;
 		alter table t attach partition t1 for values from (10) to (20); insert into t values (1, 'a'), (11, 'b');`
-	enum = `create type mood as enum ('calm'); create table t (id int primary key, m mood); insert into t values (1, 'calm');`
+	enum   = `create type mood as enum ('calm'); create table t (id int primary key, m mood); insert into t values (1, 'calm');`
+	enums  = `create type mood as enum ('calm'); create table t (m mood[]); insert into t values ('{}');`
+	listed = `create table t (k text) partition by list (k); create table t0 partition of t for values in ('it''s, (a)', null);
+		create table rest partition of t default; insert into t values ('it''s, (a)'), ('NULL');`
 	// large does not compress, so it is stored out of line.
 	large = `(select string_agg(md5(g::text), '') from generate_series(1, 400) g)`
 )
@@ -56,7 +59,16 @@ var schemaChanges = []struct{ name, setup, change, reload string }{
 	{"new keyless partition", `create table t (id int) partition by list (id); create table t0 partition of t for values in (0);`,
 		`create table t1 partition of t for values in (1, 2); insert into t values (1), (1); update t set id = 2;`, ""},
 	{"truncate all partitions", parted, `truncate t; insert into t values (2);`, ""},
-	{"truncate a partition", parted, `truncate t0;`, "truncated"},
+	{"truncate a partition", parted, `begin; insert into t values (2); truncate t0; insert into t values (1, 'again'); commit;`, ""},
+	{"replace a partition", parted, `insert into t values (12); drop table t1; create table t2 partition of t for values from (10) to (maxvalue); insert into t values (11, 'again');`, ""},
+	{"detach concurrently", parted, `alter table t detach partition t1 concurrently; insert into t1 values ('own', 12);`, ""},
+	{"default takes over", listed, `insert into t values (null), ('other'); select pg_sleep(0.1); drop table t0; insert into t values ('it''s, (a)'), (null);`, ""},
+	{"drop the default", listed, `drop table rest;`, "dropped"},
+	{"truncate the default", listed, `truncate rest;`, "truncated"},
+	{"drop a month", `create table t (at timestamptz) partition by range (at); create table t0 partition of t for values from (minvalue) to ('2020-02-01 00:00+02');
+		create table t1 partition of t for values from ('2020-02-01 00:00+02') to ('infinity'); insert into t values ('-infinity'), ('2020-02-01 00:00+02');`, `drop table t0;`, ""},
+	{"new label in an array", enums, `alter type mood add value 'a "b", {c}'; insert into t values ('[0:2]={calm,NULL,"a \"b\", {c}"}');`, ""},
+	{"new label renamed in an array", enums, `alter type mood add value 'new'; begin; insert into t values ('{{calm,new}}'); alter type mood rename value 'new' to 'newer'; commit;`, "label"},
 	{"detach and attach", parted, `begin; alter table t detach partition t1; alter table t1 alter a type text using 'z';
 		alter table t attach partition t1 for values from (10) to (20); commit;`, "attached"},
 	{"generated", `create table t (id int, n numeric, body text collate "C", flag bool, k int generated always as (id * 2) stored primary key,

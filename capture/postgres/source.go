@@ -25,7 +25,7 @@ type Source struct {
 	mu sync.Mutex
 	// epoch is that of the slot's positions.
 	epoch uint32
-	// staleBy holds the LSN of the last survey that found each table stale.
+	// staleBy holds the LSN of the last survey that found each table stale or pruned.
 	staleBy map[change.TableID]LSN
 	// unstreamed are the tables that are refreshed when their contents change.
 	unstreamed []unstreamedTable

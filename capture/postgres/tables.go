@@ -80,6 +80,9 @@ func (s *session) define(ctx context.Context, scanned *scan) error {
 		if err := s.out.rollback(ctx); err != nil {
 			return err
 		}
+		if err := s.pruneDeparted(tables); err != nil {
+			return err
+		}
 		if _, err := s.feed.Define(definitions, s.at.appendTo(nil)); err != nil {
 			return err
 		}
@@ -107,10 +110,13 @@ func (s *session) definitions(scanned *scan) ([]*captured, []capture.Definition,
 	tables, definitions := make([]*captured, len(ids)), make([]capture.Definition, len(ids))
 	for i, relation := range s.survey.tables {
 		now, stale := s.redefine(relation, ids[i], byID[ids[i]])
-		if stale != "" {
+		if stale != "" || len(now.departed) > 0 {
 			s.mu.Lock()
 			s.staleBy[ids[i]] = s.survey.lsn
 			s.mu.Unlock()
+		}
+		if stale != "" {
+			now.departed = nil
 		}
 		stale = cmp.Or(stale, scanned.update(now))
 		var err error

@@ -158,44 +158,6 @@ func (s *session) wants(relation *described) bool {
 	return relation.source.captured != nil && s.txn.commit.lsn >= relation.source.leaf.Since
 }
 
-func (s *session) truncate(ctx context.Context) error {
-	// Resolving one may define the tables anew, so that comes first for all.
-	for _, oid := range s.message.relations {
-		if _, err := s.resolve(ctx, oid); err != nil {
-			return err
-		}
-	}
-	emptied := map[uint32]int{}
-	var tables []*captured
-	for _, oid := range s.message.relations {
-		relation, err := s.resolve(ctx, oid)
-		if err != nil {
-			return err
-		}
-		if known := relation.source.captured; s.wants(relation) {
-			if emptied[known.origin.OID]++; emptied[known.origin.OID] == 1 {
-				tables = append(tables, known)
-			}
-		}
-	}
-	for _, known := range tables {
-		leaves := 0
-		for _, l := range known.origin.Leaves {
-			if s.txn.commit.lsn >= l.Since {
-				leaves++
-			}
-		}
-		record := change.Record{Kind: change.Truncate, Table: known.table.ID}
-		if emptied[known.origin.OID] < leaves {
-			record.Kind, record.New = change.Stale, []byte("a partition was truncated")
-		}
-		if err := s.out.add(ctx, &record, nil); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // resolve returns a relation that is bound for the open transaction.
 func (s *session) resolve(ctx context.Context, oid uint32) (*described, error) {
 	relation := s.described[oid]

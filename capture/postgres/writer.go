@@ -75,6 +75,8 @@ func (w *writer) pass(record *change.Record) error {
 		return w.feed.Delete(record.Table, record.Old)
 	case change.Truncate:
 		return w.feed.Truncate(record.Table)
+	case change.Prune:
+		return w.feed.Prune(record.Table, record.Pruning())
 	case change.Commit:
 		w.staled = w.staled[:0]
 		return w.feed.Commit(record.Position(), record.Time())

@@ -239,14 +239,7 @@ func readTable(ctx context.Context, snapshot capture.Snapshot, table *change.Tab
 	read := newMirror(table)
 	parts, err := snapshot.Split(ctx, table)
 	for i := 0; i < len(parts) && err == nil; i++ {
-		err = parts[i].Read(ctx, func(rows change.Rows) error {
-			for row := range rows.All() {
-				if err := read.insert(cellsOf(row)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		err = parts[i].Read(ctx, read.load)
 	}
 	return read, err
 }

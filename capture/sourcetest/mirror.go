@@ -3,6 +3,7 @@ package sourcetest
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,6 +53,15 @@ func (m *mirror) insert(cells []change.Cell) error {
 	return nil
 }
 
+func (m *mirror) load(rows change.Rows) error {
+	for row := range rows.All() {
+		if err := m.insert(cellsOf(row)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (m *mirror) remove(cells []change.Cell) ([]change.Cell, error) {
 	key := m.key(cells)
 	found := m.rows[key]
@@ -85,6 +95,17 @@ func (m *mirror) all() (rows [][]change.Cell) {
 		rows = append(rows, group...)
 	}
 	return rows
+}
+
+func (m *mirror) prune(p change.Pruning) {
+	maps.DeleteFunc(m.rows, func(_ string, rows [][]change.Cell) bool {
+		cell := rows[0][m.table.Position(p.Column)]
+		if len(p.Values) > 0 {
+			return slices.ContainsFunc(p.Values, func(value change.Cell) bool { return bytes.Equal(value, cell) })
+		}
+		return cell.HasValue() && (p.From.IsNull() || change.Int(cell.Value()) >= change.Int(p.From.Value())) &&
+			(p.Below.IsNull() || change.Int(cell.Value()) < change.Int(p.Below.Value()))
+	})
 }
 
 // altered returns the rows under a new definition.
@@ -223,6 +244,8 @@ func (all mirrors) apply(record *change.Record, catalog change.Catalog) (err err
 		all[record.Table], err = m.altered(catalog.Tables[record.Table])
 	case kind == change.Truncate:
 		clear(m.rows)
+	case kind == change.Prune:
+		m.prune(record.Pruning())
 	case kind == change.Insert:
 		return m.insert(cellsOf(record.New))
 	case kind == change.Update:

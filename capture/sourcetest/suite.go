@@ -52,7 +52,7 @@ insert into visit values (1, null), (1, null);
 func (s Subject) Run(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *Harness){
 		"streams unasked": testStreaming, "resumes": testResume, "new and dropped tables": testTables,
-		"exact cut": testCut, "export": testExport, "teardown": testTeardown,
+		"exact cut": testCut, "interrupted load": testResplit, "export": testExport, "teardown": testTeardown,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s.Harness(t, shop)) })
 	}
@@ -135,6 +135,48 @@ func testCut(t *testing.T, h *Harness) {
 	}()
 	h.SettleInPlace()
 	h.Expect("item", fmt.Sprintf("1|a|%d", len(h.Rows("visit"))-1), "2|b|NULL")
+}
+
+func testResplit(t *testing.T, h *Harness) {
+	h.Run("create table pair (n decimal(5, 1), s varchar(9), v int, primary key (s, n)); insert into pair values (1, 'it''s', 1), (2, 'b', 2), (3, 'c', 3);")
+	h.Start()
+	h.Settle()
+	table := h.Table("pair")
+	first, err := h.capture.Source.Snapshot(t.Context())
+	h.check(err)
+	parts, err := first.Split(t.Context(), table)
+	first.Close()
+	h.check(err)
+	var ranges []string
+	for _, part := range parts {
+		ranges = append(ranges, part.Range)
+	}
+	var identities change.Rows
+	for _, cells := range h.mirrors[table.ID].all() {
+		if !strings.Contains(string(cells[1]), "c") {
+			identities = change.AppendPicked(identities, cells, table.Identity)
+		}
+	}
+
+	h.Run("delete from pair where s = 'b';")
+	h.CatchUp()
+	second, err := h.capture.Source.Snapshot(t.Context())
+	h.check(err)
+	defer second.Close()
+	resumer, resumes := second.(capture.Resumer)
+	if !resumes {
+		t.Fatal("the snapshot is no capture.Resumer")
+	}
+	parts, err = resumer.Resplit(t.Context(), table, ranges)
+	h.check(err)
+	rest, found := newMirror(table), newMirror(table)
+	for _, part := range parts {
+		h.check(part.Read(t.Context(), rest.load))
+	}
+	h.check(resumer.Lookup(t.Context(), table, identities, found.load))
+	if want := h.Rows("pair"); len(parts) != len(ranges) || !slices.Equal(rest.texts(), want) || !slices.Equal(found.texts(), want[:1]) {
+		t.Errorf("of %q the ranges hold %q, and the lookup found %q", want, rest.texts(), found.texts())
+	}
 }
 
 func testExport(t *testing.T, h *Harness) {

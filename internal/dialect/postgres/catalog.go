@@ -34,6 +34,10 @@ type Relation struct {
 	Parent uint32
 	// Attachment changes when a partition, or one above it, is detached and attached again.
 	Attachment string
+	// Bounds is a partition's FOR VALUES clause. PartitionKey is the attribute that a
+	// table is partitioned by, if it is just one and is compared in the ordinary way.
+	Bounds       string
+	PartitionKey int16
 
 	Attributes []*Attribute `db:"-"`
 	// Leaves hold a table's rows: its partitions, or else the table itself.
@@ -63,10 +67,11 @@ type Attribute struct {
 }
 
 // StampSQL is an expression over pg_class c that changes with the relation's
-// name, storage, columns or key.
+// name, storage, columns or key, and with the siblings of a default partition.
 const StampSQL = `concat_ws(' ', c.xmin,
 	(SELECT sum(a.xmin::text::int8 * a.attnum) FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0),
-	(SELECT k.oid FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'p'))`
+	(SELECT k.oid FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'p'),
+	(SELECT sum(s.xmin::text::int8) FROM pg_partitioned_table p JOIN pg_inherits s ON s.inhparent = p.partrelid WHERE p.partdefid = c.oid))`
 
 const userRelations = `c.oid >= 16384 AND c.relpersistence <> 't' AND (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition)`
 
@@ -77,12 +82,16 @@ SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relkind = 'f', c.relpersi
 	c.relrowsecurity AND row_security_active(c.oid),
 	k.conkey, coalesce(k.oid, 0), c.relreplident::text,
 	coalesce((SELECT relname FROM pg_class WHERE oid = x.indexrelid), ''), (x.indkey::int2[])[0:x.indnkeyatts - 1],
-	c.relnatts, ` + StampSQL + `, coalesce(i.inhparent, 0), coalesce(i.xmin::text, '')
+	c.relnatts, ` + StampSQL + `, coalesce(i.inhparent, 0), coalesce(i.xmin::text, ''),
+	coalesce(pg_get_expr(c.relpartbound, 0), ''),
+	coalesce((SELECT p.partattrs[0] FROM pg_partitioned_table p JOIN pg_opclass o ON o.oid = p.partclass[0] AND o.opcdefault
+		WHERE p.partrelid = c.oid AND p.partnatts = 1
+		AND NOT EXISTS (SELECT FROM pg_collation WHERE oid = p.partcollation[0] AND NOT collisdeterministic)), 0)
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p' AND NOT k.condeferrable
 LEFT JOIN pg_index x ON x.indrelid = c.oid AND x.indisreplident AND x.indisvalid AND c.relreplident = 'i'
-LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
+LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition AND NOT i.inhdetachpending
 WHERE ` + userRelations + ` AND n.nspname <> 'information_schema'
 	AND (c.relispartition OR c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))
 ORDER BY c.oid`

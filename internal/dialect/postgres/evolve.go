@@ -29,8 +29,8 @@ type Past struct {
 }
 
 // Evolve sets the Fill of table, which defines the relation now, and says why
-// DDL on columns may have changed the rows, or nothing. An enum may gain labels:
-// a cell from before a new label was renamed is the caller's to catch.
+// DDL on columns may have changed the rows, or nothing. An enum, or an array of one,
+// may gain labels: a cell from before a new label was renamed is the caller's to catch.
 func (r *Relation) Evolve(table *change.Table, past Past) (stale string) {
 	var leaves []*Relation
 	rewritten := false
@@ -64,7 +64,7 @@ func (a *Attribute) alteration(was Fingerprint, wasType change.Type, rewritten b
 		return "changed its type"
 	case a.Expression != 0 && a.Expression != was.Expression:
 		return "is generated differently"
-	case len(a.Spelling) != len(was.Spelling) && a.Labels == nil,
+	case len(a.Spelling) != len(was.Spelling) && a.Labels == nil && a.ElementLabels == nil,
 		slices.ContainsFunc(was.Spelling, func(entry string) bool { return !slices.Contains(a.Spelling, entry) }):
 		return "has a type whose labels or fields changed"
 	default:

@@ -12,7 +12,11 @@ import (
 	"tailrace/internal/fault"
 )
 
-const pagesPerPart = 4096
+const (
+	pagesPerPart = 4096
+	// rangeFormat holds a version, the leaf, its file, and the first page and the end.
+	rangeFormat = "1 %d %d %d %d"
+)
 
 // extent is the size of a leaf now, which covers all that an older snapshot sees of it.
 type extent struct {
@@ -31,91 +35,109 @@ JOIN pg_class c ON c.oid = l.oid
 LEFT JOIN pg_am m ON m.oid = c.relam
 ORDER BY l.n`
 
-// SplitLeaves divides some leaves of a table that [Snapshot.Relation] returned.
-func (s *Snapshot) SplitLeaves(ctx context.Context, table *Relation, leaves []*Relation) ([]capture.Part, error) {
+// indirect reports whether a leaf has to be read through its table, whose rights then apply.
+func (r *Relation) indirect() bool { return !r.Readable || r.RowSecurity }
+
+func (s *Snapshot) measure(ctx context.Context, table *Relation, leaves []*Relation) (extents []*extent, err error) {
 	oids, indirect := make([]uint32, len(leaves)), make([]bool, len(leaves))
 	for i, leaf := range leaves {
-		oids[i], indirect[i] = leaf.OID, !leaf.Readable || leaf.RowSecurity
+		oids[i], indirect[i] = leaf.OID, leaf.indirect()
 	}
-	var extents []*extent
-	err := s.Use(ctx, func(conn *pgx.Conn) (err error) {
+	err = s.Use(ctx, func(conn *pgx.Conn) error {
 		if err := table.Unloadable(conn.Config().User); err != nil {
 			return err
 		}
 		extents, err = Collect[extent](ctx, conn, extentsSQL, oids, indirect)
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
+	return extents, err
+}
+
+// SplitLeaves divides some leaves of a table that [Snapshot.Relation] returned.
+func (s *Snapshot) SplitLeaves(ctx context.Context, table *Relation, leaves []*Relation) ([]capture.Part, error) {
+	extents, err := s.measure(ctx, table, leaves)
 	var parts []capture.Part
 	for i, extent := range extents {
-		whole := pageRange{snapshot: s, table: table, leaf: leaves[i], from: leaves[i], where: "true"}
-		if indirect[i] {
-			whole.from, whole.where = table, fmt.Sprintf("tableoid = %d AND %s", oids[i], extent.Bounds)
+		first := int64(0)
+		for ; first+pagesPerPart < extent.Pages; first += pagesPerPart {
+			parts = append(parts, s.part(table, leaves[i], extent, first, first+pagesPerPart))
 		}
-		for first := int64(0); first == 0 || first < extent.Pages; first += pagesPerPart {
-			part := whole
-			if first > 0 {
-				part.where += fmt.Sprintf(" AND ctid >= '(%d,0)'", first)
-			}
-			if end := first + pagesPerPart; end < extent.Pages {
-				part.where += fmt.Sprintf(" AND ctid < '(%d,0)'", end)
-			}
-			rows := float64(min(pagesPerPart, extent.Pages-first)) * extent.RowsPerPage
-			parts = append(parts, capture.Part{EstimatedRows: int64(rows), Read: part.read})
-		}
+		parts = append(parts, s.part(table, leaves[i], extent, first, 0))
 	}
-	return parts, nil
+	return parts, err
 }
 
-// pageRange is some pages of a leaf, selected from it or from its table.
-type pageRange struct {
-	snapshot          *Snapshot
-	table, leaf, from *Relation
-	where             string
+// part reads the pages from first up to end, or to the last if end is 0.
+func (s *Snapshot) part(table, leaf *Relation, extent *extent, first, end int64) capture.Part {
+	rows := selection{table: table, from: leaf, leaves: []*Relation{leaf}, where: "true"}
+	if leaf.indirect() {
+		rows.from, rows.where = table, fmt.Sprintf("tableoid = %d AND %s", leaf.OID, extent.Bounds)
+	}
+	pages := max(extent.Pages-first, 0)
+	if first > 0 {
+		rows.where += fmt.Sprintf(" AND ctid >= '(%d,0)'", first)
+	}
+	if end > 0 {
+		rows.where, pages = rows.where+fmt.Sprintf(" AND ctid < '(%d,0)'", end), end-first
+	}
+	return capture.Part{
+		Range:         fmt.Sprintf(rangeFormat, leaf.OID, leaf.FileNode, first, end),
+		EstimatedRows: int64(float64(pages) * extent.RowsPerPage),
+		Read:          func(ctx context.Context, emit func(change.Rows) error) error { return s.read(ctx, rows, emit) },
+	}
 }
 
-func (p pageRange) read(ctx context.Context, emit func(change.Rows) error) error {
-	cells := make([]string, len(p.table.Attributes))
-	for i, attribute := range p.table.Attributes {
+// selection is rows of some leaves of a table, selected from one of them or from the table.
+type selection struct {
+	table, from *Relation
+	leaves      []*Relation
+	where       string
+}
+
+func (s *Snapshot) read(ctx context.Context, rows selection, emit func(change.Rows) error) error {
+	cells := make([]string, len(rows.table.Attributes))
+	for i, attribute := range rows.table.Attributes {
 		cells[i] = CellSQL(Quote(attribute.Name), attribute.Type.Kind)
 	}
-	return p.snapshot.Use(ctx, func(conn *pgx.Conn) error {
-		if err := p.lock(ctx, conn); err != nil {
+	return s.Use(ctx, func(conn *pgx.Conn) error {
+		if err := rows.lock(ctx, conn); err != nil {
 			return err
 		}
-		return CopyOut(ctx, conn, p.selectSQL(cells), emit)
+		return CopyOut(ctx, conn, "SELECT "+strings.Join(cells, ", ")+" FROM "+rows.from.Rows()+" WHERE "+rows.where, emit)
 	})
 }
 
-func (p pageRange) selectSQL(list []string) string {
-	return "SELECT " + strings.Join(list, ", ") + " FROM " + p.from.Rows() + " WHERE " + p.where
-}
+const unmovedSQL = `
+SELECT coalesce(bool_and(coalesce(pg_relation_filenode(leaf), 0) = node AND coalesce(pg_partition_root(leaf)::oid, leaf) = $3), true)
+FROM unnest($1::oid[], $2::oid[]) l (leaf, node)`
 
-// lock holds off changes to the leaf, and checks that none came since the
+// lock holds off changes to the leaves, and checks that none came since the
 // snapshot. Names resolve in today's catalog, and a rewritten or truncated table
 // looks empty to an older snapshot.
-func (p pageRange) lock(ctx context.Context, conn *pgx.Conn) error {
-	names := make([]string, len(p.from.Attributes))
-	for i, attribute := range p.from.Attributes {
+func (rows selection) lock(ctx context.Context, conn *pgx.Conn) error {
+	names := make([]string, len(rows.from.Attributes))
+	for i, attribute := range rows.from.Attributes {
 		names[i] = Quote(attribute.Name)
 	}
-	probe := conn.PgConn().ExecParams(ctx, p.selectSQL(names)+" LIMIT 0", nil, nil, nil, nil)
+	query := "SELECT " + strings.Join(names, ", ") + " FROM " + rows.from.Rows() + " LIMIT 0"
+	probe := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, nil)
 	same := true
 	for i, field := range probe.FieldDescriptions() {
-		same = same && field.TableOID == p.from.OID && int16(field.TableAttributeNumber) == p.from.Attributes[i].Number
+		same = same && field.TableOID == rows.from.OID && int16(field.TableAttributeNumber) == rows.from.Attributes[i].Number
 	}
 	_, err := probe.Close()
 	if err == nil && same {
-		err = conn.QueryRow(ctx, `SELECT coalesce(pg_relation_filenode($1::oid), 0) = $2 AND coalesce(pg_partition_root($1::oid)::oid, $1) = $3`,
-			p.leaf.OID, p.leaf.FileNode, p.table.OID).Scan(&same)
+		var oids, nodes []uint32
+		for _, leaf := range rows.leaves {
+			oids, nodes = append(oids, leaf.OID), append(nodes, leaf.FileNode)
+		}
+		err = conn.QueryRow(ctx, unmovedSQL, oids, nodes, rows.table.OID).Scan(&same)
 	}
 	switch code := Code(err); {
 	case code == UndefinedTable, code == UndefinedColumn, err == nil && !same:
 		return capture.ErrTableChanged
 	case code == NoPrivilege:
-		return fault.Table("read %s: %s", p.from, Classify(err).Error())
+		return fault.Table("read %s: %s", rows.from, Classify(err).Error())
 	default:
 		return Classify(err)
 	}

@@ -18,6 +18,8 @@ type ColumnType struct {
 	BaseOID uint32 `db:"-"`
 	// Labels are those of an enum, and nil for any other type.
 	Labels []string `db:"-"`
+	// ElementLabels are those of the elements of an array of an enum.
+	ElementLabels []string `db:"-"`
 	// Spelling lists the enum labels and composite fields that values print with.
 	// If an entry goes away, stored values may read differently.
 	Spelling []string `db:"-"`
@@ -40,6 +42,7 @@ const firstAddedType = 10000
 // addedType is a type that a user or an extension made.
 type addedType struct {
 	OID          uint32
+	Element      uint32
 	Base         uint32
 	BaseModifier int32
 	BaseSQL      string
@@ -53,7 +56,7 @@ type addedType struct {
 }
 
 const addedTypesSQL = `
-SELECT t.oid, t.typbasetype, t.typtypmod, format_type(t.typbasetype, t.typtypmod),
+SELECT t.oid, t.typelem, t.typbasetype, t.typtypmod, format_type(t.typbasetype, t.typtypmod),
 	EXISTS (SELECT FROM pg_type e JOIN pg_depend d ON d.classid = 'pg_type'::regclass AND d.objid = e.oid AND d.deptype = 'e'
 		WHERE e.oid = CASE WHEN t.typcategory = 'A' THEN t.typelem ELSE t.oid END AND e.typtype = 'b'),
 	t.typtype = 'e',
@@ -109,6 +112,9 @@ func (types addedTypes) resolve(oid uint32, modifier int32, declared string) Col
 	}
 	if added != nil && added.Enum {
 		column.Type.Kind, column.Labels = change.Text, append([]string{}, added.Labels...)
+	}
+	if added != nil && added.Element != 0 {
+		column.ElementLabels = types.resolve(added.Element, -1, "").Labels
 	}
 	return column
 }
