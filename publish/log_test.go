@@ -45,7 +45,7 @@ func TestWaitEndsWithTheContextOrTheLog(t *testing.T) {
 func TestMalformedRecordLeavesNoTrace(t *testing.T) {
 	log := newDisk().open(t, t.TempDir(), neverFull)
 	defer log.Close()
-	for _, record := range []change.Record{{}, {Kind: change.Stale + 1}, {Kind: change.Commit}, {Kind: change.Schema, New: []byte("{")}} {
+	for _, record := range []change.Record{{}, {Kind: change.LastKind + 1}, {Kind: change.Commit}, {Kind: change.Schema, New: []byte("{")}} {
 		if log.Append(&record) == nil {
 			t.Fatalf("Append took %+v", record)
 		}

@@ -10,9 +10,10 @@ import (
 	"tailrace/config"
 )
 
-var operations = [...]string{
+var operations = [change.LastKind + 1]string{
 	change.Insert: "insert", change.Update: "update", change.Delete: "delete", change.Truncate: "truncate",
 	change.Cascade: "cascade", change.Commit: "commit", change.Schema: "schema", change.Drop: "drop", change.Stale: "stale",
+	change.Prune: "prune",
 }
 
 // changeLines writes one source's records as JSON. It does so by hand to keep
@@ -48,6 +49,13 @@ func (c *changeLines) appendRecord(dst []byte, offset change.Offset, record *cha
 		dst = appendColumns(dst, table)
 	case change.Stale:
 		dst = appendString(append(dst, `,"reason":`...), record.New)
+	case change.Prune:
+		pruning := record.Pruning()
+		at := table.Position(pruning.Column)
+		if at < 0 {
+			return dst, fmt.Errorf("the record at offset %d names a column that %s lacks", offset, table)
+		}
+		dst = c.appendPruning(dst, &table.Columns[at], pruning)
 	case change.Insert, change.Update, change.Delete, change.Cascade:
 		for i, row := range [...]change.Row{record.Old, record.New} {
 			if len(row) == 0 {
@@ -74,17 +82,31 @@ func appendColumns(dst []byte, table *change.Table) []byte {
 func (c *changeLines) appendRow(dst []byte, table *change.Table, row change.Row) []byte {
 	dst, c.cells = append(dst, '{'), row.Cells(c.cells)
 	for i, cell := range c.cells {
-		switch column := &table.Columns[i]; {
-		case cell.IsNull():
-			dst = append(appendKey(dst, column.Name), "null"...)
-		case cell.HasValue():
-			dst = c.appendValue(appendKey(dst, column.Name), column.Type.Kind, cell.Value())
+		if column := &table.Columns[i]; !cell.IsAbsent() {
+			dst = c.appendCell(appendKey(dst, column.Name), column.Type.Kind, cell)
 		}
 	}
 	return append(dst, '}')
 }
 
-func (c *changeLines) appendValue(dst []byte, kind change.Kind, value []byte) []byte {
+func (c *changeLines) appendPruning(dst []byte, column *change.Column, pruning change.Pruning) []byte {
+	dst = appendString(append(dst, `,"column":`...), column.Name)
+	if len(pruning.Values) == 0 {
+		dst = c.appendCell(append(dst, `,"from":`...), column.Type.Kind, pruning.From)
+		return c.appendCell(append(dst, `,"below":`...), column.Type.Kind, pruning.Below)
+	}
+	dst = append(dst, `,"values":[`...)
+	for _, cell := range pruning.Values {
+		dst = append(c.appendCell(dst, column.Type.Kind, cell), ',')
+	}
+	return append(dst[:len(dst)-1], ']')
+}
+
+func (c *changeLines) appendCell(dst []byte, kind change.Kind, cell change.Cell) []byte {
+	if cell.IsNull() {
+		return append(dst, "null"...)
+	}
+	value := cell.Value()
 	if kind == change.Variant {
 		kind, value = change.Unwrap(value)
 	}

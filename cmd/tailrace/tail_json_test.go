@@ -66,3 +66,26 @@ func TestCommitIsPrintedOnlyAfterAChange(t *testing.T) {
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestPruneNamesItsRows(t *testing.T) {
+	table := &change.Table{Name: "t", Columns: []change.Column{{ID: 5, Name: "day", Type: change.Type{Kind: change.Int32}}}}
+	one := change.AppendInt(nil, change.Int32, 1)
+	for want, pruning := range map[string]change.Pruning{
+		`"from":null,"below":1`: {Column: 5, From: change.Null, Below: one},
+		`"values":[1,null]`:     {Column: 5, Values: []change.Cell{one, change.Null}},
+	} {
+		record := pruning.Record(1)
+		got, err := new(changeLines).appendRecord(nil, 1, &record, table)
+		if err != nil || string(got) != `{"source":"","offset":1,"op":"prune","table":"t","column":"day",`+want+"}\n" {
+			t.Errorf("got %s (%v)", got, err)
+		}
+	}
+}
+
+func TestEachKindOfRecordHasAName(t *testing.T) {
+	for kind := change.Insert; kind <= change.LastKind; kind++ {
+		if operations[kind] == "" && kind != change.Identify {
+			t.Errorf("kind %d has none", kind)
+		}
+	}
+}
