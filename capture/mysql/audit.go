@@ -22,6 +22,16 @@ type audit struct {
 	outdated map[schema.Name]bool
 }
 
+// outdate reports whether the audit covers any of the tables.
+func (a *audit) outdate(names []schema.Name) (covered bool) {
+	for _, name := range names {
+		if _, read := a.live[name]; read {
+			a.outdated[name], covered = true, true
+		}
+	}
+	return covered
+}
+
 func (s *stream) beginAudit(ctx context.Context) (*audit, error) {
 	names, err := s.control.Tables(ctx, s.source.options.Wants)
 	if err != nil {

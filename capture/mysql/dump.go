@@ -36,6 +36,8 @@ type dump struct {
 
 // dumpRequest asks for the events from a place on, or else for those not in a set.
 type dumpRequest struct {
+	// server is the one that the place or set was checked against.
+	server string
 	from   place
 	except wire.GTIDSet
 	// follow waits for new events at the end.
@@ -62,6 +64,9 @@ func (s *Source) openDump(ctx context.Context, request dumpRequest) (*dump, erro
 }
 
 func (d *dump) begin(ctx context.Context, request dumpRequest) error {
+	if serverName(d.conn) != request.server {
+		return errOtherServer
+	}
 	const understandsGTIDs = 4
 	settings := fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = %d, "+
 		"@master_heartbeat_period = %d, @source_heartbeat_period = %[2]d", understandsGTIDs, heartbeatPeriod.Nanoseconds())

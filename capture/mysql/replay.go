@@ -94,7 +94,7 @@ type visitor func(*binlog.Event) error
 func (s *stream) replay(ctx context.Context, start place, held []binlog.Event) error {
 	each := func(visit visitor) error {
 		if held == nil {
-			return s.source.reread(ctx, start, visit)
+			return s.reread(ctx, start, visit)
 		}
 		for i := range held {
 			if err := visit(&held[i]); err != nil {
@@ -153,8 +153,8 @@ func undoneRanges(each func(visitor) error) (undone []eventRange, err error) {
 var errGroupEnded = errors.New("the transaction has ended")
 
 // reread passes on the content of one transaction.
-func (s *Source) reread(ctx context.Context, start place, visit visitor) error {
-	d, err := s.openDump(ctx, dumpRequest{from: start})
+func (s *stream) reread(ctx context.Context, start place, visit visitor) error {
+	d, err := s.source.openDump(ctx, dumpRequest{server: s.at.Server, from: start})
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (s *stream) resume(ctx context.Context) (d *dump, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{from: end, follow: true}); err != nil {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), from: end, follow: true}); err != nil {
 		return nil, err
 	}
 	s.beginEpoch(d, logged)
@@ -80,7 +80,7 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 	if end, err := parsePlace(from.File, files[at][1]); err != nil || !end.reached(from) {
 		return nil, gapReplaced, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{from: from, follow: true}); refused(err) {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), from: from, follow: true}); refused(err) {
 		return nil, gapUnreadable, nil
 	} else if err != nil {
 		return nil, "", err
@@ -106,7 +106,7 @@ func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump,
 	if read == nil {
 		return nil, otherwise, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{except: read, follow: true}); refused(err) {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), except: read, follow: true}); refused(err) {
 		return nil, otherwise, nil
 	} else if err != nil {
 		return nil, "", err

@@ -3,6 +3,7 @@ package mysql
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -10,6 +11,8 @@ import (
 
 	"tailrace/internal/dialect/mysql/client"
 )
+
+var errOtherServer = errors.New("the address leads to another server than a moment ago")
 
 // serverName tells a server from the others of its replication topology.
 func serverName(conn *client.Conn) string {

@@ -32,7 +32,7 @@ func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 	stream := s.following.Load()
 	if stream == nil || stream.server != serverName(sessions[0]) {
 		closeAll(sessions)
-		return nil, errors.New("the stream is not following the server that answered")
+		return nil, errOtherServer
 	}
 	c := &cutter{source: s, sessions: sessions}
 	if err := c.cut(ctx); err != nil {

@@ -62,8 +62,11 @@ func (s *stream) applyStatement(ctx context.Context, event *binlog.Event) error 
 	if effect.Unknown {
 		return s.loseTrack("a statement was logged as text, so its rows are not known: keep binlog_format=ROW in every session")
 	}
+	if s.goal != nil && s.goal.audit != nil && s.goal.audit.outdate(effect.Named) {
+		s.source.doubt.Store(true)
+	}
 	if slices.ContainsFunc(effect.Named, s.matters) {
-		return s.noteDDL(effect.Named)
+		return s.noteDDL()
 	}
 	for _, name := range effect.Truncated {
 		if err := s.truncate(s.schema[name], logged.Private); err != nil {
@@ -94,14 +97,9 @@ func (s *stream) matters(name schema.Name) bool {
 
 // noteDDL has the group end in new definitions. Those share no transaction with
 // rows, so its rows, such as those of CREATE TABLE … SELECT, come by a load.
-func (s *stream) noteDDL(names []schema.Name) error {
+func (s *stream) noteDDL() error {
 	s.source.doubt.Store(true)
 	clear(s.bindings)
-	if s.goal != nil && s.goal.audit != nil {
-		for _, name := range names {
-			s.goal.audit.outdated[name] = true
-		}
-	}
 	if s.group.redefines = true; s.group.wrote {
 		return s.staleAll(reasonRowsWithDDL)
 	}

@@ -78,6 +78,10 @@ var scenarios = []scenario{
 		name: "DDL that is not logged", setup: plain, script: "set sql_log_bin = 0; alter table t modify v text; set sql_log_bin = 1; delete from t",
 		want: []string{"stale t", "define t#1 1:id 2:v"},
 	},
+	{
+		name: "a label that the catalog hides", setup: "create table t (e enum('a', '😀'))",
+		script: "insert into t values ('a'); insert into t values ('😀')", want: []string{"insert t(a)", "stale t"},
+	},
 	{name: "statement format", setup: plain, script: "set binlog_format = 'STATEMENT'; update t set v = 9", want: []string{"stale t"}},
 	{name: "no snapshots", setup: "create table t (id int) engine MyISAM", script: "insert into t values (1)", want: []string{"stale t"}},
 	{
@@ -172,5 +176,20 @@ func TestPreparedTransactionOutlivesARestart(t *testing.T) {
 		r.expect("insert t(3,3)")
 		r.whileStopped("xa commit 'p'")
 		r.expect("insert t(2,2)")
+	})
+}
+
+func TestFullMetadataAndCompression(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		server := flavor.Private(t, "loose-binlog-row-metadata=FULL", "loose-log-bin-compress=ON", "loose-log-bin-compress-min-len=10",
+			"binlog-checksum=NONE")
+		r := newRig(t, server.Database(t), "")
+		r.whileStopped(`create table t (n int unsigned, e enum('why?', 'b'), s set('x', '😀'), f enum('😡')) character set utf8mb4;
+			insert into t values (4294967295, 'why?', 'x,😀', '😡'); update t set n = 1`)
+		if flavor == testdb.MySQL57 { // It has no such metadata.
+			r.expect("define t#1 1:n 2:e 3:s 4:f", "stale t")
+			return
+		}
+		r.expect("define t#1 1:n 2:e 3:s 4:f", "insert t(4294967295,why?,x,😀,😡)", "update t(4294967295,why?,x,😀,😡)(1,why?,x,😀,😡)")
 	})
 }

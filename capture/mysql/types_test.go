@@ -77,7 +77,8 @@ func TestLoadAndBinlogGiveTheSameCells(t *testing.T) {
 		r.each(func(record *change.Record, table *change.Table) {
 			if record.Kind == change.Stale {
 				t.Fatalf("%s is stale: %s", table, record.Text())
-			} else if record.Kind == change.Insert {
+			}
+			if record.Kind == change.Insert {
 				streamed[table.Name] = append(streamed[table.Name], bytes.Clone(record.New))
 			}
 		})

@@ -123,11 +123,15 @@ func (f *field) appendLabel(dst []byte, index uint64) ([]byte, error) {
 	if index >= uint64(len(f.column.Labels)) {
 		return nil, ErrMismatch
 	}
-	label := f.column.Labels[index]
-	if f.column.Doubtful(label) {
-		return nil, Unreadable("the server does not reveal a label of column " + f.column.Name + ": it prints a question mark for an emoji")
+	switch label := f.column.Labels[index]; {
+	case !f.column.Doubtful(label):
+		return append(dst, label...), nil
+	case index < uint64(len(f.labels)):
+		return f.charset.Append(dst, f.labels[index])
+	default:
+		return nil, Unreadable("a label of column " + f.column.Name + " has a question mark, which the catalog also prints for an emoji: " +
+			"set binlog_row_metadata=FULL")
 	}
-	return append(dst, label...), nil
 }
 
 func (f *field) appendMembers(dst []byte, members uint64) (_ []byte, err error) {

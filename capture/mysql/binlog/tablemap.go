@@ -1,6 +1,7 @@
 package binlog
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -35,6 +36,8 @@ type field struct {
 	counted bool
 	// limit is a string's most bytes, a decimal's precision or a BIT's bits.
 	limit, scale int
+	// labels are in the column's character set, and are seldom logged.
+	labels [][]byte
 
 	// column is nil for one that the server keeps to itself.
 	column  *schema.Column
@@ -61,7 +64,27 @@ func (e *Event) TableMap() (TableMap, error) {
 		}
 		m.fields = append(m.fields, f)
 	}
+	c.bytes((len(codes) + 7) / 8) // which columns can be NULL
+	for len(c.rest) > 0 {
+		const setLabels, enumLabels = 5, 6
+		switch section, content := c.little(1), (cursor{rest: c.bytes(c.packed())}); section {
+		case setLabels:
+			m.readLabels(content, wire.MYSQL_TYPE_SET)
+		case enumLabels:
+			m.readLabels(content, wire.MYSQL_TYPE_ENUM)
+		}
+	}
 	return m, cmp.Or(c.err(), metadata.err())
+}
+
+func (m TableMap) readLabels(c cursor, code byte) {
+	for i := range m.fields {
+		if f := &m.fields[i]; f.code == code {
+			for count := c.packed(); count > 0 && !c.failed; count-- {
+				f.labels = append(f.labels, bytes.Clone(c.bytes(c.packed())))
+			}
+		}
+	}
 }
 
 var fixedSizes = map[byte]int{
@@ -103,8 +126,8 @@ func (f *field) readMetadata(c *cursor) (known bool) {
 	return f.size > 0
 }
 
-func (f *field) setLimit(bytes int) {
-	if f.limit, f.counted, f.size = bytes, true, 1; bytes > 255 {
+func (f *field) setLimit(most int) {
+	if f.limit, f.counted, f.size = most, true, 1; most > 255 {
 		f.size = 2
 	}
 }
@@ -123,7 +146,7 @@ var (
 
 // stores reports whether the server would store the column in this way.
 func (f *field) stores(c *schema.Column) bool {
-	bytes := c.Size * schema.CharacterBytes(c.Charset)
+	most := c.Size * schema.CharacterBytes(c.Charset)
 	switch f.code {
 	case wire.MYSQL_TYPE_NEWDECIMAL:
 		return c.Base == "decimal" && f.limit == c.Size && f.scale == c.Scale
@@ -134,11 +157,11 @@ func (f *field) stores(c *schema.Column) bool {
 	case wire.MYSQL_TYPE_GEOMETRY:
 		return c.Spatial()
 	case wire.MYSQL_TYPE_VARCHAR:
-		return (c.Base == "varchar" || c.Base == "varbinary") && f.limit == bytes || c.Base == "vector"
+		return (c.Base == "varchar" || c.Base == "varbinary") && f.limit == most || c.Base == "vector"
 	case typeCompressedVarchar:
-		return (c.Base == "varchar" || c.Base == "varbinary") && f.limit == bytes+1
+		return (c.Base == "varchar" || c.Base == "varbinary") && f.limit == most+1
 	case wire.MYSQL_TYPE_STRING:
-		return (c.Base == "char" || c.Base == "binary") && f.limit == bytes || f.limit > 0 && f.limit == paddedSizes[c.Base]
+		return (c.Base == "char" || c.Base == "binary") && f.limit == most || f.limit > 0 && f.limit == paddedSizes[c.Base]
 	case wire.MYSQL_TYPE_TIME2, wire.MYSQL_TYPE_TIMESTAMP2, wire.MYSQL_TYPE_DATETIME2:
 		return f.code == codesOfBases[c.Base] && f.scale == c.Scale
 	default:

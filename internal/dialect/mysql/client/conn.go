@@ -72,7 +72,12 @@ func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	dialed := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	dialed := func(context.Context, string, string) (net.Conn, error) {
+		if config.AllowCleartextPasswords || config.Passwd == "" || config.Net == "unix" {
+			return socket, nil
+		}
+		return passwordGuard{socket, config.Passwd + "\x00"}, nil
+	}
 	conn, err := library.ConnectWithDialer(ctx, config.Net, config.Addr, config.User, config.Passwd, config.DBName, dialed,
 		func(c *library.Conn) error {
 			c.UnsetCapability(wire.CLIENT_QUERY_ATTRIBUTES | wire.CLIENT_DEPRECATE_EOF)
@@ -80,10 +85,25 @@ func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
 			c.SetAttributes(map[string]string{"program_name": "tailrace"})
 			return c.SetCollation(config.Collation)
 		})
-	if err != nil {
+	if err != nil && strings.Contains(err.Error(), driver.ErrCleartextPassword.Error()) {
+		return nil, driver.ErrCleartextPassword
+	} else if err != nil {
 		return nil, err
 	}
 	return conn.Conn.Conn, nil
+}
+
+// passwordGuard stops the library from sending the password unencrypted, which it does to any server that asks.
+type passwordGuard struct {
+	net.Conn
+	payload string
+}
+
+func (g passwordGuard) Write(packet []byte) (int, error) {
+	if len(packet) > headerSize && string(packet[headerSize:]) == g.payload {
+		return 0, driver.ErrCleartextPassword
+	}
+	return g.Conn.Write(packet)
 }
 
 func (c *Conn) prepare(ctx context.Context) (err error) {

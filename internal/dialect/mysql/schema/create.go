@@ -16,7 +16,7 @@ func ParsePrinted(sql string, session Session) (*Table, error) {
 	name := p.tableName()
 	table := p.tableBody(name)
 	if p.failed {
-		return nil, fmt.Errorf("the definition of table %s is not understood", name)
+		return nil, fmt.Errorf("the definition of table %s is not understood: leave the table out with --tables", name)
 	}
 	return table, nil
 }
