@@ -147,7 +147,9 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 	if l == nil {
 		return nil
 	}
+	circled := false
 	if r.cascade != nil && slices.Contains(r.cascade.Reaches, record.Table) {
+		circled = r.cascade.Parent.ID == record.Table && record.Kind == change.Delete
 		if err := r.runCascade(ctx); err != nil {
 			return err
 		}
@@ -164,6 +166,10 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 	}
 	l.changes++
 	l.projection.Record(record)
+	if circled && len(l.writer.Source.Identity) > 0 {
+		// The cascade may have come back to the row that began it.
+		return blame(record.Table, l.writer.DeleteIfThere(ctx, r.session, record.Old))
+	}
 	before := l.writer.Size()
 	err := l.writer.Add(record)
 	r.size += l.writer.Size() - before

@@ -102,6 +102,12 @@ func (w *Writer) delete(ctx context.Context, s *Session, net *fold.Net) error {
 	return expect(net.Deletes, "changed or deleted", matched, err)
 }
 
+// DeleteIfThere deletes a row at once. Nothing may await Flush.
+func (w *Writer) DeleteIfThere(ctx context.Context, s *Session, row change.Row) error {
+	_, err := w.deleteKeys(ctx, s, change.AppendPicked(nil, row.Cells(nil), w.Source.Identity))
+	return err
+}
+
 func (w *Writer) deleteKeys(ctx context.Context, s *Session, keys change.Rows) (int64, error) {
 	var cells []change.Cell
 	for i, column := range w.identity {

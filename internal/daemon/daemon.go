@@ -127,3 +127,11 @@ func each(subscribers []*subscriber, work func(*subscriber) error) error {
 	group.Wait()
 	return errors.Join(failures...)
 }
+
+// title names a source or subscriber in a message. The names that `sync` gives speak for themselves.
+func title(kind, name string) string {
+	if name == "source" || name == "target" {
+		return name
+	}
+	return kind + " " + name
+}

@@ -42,7 +42,7 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 	p := &pipeline{Daemon: d, mode: m, config: cfg, logger: d.Logger.With("source", cfg.Name)}
 	if m.newSource {
 		if err := p.forgetOtherSource(ctx); err != nil {
-			return nil, fmt.Errorf("source %s: %w", cfg.Name, err)
+			return nil, fmt.Errorf("%s: %w", title("source", cfg.Name), err)
 		}
 	}
 	id, stored, err := identityOf(d.Config, cfg)
@@ -134,7 +134,7 @@ func (p *pipeline) preflight(ctx context.Context) error {
 		return err != nil && (p.Attended || p.finite || fault.IsSetting(err) || fault.IsUsage(err))
 	}
 	if err := p.checkPatterns(ctx); final(err) {
-		return fmt.Errorf("source %s: %w", p.config.Name, err)
+		return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
 	} else if p.capture.Log.Head().Offset > 0 {
 		return nil
 	}
@@ -165,7 +165,7 @@ func (p *pipeline) start(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
 		retry := retrier{logger: p.logger, finite: p.finite, attended: p.Attended || p.finite, started: p.started.Load, failed: p.noteFailure}
 		if err := retry.run(ctx, p.stream); ctx.Err() == nil {
-			return fmt.Errorf("source %s: %w", p.config.Name, err)
+			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
 		}
 		return nil
 	})

@@ -97,7 +97,7 @@ func (p *pipeline) forgetOtherSource(ctx context.Context) error {
 	p.logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "old", known, "pipeline", id.Pipeline)
 	// The new database may be a copy of the old, with this pipeline's objects in it.
 	if err := source.Teardown(ctx); err != nil {
-		return err
+		p.logger.Warn("the old pipeline's objects could not be removed", "error", err)
 	}
 	return os.RemoveAll(sourceDir(p.Config, p.config.Name))
 }

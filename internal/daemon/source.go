@@ -29,7 +29,7 @@ func (d *Daemon) eachSource(visit func(*config.Source, capture.Source, *selectio
 			err = visit(cfg, source, tables)
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("source %s: %w", cfg.Name, err))
+			failures = append(failures, fmt.Errorf("%s: %w", title("source", cfg.Name), err))
 		}
 	}
 	return errors.Join(failures...)
@@ -76,9 +76,9 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 		if err != nil {
 			plan.Problems = append(plan.Problems, err)
 		}
-		findings = append(findings, Finding{Name: "source " + cfg.Name, Plan: plan})
+		findings = append(findings, Finding{Name: title("source", cfg.Name), Plan: plan})
 		for _, subscriber := range d.subscribersOf(cfg) {
-			findings = append(findings, Finding{Name: "subscriber " + subscriber.Name, Plan: capture.Plan{Problems: d.checkTarget(ctx, subscriber, plan)}})
+			findings = append(findings, Finding{Name: title("subscriber", subscriber.Name), Plan: capture.Plan{Problems: d.checkTarget(ctx, subscriber, plan)}})
 		}
 		return nil
 	})

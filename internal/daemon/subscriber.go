@@ -71,7 +71,7 @@ func (s *subscriber) named(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("subscriber %s: %w", s.config.Name, err)
+	return fmt.Errorf("%s: %w", title("subscriber", s.config.Name), err)
 }
 
 func (s *subscriber) retrier(started func() bool) retrier {

@@ -38,6 +38,8 @@ type Source struct {
 	PasswordFile string `yaml:"password_file,omitempty"`
 	Capture      string `yaml:"capture,omitempty"`
 	AlterSource  *bool  `yaml:"alter_source,omitempty"`
+	// More holds further keys.
+	More map[string]string `yaml:",inline"`
 }
 
 // Subscriber is an entry of the config's subscribers.
@@ -46,6 +48,8 @@ type Subscriber struct {
 	Source       string `yaml:"source"`
 	URL          string `yaml:"url"`
 	PasswordFile string `yaml:"password_file,omitempty"`
+	// More holds further keys.
+	More map[string]string `yaml:",inline"`
 }
 
 // Pipeline is a working directory with a config of one source.
