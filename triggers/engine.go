@@ -59,6 +59,8 @@ type Poll struct {
 	// Definitions lists all tables if Redefine is set.
 	Definitions []capture.Definition
 	Redefine    bool
+	// Departed selects the rows of the partitions that those definitions no longer have.
+	Departed []Departure
 	// Drain writes the changes, by those definitions, and returns the mark after
 	// them. It is nil, or returns the request's mark, if there are none.
 	Drain func(ctx context.Context, feed *capture.Feed) (Mark, error)
@@ -66,6 +68,12 @@ type Poll struct {
 	Release func()
 	// Tables reads the later state. It outlives the poll and the session.
 	Tables TableReader
+}
+
+// Departure is the rows of one partition.
+type Departure struct {
+	Table change.TableID
+	Rows  change.Pruning
 }
 
 // TableReader is a [capture.Snapshot] without its place in the log.

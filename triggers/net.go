@@ -17,6 +17,7 @@ type RowWriter interface {
 	Update(table change.TableID, before, after change.Row) error
 	Delete(table change.TableID, before change.Row) error
 	Truncate(table change.TableID) error
+	Prune(table change.TableID, rows change.Pruning) error
 	Stale(table change.TableID, reason string) error
 }
 
@@ -30,7 +31,6 @@ type Net struct {
 	entry         []byte
 	cells         []change.Cell
 	stale         map[change.TableID]string
-	truncated     []change.TableID
 }
 
 // An entry starts with a table id and a cell that holds a row's identity, so
@@ -59,9 +59,6 @@ func (n *Net) Add(table *change.Table, row change.Row, count int64) error {
 	return n.rows.add(n.entry, count)
 }
 
-// Truncate has the table emptied before any of its rows.
-func (n *Net) Truncate(table change.TableID) { n.truncated = append(n.truncated, table) }
-
 // GiveUp leaves out all of a table's rows, and marks it stale instead.
 func (n *Net) GiveUp(table change.TableID, reason string) {
 	if n.stale == nil {
@@ -87,11 +84,6 @@ func (n *Net) Close() {
 
 // Drain writes the difference of the added rows, with at most one change for each key.
 func (n *Net) Drain(ctx context.Context, out RowWriter) error {
-	for _, table := range n.truncated {
-		if err := out.Truncate(table); err != nil {
-			return err
-		}
-	}
 	group := keyGroup{net: n, out: out}
 	err := n.rows.each(func(entry []byte, count int64) error {
 		if err := ctx.Err(); err != nil {

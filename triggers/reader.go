@@ -193,6 +193,9 @@ func (r *reader) record(ctx context.Context, poll *Poll) error {
 	if err := r.refreshUnstreamed(); err != nil {
 		return err
 	}
+	if err := r.prune(poll.Departed); err != nil {
+		return err
+	}
 	if poll.Redefine {
 		changed, err := r.feed.Define(poll.Definitions, position{r.at.serial + 1, r.at.mark}.encode())
 		if err != nil {
@@ -210,6 +213,19 @@ func (r *reader) record(ctx context.Context, poll *Poll) error {
 		return err
 	}
 	return r.feed.Commit(r.advance(mark).encode(), time.Now())
+}
+
+// prune comes before the definitions forget the partitions, and can be repeated until then.
+func (r *reader) prune(departed []Departure) error {
+	for _, departure := range departed {
+		if err := r.feed.Prune(departure.Table, departure.Rows); err != nil {
+			return err
+		}
+	}
+	if len(departed) == 0 {
+		return nil
+	}
+	return r.feed.Commit(r.advance(r.at.mark).encode(), time.Now())
 }
 
 // refuseStranger stops at a database that has lost both its change rows and every known table.

@@ -102,6 +102,21 @@ func (t *tracked) cascades(all schema.Schema) (exact, inexact []chain) {
 	return exact, inexact
 }
 
+// simple is the further condition that the chain does not go round a cycle of rows,
+// such as a root that is its own parent.
+func (c chain) simple() (conditions string) {
+	for i, l := range c {
+		for j := range i {
+			if identity := l.child.Identity(); c[j] == l && identity != nil {
+				conditions += " AND NOT (" + dialect.Join(identity, " AND ", func(_, at int) string {
+					return fmt.Sprintf("t%d.%[3]s = t%[2]d.%[3]s", i, j, mysql.Quote(l.child.Columns[at].Name))
+				}) + ")"
+			}
+		}
+	}
+	return conditions
+}
+
 // follow writes the statement that logs the keys at the foot of a chain, or, if
 // that would not tell their fate, that there are such rows.
 func (n names) follow(t *tracked, c chain, exact bool) string {
@@ -116,6 +131,9 @@ func (n names) follow(t *tracked, c chain, exact bool) string {
 			return fmt.Sprintf("t%d.%s = %s.%s", i, mysql.Quote(column), parent, mysql.Quote(l.key.ParentColumns[j]))
 		})
 	})
+	if !exact {
+		where += c.simple()
+	}
 	// A locking read sees the rows that the cascade will, whatever the writer's snapshot.
 	rows := fmt.Sprintf("FROM %s WHERE %s LOCK IN SHARE MODE", from, where)
 	action := n.log(t, triggers.Changed, "NULL")

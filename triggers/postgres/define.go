@@ -28,6 +28,7 @@ type leafOrigin struct {
 	FileNode uint32 `json:"file_node"`
 	// Continuity changes if the leaf may have had a write, or lost rows, with no trigger firing.
 	Continuity string `json:"continuity"`
+	Bounds     string `json:"bounds,omitempty"`
 	// Fields are the ids of the columns in the text of its rows.
 	Fields []change.ColumnID `json:"fields"`
 }
@@ -53,6 +54,7 @@ type revision struct {
 	// known is nil for a new table.
 	table, known *change.Table
 	was, now     origin
+	departed     []triggers.Departure
 }
 
 func (s *session) define(ctx context.Context, v *view, catalog change.Catalog) ([]capture.Definition, error) {
@@ -82,6 +84,9 @@ func (s *session) define(ctx context.Context, v *view, catalog change.Catalog) (
 					return nil, fmt.Errorf("examine table %s: %w", relation, err)
 				}
 			}
+		}
+		if definition.Stale == "" {
+			v.departed = append(v.departed, r.departed...)
 		}
 		if r.table.Origin, err = json.Marshal(r.now); err != nil {
 			return nil, err
@@ -125,6 +130,9 @@ func (r *revision) describe(canary string) {
 		for _, trigger := range r.found.triggersOn[leaf.OID] {
 			described.Continuity += " " + trigger.Stamp
 		}
+		if leaf.Parent == r.OID {
+			described.Bounds = leaf.Bounds
+		}
 		if leaf.Unlogged {
 			described.Continuity += " " + canary
 		}
@@ -147,7 +155,6 @@ func (r *revision) whyStale() string {
 	case !slices.EqualFunc(r.known.Key, r.table.Key, func(a, b int) bool { return r.known.Columns[a].ID == r.table.Columns[b].ID }):
 		return "the primary key was changed"
 	}
-	kept := 0
 	for _, leaf := range r.Leaves {
 		was, known := r.was.Leaves[leaf.OID]
 		switch {
@@ -156,12 +163,17 @@ func (r *revision) whyStale() string {
 		case !known:
 		case was.Continuity != r.now.Leaves[leaf.OID].Continuity:
 			return triggers.ReasonInterrupted
-		default:
-			kept++
 		}
 	}
-	if kept < len(r.was.Leaves) {
-		return "a partition was detached or dropped"
+	for oid, was := range r.was.Leaves {
+		if _, kept := r.now.Leaves[oid]; kept {
+			continue
+		}
+		rows, ok := r.Pruning(was.Bounds)
+		if !ok {
+			return "a partition was detached or dropped"
+		}
+		r.departed = append(r.departed, triggers.Departure{Table: r.table.ID, Rows: rows})
 	}
 	return r.Evolve(r.table, postgres.Past{
 		Table:  r.known,
@@ -200,8 +212,12 @@ func (r *revision) addLayouts(layouts map[uint32]*layout) {
 		}
 		return positions
 	}
+	labels := make([]*postgres.LabelSet, len(r.Attributes))
+	for i, attribute := range r.Attributes {
+		labels[i] = attribute.LabelSet()
+	}
 	for oid, leaf := range r.now.Leaves {
-		layouts[oid] = &layout{table: r.table, attributes: r.Attributes, positions: positions(leaf.Fields), partition: r.Partitioned}
+		layouts[oid] = &layout{table: r.table, relation: r.Relation, labels: labels, positions: positions(leaf.Fields), bounds: leaf.Bounds}
 		if earlier := r.was.Leaves[oid].Fields; len(earlier) > len(leaf.Fields) {
 			layouts[oid].earlier = positions(earlier)
 		}

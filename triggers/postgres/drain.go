@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"slices"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -14,14 +13,16 @@ import (
 
 // layout says how the text of a leaf's rows becomes its table's rows.
 type layout struct {
-	table      *change.Table
-	attributes []*postgres.Attribute
+	table    *change.Table
+	relation *postgres.Relation
+	// labels holds one for each column, or nil.
+	labels []*postgres.LabelSet
 	// positions holds, for each field, its place in the table.
 	positions []int
 	// earlier is positions as it was before columns were dropped, with -1 for those.
 	earlier []int
-	// partition says that the leaf holds only some of the table's rows.
-	partition bool
+	// bounds are those of a partition.
+	bounds string
 }
 
 // drain reports whether there were any change rows.
@@ -32,7 +33,7 @@ func (s *session) drain(ctx context.Context, v *view, definitions []capture.Defi
 	truncatedAt := map[uint32]int64{}
 	// TRUNCATE changes the catalog.
 	if v.found != nil {
-		if truncatedAt, err = s.readTruncations(ctx, v, &net); err != nil {
+		if truncatedAt, err = s.readTruncations(ctx, v, &net, out); err != nil {
 			return false, err
 		}
 	}
@@ -57,8 +58,8 @@ func (s *session) drain(ctx context.Context, v *view, definitions []capture.Defi
 	return read, net.Drain(ctx, out)
 }
 
-// readTruncations returns where in the server's log each leaf was last emptied.
-func (s *session) readTruncations(ctx context.Context, v *view, net *triggers.Net) (map[uint32]int64, error) {
+// readTruncations empties the truncated leaves, and returns where in the server's log that last happened.
+func (s *session) readTruncations(ctx context.Context, v *view, net *triggers.Net, out triggers.RowWriter) (map[uint32]int64, error) {
 	type truncation struct {
 		Relation uint32
 		At       int64
@@ -69,11 +70,15 @@ func (s *session) readTruncations(ctx context.Context, v *view, net *triggers.Ne
 	for _, t := range truncations {
 		truncatedAt[t.Relation] = t.At
 		switch leaf := s.layouts[t.Relation]; {
-		case leaf == nil:
-		case leaf.partition:
-			net.GiveUp(leaf.table.ID, "a partition was truncated")
+		case leaf == nil || err != nil:
+		case !leaf.relation.Partitioned:
+			err = out.Truncate(leaf.table.ID)
 		default:
-			net.Truncate(leaf.table.ID)
+			if rows, ok := leaf.relation.Pruning(leaf.bounds); ok {
+				err = out.Prune(leaf.table.ID, rows)
+			} else {
+				net.GiveUp(leaf.table.ID, "a partition was truncated")
+			}
 		}
 	}
 	return truncatedAt, err
@@ -160,7 +165,7 @@ func (d *rowDecoder) assemble(leaf *layout) bool {
 			d.row = append(d.row, columns[i].Fill.Cells(make([]change.Cell, 0, 1))[0]...)
 		case field < 0 || d.fields[field] == nil:
 			d.row = append(d.row, change.Null...)
-		case leaf.attributes[i].Labels != nil && !slices.Contains(leaf.attributes[i].Labels, string(d.fields[field])):
+		case leaf.labels[i] != nil && !leaf.labels[i].Covers(d.fields[field]):
 			// The label was added and renamed since the last poll.
 			return false
 		default:

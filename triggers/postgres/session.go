@@ -103,6 +103,7 @@ type view struct {
 	found *survey
 	// mustAdvance says that a new mark is needed even with no change row.
 	mustAdvance bool
+	departed    []triggers.Departure
 }
 
 func (s *session) Poll(ctx context.Context, request triggers.Request) (*triggers.Poll, error) {
@@ -174,6 +175,7 @@ func (s *session) compare(ctx context.Context, v *view, request triggers.Request
 	}
 	if poll.Redefine = v.found != nil; poll.Redefine && err == nil {
 		poll.Definitions, err = s.define(ctx, v, request.Catalog)
+		poll.Departed = v.departed
 	}
 	poll.Drain = func(ctx context.Context, feed *capture.Feed) (encoded triggers.Mark, err error) {
 		advance := v.mustAdvance || poll.Lost != "" || v.from.Token == ""

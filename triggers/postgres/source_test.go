@@ -90,9 +90,12 @@ func TestPartitions(t *testing.T) {
 				Keeps(`create table t2 (v text, id int not null); insert into t2 values ('c', 21);
 					alter table t attach partition t2 for values from (20) to (30)`),
 				Keeps("update t set id = 22 where id = 11; alter table t add n int default 4; insert into t values (23, 'd', 5)"),
-				Reloads("truncate t1", "t"),
-				Reloads("alter table t detach partition t2", "t"),
+				Keeps("insert into t values (13); truncate t1; insert into t values (12, 'again')"),
+				Keeps("insert into t values (14); drop table t1; create table t1 partition of t for values from (10) to (20); insert into t values (12)"),
+				Keeps("update t set id = 2 where id = 23; alter table t detach partition t2"),
 				Reloads("update t2 set v = 'e'; alter table t attach partition t2 for values from (20) to (30)", "t"),
+				Keeps("create table rest partition of t default; insert into t values (99)"),
+				Reloads("drop table rest", "t"),
 			)
 		})
 }

@@ -1,7 +1,6 @@
 package sqlite
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 
 	"tailrace/capture"
 	"tailrace/change"
-	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/sqlite"
 	"tailrace/triggers"
 )
@@ -21,18 +19,18 @@ type drained struct {
 	tracked
 	// keyColumns give the types of its locator.
 	keyColumns []change.Column
-	lookup     *direct.Stmt
+	finder     *sqlite.Finder
 }
 
 // drain turns one view's change rows into the changes of rows.
 type drain struct {
-	conn          *sqlite.Conn
-	out           triggers.RowWriter
-	net           triggers.Net
-	byTag         map[int64]*drained
-	byID          map[change.TableID]*drained
-	key, row      change.Row
-	cells, others []change.Cell
+	conn     *sqlite.Conn
+	out      triggers.RowWriter
+	net      triggers.Net
+	byTag    map[int64]*drained
+	byID     map[change.TableID]*drained
+	key, row change.Row
+	cells    []change.Cell
 	// misfits holds the tables whose definitions have to be looked at again.
 	misfits map[string]bool
 }
@@ -51,10 +49,7 @@ func (s *session) drain(ctx context.Context, v *view, definitions []capture.Defi
 		}
 		t := &drained{tracked: table, keyColumns: []change.Column{{Type: change.Type{Kind: change.Int64}}}}
 		if len(table.Key) > 0 {
-			t.keyColumns = nil
-		}
-		for _, at := range table.Key {
-			t.keyColumns = append(t.keyColumns, table.Columns[at])
+			t.keyColumns = sqlite.KeyColumns(&table.Table)
 		}
 		d.byTag[table.tag], d.byID[table.ID], width = t, t, max(width, table.width())
 	}
@@ -77,8 +72,8 @@ func (s *session) drain(ctx context.Context, v *view, definitions []capture.Defi
 func (d *drain) close() {
 	d.net.Close()
 	for _, table := range d.byID {
-		if table.lookup != nil {
-			_ = table.lookup.Finalize() // It repeats the error of the last step.
+		if table.finder != nil {
+			table.finder.Close()
 		}
 	}
 }
@@ -108,65 +103,49 @@ func (d *drain) note(logged *direct.Stmt) (err error) {
 
 // noteStrayKey handles a key that is NULL or does not fit. No target holds such a
 // row, so it matters only if it is still there.
-func (d *drain) noteStrayKey(table *drained, logged *direct.Stmt, first int) (err error) {
+func (d *drain) noteStrayKey(table *drained, logged *direct.Stmt, first int) error {
 	loose := slices.Repeat([]change.Column{{Type: change.Type{Kind: change.Variant}}}, len(table.keyColumns))
-	if d.key, err = sqlite.AppendRow(d.key[:0], loose, logged, first); err != nil {
+	key, err := sqlite.AppendRow(nil, loose, logged, first)
+	if err != nil {
 		return err
 	}
-	row, err := d.find(table, loose, d.key)
+	anyKey := &drained{tracked: table.tracked, keyColumns: loose}
+	row, err := d.find(anyKey, key)
+	if anyKey.finder != nil {
+		anyKey.finder.Close()
+	}
 	if len(row) > 0 {
-		d.others = row.Cells(d.others)
-		if slices.ContainsFunc(table.Key, func(at int) bool { return d.others[at].IsNull() }) {
-			d.misfits[table.Name] = true
-		}
+		d.misfits[table.Name] = true
 	}
 	return err
 }
 
-// find returns the row that SQLite takes for equal to the key, or none.
-func (d *drain) find(table *drained, keyColumns []change.Column, key change.Row) (_ change.Row, err error) {
-	if table.lookup == nil {
-		where := dialect.Join(table.locator(), " AND ", func(_ int, name string) string { return name + " IS ?" })
-		if table.lookup, _, err = d.conn.PrepareTransient(sqlite.SelectAll(&table.Table) + " WHERE " + where); sqlite.IsUnreadable(err) {
+// find returns the key's row, or none.
+func (d *drain) find(table *drained, key change.Row) (_ change.Row, err error) {
+	if table.finder == nil {
+		if table.finder, err = d.conn.NewFinder(&table.Table, table.locator(), table.keyColumns); sqlite.IsUnreadable(err) {
 			d.net.GiveUp(table.ID, "its rows cannot be looked up without the application's own functions")
 			return nil, nil
 		} else if err != nil {
 			return nil, err
 		}
 	}
-	d.cells = key.Cells(d.cells)
-	for i, cell := range d.cells {
-		sqlite.Bind(table.lookup, i+1, keyColumns[i].Type.Kind, cell)
-	}
-	d.row = d.row[:0]
-	found, err := table.lookup.Step()
-	if found {
-		d.row, err = sqlite.AppendRow(d.row, table.Columns, table.lookup, 0)
-	}
+	row, err := table.finder.Find(key)
 	if errors.Is(err, sqlite.ErrMisfit) {
-		d.misfits[table.Name], d.row, err = true, d.row[:0], nil
+		d.misfits[table.Name] = true
+		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	return d.row, table.lookup.Reset()
+	return row, err
 }
 
 func (d *drain) write(touched *triggers.Touched) error {
 	table := d.byID[touched.Table]
-	now, err := d.find(table, table.keyColumns, touched.Key)
+	now, err := d.find(table, touched.Key)
 	if err != nil || len(d.misfits) > 0 {
 		return err
 	}
 	if len(table.Key) == 0 {
 		return d.countKeyless(table, touched, now)
-	}
-	if len(now) > 0 {
-		// Under a collation, the row that was found may have another spelling of the key.
-		d.others = now.Cells(d.others)
-		if !slices.EqualFunc(table.Key, d.cells, func(at int, cell change.Cell) bool { return bytes.Equal(d.others[at], cell) }) {
-			now = nil
-		}
 	}
 	return d.net.WriteKeyed(d.out, &table.Table, touched, now)
 }

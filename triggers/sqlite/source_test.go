@@ -232,3 +232,26 @@ func TestSetupScriptAndTeardown(t *testing.T) {
 		t.Errorf("teardown left %s", after)
 	}
 }
+
+func TestLargeTableLoadsInRanges(t *testing.T) {
+	f := newFile(t, `create table t (k primary key) without rowid;
+		with recursive n (i) as (values (1) union all select i + 1 from n where i < 260000) insert into t select iif(i % 2, i, 'k:' || i) from n`)
+	snapshot, catalog, err := Prepare(t, sqlite.New, f.database()).Source().Export(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer snapshot.Close()
+	parts, err := snapshot.Split(t.Context(), catalog.Sorted()[0])
+	seen, count := map[string]bool{}, 0
+	for i := 0; i < len(parts) && err == nil; i++ {
+		err = parts[i].Read(t.Context(), func(rows change.Rows) error {
+			for row := range rows.All() {
+				seen[string(row)], count = true, count+1
+			}
+			return nil
+		})
+	}
+	if err != nil || len(parts) != 3 || len(seen) != 260000 || count != 260000 {
+		t.Errorf("%d parts held %d rows, %d of them distinct: %v", len(parts), count, len(seen), err)
+	}
+}

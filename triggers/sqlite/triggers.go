@@ -44,11 +44,7 @@ func (t tracked) locator() []string {
 	if len(t.Key) == 0 {
 		return []string{t.Rowid}
 	}
-	names := make([]string, len(t.Key))
-	for i, at := range t.Key {
-		names[i] = sqlite.Quote(t.Columns[at].Name)
-	}
-	return names
+	return sqlite.KeyNames(&t.Table)
 }
 
 // width is the number of values that its change rows hold at most.

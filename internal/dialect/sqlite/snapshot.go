@@ -31,21 +31,64 @@ type Snapshot struct {
 // such as a function or a collation.
 func IsUnreadable(err error) bool { return primaryCode(err) == codes.SQLITE_ERROR }
 
-// SelectAll selects a table's columns.
-func SelectAll(table *change.Table) string {
+func selectAll(table *change.Table) string {
 	return "SELECT " + dialect.Join(table.Columns, ", ", func(_ int, c change.Column) string { return Quote(c.Name) }) + " FROM " + Quote(table.Name)
 }
 
-// Split returns one part, since SQLite cannot share a view among connections.
+// Split cuts a table at values of its key's first column, so that a load can resume.
 func (s *Snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
-	part := capture.Part{Read: func(ctx context.Context, emit func(change.Rows) error) error {
-		return s.use(ctx, table, func() error { return s.read(table, emit) })
-	}}
+	var ranges []string
+	var rows int64
 	err := s.use(ctx, table, func() (err error) {
-		part.EstimatedRows, err = s.Conn.Int("SELECT count(*) FROM " + Quote(table.Name))
+		if rows, err = s.Conn.Int("SELECT count(*) FROM " + Quote(table.Name)); err == nil {
+			ranges, err = s.Conn.ranges(table, rows)
+		}
 		return err
 	})
-	return []capture.Part{part}, err
+	if err != nil {
+		return nil, err
+	}
+	parts, err := s.Resplit(ctx, table, ranges)
+	for i := range parts {
+		parts[i].EstimatedRows = rows / int64(len(parts))
+	}
+	return parts, err
+}
+
+// Resplit implements [capture.Resumer].
+func (s *Snapshot) Resplit(_ context.Context, table *change.Table, ranges []string) ([]capture.Part, error) {
+	parts := make([]capture.Part, len(ranges))
+	for i, name := range ranges {
+		bounds, ok := parseRange(name)
+		if !ok || len(table.Key) == 0 && name != wholeTable {
+			return nil, capture.ErrTableChanged
+		}
+		parts[i] = capture.Part{Range: name, EstimatedRows: rowsPerRange, Read: func(ctx context.Context, emit func(change.Rows) error) error {
+			return s.use(ctx, table, func() error { return s.read(table, bounds, emit) })
+		}}
+	}
+	return parts, nil
+}
+
+// Lookup implements [capture.Resumer].
+func (s *Snapshot) Lookup(ctx context.Context, table *change.Table, identities change.Rows, emit func(change.Rows) error) error {
+	return s.use(ctx, table, func() error {
+		finder, err := s.Conn.NewFinder(table, KeyNames(table), KeyColumns(table))
+		if err != nil {
+			return err
+		}
+		defer finder.Close()
+		for key := range identities.All() {
+			row, err := finder.Find(key)
+			if len(row) > 0 {
+				err = emit(change.Rows(row))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (s *Snapshot) use(ctx context.Context, table *change.Table, work func() error) error {
@@ -67,14 +110,15 @@ func (s *Snapshot) use(ctx context.Context, table *change.Table, work func() err
 	}
 }
 
-func (s *Snapshot) read(table *change.Table, emit func(change.Rows) error) error {
+func (s *Snapshot) read(table *change.Table, bounds keyRange, emit func(change.Rows) error) error {
+	where, args := bounds.where(table)
 	var chunk change.Rows
-	err := s.Conn.Each(SelectAll(table), func(row *direct.Stmt) (err error) {
+	err := s.Conn.Each(selectAll(table)+where, func(row *direct.Stmt) (err error) {
 		if chunk, err = AppendRow(chunk, table.Columns, row, 0); err == nil && len(chunk) >= snapshotChunkSize {
 			chunk, err = chunk[:0], emit(chunk)
 		}
 		return err
-	})
+	}, args...)
 	if err != nil || len(chunk) == 0 {
 		return err
 	}

@@ -194,25 +194,3 @@ func appendStored(dst []byte, t *change.Type, row *direct.Stmt, at int) ([]byte,
 func convertsNumbers(declared string) bool { return declared != "" && !blobWord.MatchString(declared) }
 
 var blobWord = regexp.MustCompile(`(?i)BLOB`)
-
-// Bind sets a parameter, counted from 1, to a cell of a kind that [Conn.ChooseKinds] gives.
-func Bind(statement *direct.Stmt, parameter int, kind change.Kind, cell change.Cell) {
-	if !cell.HasValue() {
-		statement.BindNull(parameter)
-		return
-	}
-	value := cell.Value()
-	if kind == change.Variant {
-		kind, value = change.Unwrap(value)
-	}
-	switch kind {
-	case change.Int64:
-		statement.BindInt64(parameter, change.Int(value))
-	case change.Float64:
-		statement.BindFloat(parameter, change.Float(value))
-	case change.Text:
-		statement.BindText(parameter, string(value))
-	default:
-		statement.BindBytes(parameter, value)
-	}
-}
