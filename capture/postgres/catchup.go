@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,9 +18,8 @@ import (
 type catchUps struct {
 	waiting, serving []capture.CatchUp
 	// scanned is set during a round, and delivers what becomes marked.
-	scanned  chan *scan
-	marked   *scan
-	scanning sync.WaitGroup
+	scanned chan *scan
+	marked  *scan
 }
 
 // poll takes what has arrived.
@@ -68,7 +66,7 @@ func (s *session) beginRound(ctx context.Context) error {
 	tables, doubts := slices.Clone(s.unstreamed), maps.Clone(s.doubts)
 	s.mu.Unlock()
 	if len(tables) > 0 {
-		c.scanning.Go(func() { scanned <- s.scanTables(ctx, tables, doubts) })
+		s.background.Go(func() { scanned <- s.scanTables(ctx, tables, doubts) })
 		return nil
 	}
 	marker, err := s.emitMarker(ctx, s.control, "")

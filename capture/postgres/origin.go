@@ -20,6 +20,7 @@ const originVersion = 1
 // either side of the change, and the others come after it.
 type origin struct {
 	Version       int    `json:"version"`
+	Epoch         uint32 `json:"epoch"`
 	OID           uint32 `json:"oid"`
 	Publication   string `json:"publication"`
 	KeyConstraint uint32 `json:"key_constraint,omitempty"`
@@ -115,8 +116,13 @@ func describe(found *survey, relation *pg.Relation, id change.TableID) *captured
 // succeed gives now, which describes relation, the past of before. It says why
 // the rows that subscribers hold may no longer be right, or nothing.
 func (now *captured) succeed(before *captured, relation *pg.Relation, noticed LSN) (stale string) {
-	if now.origin.OID != before.origin.OID || len(now.origin.Columns) < len(before.origin.Columns) {
+	if now.origin.OID != before.origin.OID {
 		return "another table took its name"
+	}
+	for i, was := range before.origin.Columns {
+		if i >= len(now.origin.Columns) || was.Name == "" && now.origin.Columns[i].Name != "" {
+			return "a crash of the source undid a change to its columns"
+		}
 	}
 	leavesStale := now.succeedLeaves(before, relation)
 	now.succeedColumns(before, noticed)
@@ -163,7 +169,7 @@ func (now *captured) succeedLeaves(before *captured, relation *pg.Relation) (sta
 		default:
 			l.Order, l.admission = was.Order, was.admission
 			if was.Member != l.Member {
-				stale = "it was added to the publication or taken out"
+				l.admission, stale = admission{}, "it was added to the publication or taken out"
 			}
 		}
 	}

@@ -64,21 +64,14 @@ func (s *session) publish(ctx context.Context, slotExists bool) (*survey, error)
 }
 
 func (s *session) carryOut(ctx context.Context, found *survey, slotExists bool) (acted bool, err error) {
-	// attempt backs off from a relation that the server refuses to change.
+	s.retryDue = time.Time{}
 	attempt := func(relation uint32, act func() error) {
-		last := s.setbacks[relation]
-		if err != nil || time.Now().Before(last.retry) {
-			return
+		if err == nil && time.Now().After(s.setbacks[relation].retry) {
+			acted, err = true, s.noteOutcome(relation, pg.Classify(act()))
 		}
-		acted = true
-		failure := pg.Classify(act())
-		if _, refused := errors.AsType[*pg.ServerError](failure); !refused || s.control.IsClosed() {
-			delete(s.setbacks, relation)
-			err = failure
-			return
+		if last, failed := s.setbacks[relation]; failed && (s.retryDue.IsZero() || last.retry.Before(s.retryDue)) {
+			s.retryDue = last.retry
 		}
-		pause := min(max(2*last.pause, firstRetry), longestRetry)
-		s.setbacks[relation] = setback{reason: failure.Error(), busy: lockDenied(failure), pause: pause, retry: time.Now().Add(pause)}
 	}
 	known := found.publication
 	keep := map[uint32]bool{}
@@ -107,6 +100,17 @@ func (s *session) carryOut(ctx context.Context, found *survey, slotExists bool) 
 		}
 	}
 	return acted, err
+}
+
+// noteOutcome backs off from a relation that the server refuses to change, and returns any other error.
+func (s *session) noteOutcome(relation uint32, err error) error {
+	if _, refused := errors.AsType[*pg.ServerError](err); !refused || s.control.IsClosed() {
+		delete(s.setbacks, relation)
+		return err
+	}
+	pause := min(max(2*s.setbacks[relation].pause, firstRetry), longestRetry)
+	s.setbacks[relation] = setback{reason: err.Error(), busy: lockDenied(err), pause: pause, retry: time.Now().Add(pause)}
+	return nil
 }
 
 func (s *session) publishTable(ctx context.Context, plan *tablePlan, known *publication, newcomers []*pg.Relation, slotExists bool) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -35,6 +36,8 @@ type session struct {
 	feed    *capture.Feed
 	control *pgx.Conn
 	out     writer
+	// background holds the watcher and a scan.
+	background sync.WaitGroup
 
 	// The catalog: tables and leaves by OID, as the log has them and the survey shows them.
 	survey     *survey
@@ -44,6 +47,9 @@ type session struct {
 	setbacks   map[uint32]setback
 	admissions map[uint32]admission
 	backfills  map[uint32]*pg.Snapshot
+	// defined is survey for the watcher, which sets outdated when the catalog differs from it.
+	defined  atomic.Pointer[survey]
+	outdated atomic.Bool
 
 	// at is the position of the last commit. reached is not below it, or is 0 while
 	// the slot replays what the log has.
@@ -68,9 +74,11 @@ type session struct {
 	timeCell     [8]byte
 
 	// due has the next commit followed by betweenTransactions.
-	due                             bool
-	surveyDue, progressDue, scanDue time.Time
-	catchUps                        catchUps
+	due                  bool
+	progressDue, scanDue time.Time
+	// retryDue is when a setback may be tried again, or zero.
+	retryDue time.Time
+	catchUps catchUps
 }
 
 // Stream catches up in windows, and streams once it is near the head.
@@ -102,6 +110,7 @@ func (src *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 	if err := s.loadTables(); err != nil {
 		return err
 	}
+	s.background.Go(func() { s.watch(ctx) })
 	var lost lostHistory
 	for {
 		err := s.follow(ctx, lost)
@@ -123,7 +132,7 @@ func (s *session) follow(ctx context.Context, lost lostHistory) error {
 	if err := s.openSlot(ctx, lost); err != nil {
 		return err
 	}
-	s.surveyDue = time.Time{}
+	s.outdated.Store(true)
 	for {
 		if err := s.readWindows(ctx); err != nil {
 			return err
@@ -150,7 +159,7 @@ func (s *session) betweenTransactions(ctx context.Context) error {
 		return err
 	}
 	now := time.Now()
-	if now.After(s.surveyDue) {
+	if s.outdated.Load() || !s.retryDue.IsZero() && now.After(s.retryDue) {
 		if err := s.refresh(ctx, false); err != nil {
 			return err
 		}
@@ -163,7 +172,7 @@ func (s *session) betweenTransactions(ctx context.Context) error {
 
 // close tells the slot of a last window, which the next run would otherwise decode again.
 func (s *session) close() {
-	s.catchUps.scanning.Wait()
+	s.background.Wait()
 	for _, snapshot := range s.backfills {
 		snapshot.Close()
 	}

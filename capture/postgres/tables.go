@@ -6,17 +6,10 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
-	"time"
 
 	"tailrace/capture"
 	"tailrace/change"
 	pg "tailrace/internal/dialect/postgres"
-)
-
-const (
-	shortestSurveyPause = time.Second
-	// idleShare is how many times longer than a periodic job the pause after it lasts.
-	idleShare = 100
 )
 
 // carried is a leaf of a table in the log's catalog.
@@ -43,6 +36,7 @@ func (s *session) loadTables() error {
 // refresh makes the publication and the log's catalog match the server's catalog.
 // Unless complete is set, a new partition that cannot be locked waits for next time.
 func (s *session) refresh(ctx context.Context, complete bool) error {
+	s.outdated.Store(false)
 	found, err := s.publish(ctx, true)
 	if err != nil {
 		return err
@@ -51,9 +45,8 @@ func (s *session) refresh(ctx context.Context, complete bool) error {
 		s.postponeBusyPartitions(found)
 	}
 	s.survey = found
-	err = s.define(ctx, nil)
-	s.surveyDue = time.Now().Add(max(shortestSurveyPause, idleShare*found.cost))
-	return err
+	s.defined.Store(found)
+	return s.define(ctx, nil)
 }
 
 func (s *session) postponeBusyPartitions(found *survey) {
@@ -131,6 +124,7 @@ func (s *session) definitions(scanned *scan) ([]*captured, []capture.Definition,
 // redefine describes a table, and says why it is stale if it is.
 func (s *session) redefine(relation *pg.Relation, id change.TableID, before *captured) (now *captured, stale string) {
 	now = describe(s.survey, relation, id)
+	now.origin.Epoch = s.at.epoch
 	if plan := s.planTable(s.survey, relation); !plan.ready() {
 		if plan.obstacle == "" {
 			now.table.Unstreamed = "it is yet to be published, which is tried again by itself: " + cmp.Or(s.setbacks[relation.OID].reason, "it keeps changing")
@@ -141,7 +135,8 @@ func (s *session) redefine(relation *pg.Relation, id change.TableID, before *cap
 			s.options.Logger.Warn("a table is not streamed, and is loaded again when it has changed", "table", relation.String(), "reason", now.table.Unstreamed)
 		}
 	}
-	if before == nil {
+	// A new epoch has made every table stale, and its LSNs may be lower.
+	if before == nil || before.origin.Epoch != s.at.epoch {
 		return now, ""
 	}
 	for i := range now.origin.Leaves {
