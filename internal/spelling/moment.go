@@ -49,7 +49,8 @@ func Layout(pattern string, kind change.Kind) (string, error) {
 
 func (p *Parser) appendMoment(dst, text []byte) ([]byte, error) {
 	kind := p.Type.Kind
-	if p.Exact || kind != change.Time && string(bytes.TrimPrefix(text, []byte("-"))) == "infinity" {
+	canonical := p.Exact && p.Layout == "" && (kind == change.Time || bytes.IndexByte(text, '-') >= len("2006"))
+	if canonical || kind != change.Time && string(bytes.TrimPrefix(text, []byte("-"))) == "infinity" {
 		return change.AppendParsed(dst, kind, text)
 	}
 	zoned := true

@@ -11,6 +11,7 @@ import (
 	api "github.com/duckdb/duckdb-go-bindings"
 
 	"tailrace/change"
+	"tailrace/internal/int128"
 )
 
 const (
@@ -75,7 +76,7 @@ func (*target) Fits(t change.Type) func([]byte) bool {
 		return nil
 	}
 	return func(value []byte) bool {
-		_, fits := unscaled(value, t.Precision, t.Scale)
+		_, fits := int128.Unscaled(value, t.Precision, t.Scale)
 		return fits
 	}
 }

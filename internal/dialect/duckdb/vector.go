@@ -10,6 +10,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/int128"
 )
 
 // vector is one column of a chunk, in DuckDB's memory.
@@ -124,18 +125,18 @@ func (v *vector) set(l *layout, at int, value []byte, arena *[]byte) bool {
 		v.setInteger(at, l.width, moment)
 		return fits
 	case formDecimal:
-		n, fits := unscaled(value, l.precision, l.scale)
+		n, fits := int128.Unscaled(value, l.precision, l.scale)
 		if l.width == 16 {
-			*element[int128](v.data, at) = n
+			*element[int128.Int](v.data, at) = n
 		} else {
-			v.setInteger(at, l.width, int64(n.low))
+			v.setInteger(at, l.width, int64(n.Low))
 		}
 		return fits
 	case formInterval:
 		months, days, micros := change.SplitInterval(value)
 		*element[interval](v.data, at) = interval{months, days, micros}
 	case formUUID:
-		*element[int128](v.data, at) = int128{binary.BigEndian.Uint64(value[8:]), binary.BigEndian.Uint64(value) ^ uuidFlip}
+		*element[int128.Int](v.data, at) = int128.Int{Low: binary.BigEndian.Uint64(value[8:]), High: binary.BigEndian.Uint64(value) ^ uuidFlip}
 	default:
 		return false
 	}
@@ -157,17 +158,17 @@ func (v *vector) appendCell(dst []byte, l *layout, at int) []byte {
 		return appendFromUnix(dst, l.kind, v.integer(at, l.width))
 	case formDecimal:
 		if l.width == 16 {
-			return appendScaled(dst, *element[int128](v.data, at), l.scale)
+			return int128.AppendScaled(dst, *element[int128.Int](v.data, at), l.scale)
 		}
 		n := v.integer(at, l.width)
-		return appendScaled(dst, int128{uint64(n), uint64(n >> 63)}, l.scale)
+		return int128.AppendScaled(dst, int128.Int{Low: uint64(n), High: uint64(n >> 63)}, l.scale)
 	case formInterval:
 		i := element[interval](v.data, at)
 		return change.AppendInterval(dst, i.months, i.days, i.micros)
 	case formUUID:
-		n := element[int128](v.data, at)
+		n := element[int128.Int](v.data, at)
 		dst, start := change.BeginCell(dst)
-		return change.EndCell(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, n.high^uuidFlip), n.low), start)
+		return change.EndCell(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(dst, n.High^uuidFlip), n.Low), start)
 	default:
 		return append(dst, change.Absent...)
 	}

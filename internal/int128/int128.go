@@ -1,6 +1,5 @@
-//go:build cgo
-
-package duckdb
+// Package int128 converts decimals to and from the scaled integers that DuckDB and Parquet store.
+package int128
 
 import (
 	"math/bits"
@@ -8,24 +7,27 @@ import (
 	"tailrace/change"
 )
 
-// int128 is laid out as DuckDB's HUGEINT.
-type int128 struct{ low, high uint64 }
+// MaxDigits is the highest precision that an Int holds.
+const MaxDigits = 38
+
+// Int is laid out as DuckDB's HUGEINT.
+type Int struct{ Low, High uint64 }
 
 var powersOfTen = [...]uint64{1, 10, 100, 1000, 10000}
 
-func (n int128) negated() int128 {
-	low, borrow := bits.Sub64(0, n.low, 0)
-	return int128{low, -n.high - borrow}
+func (n Int) negated() Int {
+	low, borrow := bits.Sub64(0, n.Low, 0)
+	return Int{low, -n.High - borrow}
 }
 
-func (n int128) timesPlus(factor, addend uint64) int128 {
-	high, low := bits.Mul64(n.low, factor)
+func (n Int) timesPlus(factor, addend uint64) Int {
+	high, low := bits.Mul64(n.Low, factor)
 	low, carry := bits.Add64(low, addend, 0)
-	return int128{low, n.high*factor + high + carry}
+	return Int{low, n.High*factor + high + carry}
 }
 
-// unscaled returns a decimal times ten to the scale, and whether DECIMAL(precision,scale) holds it.
-func unscaled(value []byte, precision, scale int) (n int128, fits bool) {
+// Unscaled returns a decimal times ten to the scale, and whether DECIMAL(precision,scale) holds it.
+func Unscaled(value []byte, precision, scale int) (n Int, fits bool) {
 	d := change.SplitDecimal(value)
 	if !d.Finite || d.Scale > scale {
 		return n, false
@@ -53,25 +55,25 @@ func unscaled(value []byte, precision, scale int) (n int128, fits bool) {
 	return n, true
 }
 
-// appendScaled undoes unscaled.
-func appendScaled(dst []byte, n int128, scale int) []byte {
-	negative := int64(n.high) < 0
+// AppendScaled undoes Unscaled.
+func AppendScaled(dst []byte, n Int, scale int) []byte {
+	negative := int64(n.High) < 0
 	if negative {
 		n = n.negated()
 	}
-	var text [maxPrecision + 4]byte
+	var text [MaxDigits + 4]byte
 	at := len(text)
-	for digits := 0; n != (int128{}) || digits <= scale; digits++ {
+	for digits := 0; n != (Int{}) || digits <= scale; digits++ {
 		if digits == scale && scale > 0 {
 			at--
 			text[at] = '.'
 		}
 		var digit uint64
-		if n.high == 0 {
-			n.low, digit = n.low/10, n.low%10
+		if n.High == 0 {
+			n.Low, digit = n.Low/10, n.Low%10
 		} else {
-			n.low, digit = bits.Div64(n.high%10, n.low, 10)
-			n.high /= 10
+			n.Low, digit = bits.Div64(n.High%10, n.Low, 10)
+			n.High /= 10
 		}
 		at--
 		text[at] = '0' + byte(digit)

@@ -1,0 +1,118 @@
+package format
+
+import (
+	"encoding/xml"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// path is the part of XPath that can be followed in one pass.
+type path struct {
+	absolute bool
+	// up counts the .. at the start.
+	up    int
+	steps []step
+	// The path ends at an attribute, at an element's own text, or else at all the text within it.
+	attribute *xml.Name
+	ownText   bool
+}
+
+type step struct {
+	name xml.Name
+	// anyDepth says that // comes before the step.
+	anyDepth bool
+	// attribute must be there, and have the value if one is given.
+	attribute *xml.Name
+	value     *string
+	// position counts, from 1, among the siblings that pass the other tests.
+	position int
+}
+
+const xmlName = `(?:[\pL_][\pL\pN_.-]*:)?[\pL_][\pL\pN_.-]*`
+
+var (
+	stepSyntax      = regexp.MustCompile(`^(\*|` + xmlName + `)(\[\s*@(` + xmlName + `)\s*(?:=\s*('[^']*'|"[^"]*")\s*)?\])?(?:\[([1-9]\d{0,8})\])?(?:/|$)`)
+	attributeSyntax = regexp.MustCompile(`^@(` + xmlName + `)$`)
+)
+
+func nameOf(text string) *xml.Name {
+	if prefix, local, prefixed := strings.Cut(text, ":"); prefixed {
+		return &xml.Name{Space: prefix, Local: local}
+	}
+	return &xml.Name{Local: text}
+}
+
+func parsePath(text string) (path, error) {
+	var p path
+	rest := strings.TrimSpace(text)
+	rest, p.absolute = strings.CutPrefix(rest, "/")
+	for !p.absolute {
+		first, after, _ := strings.Cut(rest, "/")
+		if first != "." && first != ".." {
+			break
+		}
+		rest, p.up = after, p.up+len(first)-1
+	}
+	for rest != "" {
+		var next step
+		if found := attributeSyntax.FindStringSubmatch(rest); found != nil {
+			p.attribute = nameOf(found[1])
+			break
+		} else if p.ownText = rest == "text()"; p.ownText {
+			break
+		}
+		rest, next.anyDepth = strings.CutPrefix(rest, "/")
+		found := stepSyntax.FindStringSubmatch(rest)
+		if found == nil {
+			return p, fmt.Errorf("the path %q is not understood; it may have names, *, //, [N], [@a], [@a='v'], a leading .. and a final @a or text()", text)
+		}
+		next.name, rest = *nameOf(found[1]), rest[len(found[0]):]
+		if found[2] != "" {
+			next.attribute = nameOf(found[3])
+		}
+		if quoted := found[4]; quoted != "" {
+			next.value = new(quoted[1 : len(quoted)-1])
+		}
+		next.position, _ = strconv.Atoi(found[5])
+		p.steps = append(p.steps, next)
+	}
+	return p, nil
+}
+
+func parseLoop(text string) (path, error) {
+	p, err := parsePath(text)
+	if err == nil && (!p.absolute || len(p.steps) == 0 || p.attribute != nil || p.ownText) {
+		err = fmt.Errorf("the loop %q must start with / and end at an element, as in /orders/order", text)
+	}
+	return p, err
+}
+
+// isNamed compares prefixes as they are written. A name without one matches any.
+func isNamed(name, wanted xml.Name) bool {
+	return (wanted.Local == name.Local || wanted.Local == "*") && (wanted.Space == "" || wanted.Space == name.Space)
+}
+
+func attributeOf(element *xml.StartElement, name xml.Name) (value string, found bool) {
+	for _, attribute := range element.Attr {
+		if attribute.Name == name {
+			return attribute.Value, true
+		} else if !found && isNamed(attribute.Name, name) && attribute.Name.Space != "xmlns" {
+			value, found = attribute.Value, true
+		}
+	}
+	return value, found
+}
+
+// admits applies the step's tests other than its position.
+func (s *step) admits(element *xml.StartElement) bool {
+	if !isNamed(element.Name, s.name) {
+		return false
+	}
+	if s.attribute == nil {
+		return true
+	}
+	value, found := attributeOf(element, *s.attribute)
+	return found && (s.value == nil || value == *s.value)
+}
