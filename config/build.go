@@ -50,6 +50,8 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		source.Capture = CaptureTrigger
 	case DuckDB:
 		b.report(at+"url", "DuckDB can only be a target; a source is PostgreSQL, MySQL or SQLite")
+	case Pull:
+		b.report(at+"url", "%s can only be a target; a source is PostgreSQL, MySQL or SQLite", source.Engine())
 	}
 	return source
 }

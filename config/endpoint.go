@@ -18,6 +18,8 @@ const (
 	MySQL    = "mysql"
 	SQLite   = "sqlite"
 	DuckDB   = "duckdb"
+	// Pull is no database: a consumer takes its changes out of the log.
+	Pull = "pull"
 )
 
 var engineOfScheme = map[string]string{
@@ -25,6 +27,7 @@ var engineOfScheme = map[string]string{
 	"mysql": MySQL, "mariadb": MySQL,
 	"sqlite": SQLite, "sqlite3": SQLite,
 	"duckdb": DuckDB,
+	"pull":   Pull,
 }
 
 // Endpoint is the address of a database. Printing one shows no password.
@@ -35,7 +38,7 @@ type Endpoint struct {
 	PasswordFile string
 }
 
-// Engine returns Postgres, MySQL, SQLite or DuckDB.
+// Engine returns one of the engines, or "".
 func (e Endpoint) Engine() string {
 	scheme, _, _ := strings.Cut(e.URL, ":")
 	// SQLAlchemy adds the driver, as in postgresql+psycopg://.
@@ -75,7 +78,7 @@ func (e Endpoint) Resolve() (string, error) {
 
 // String returns the URL without passwords.
 func (e Endpoint) String() string {
-	if e.Path() != "" {
+	if e.Path() != "" || e.Engine() == Pull {
 		return e.URL
 	}
 	address, err := parseServerURL(e.URL)
@@ -159,6 +162,8 @@ func normalURL(text, dir string) (string, error) {
 	switch engine, path := endpoint.Engine(), endpoint.Path(); {
 	case engine == "" || !strings.Contains(text, ":"):
 		return "", errors.New("the address must start with postgres://, mysql://, sqlite: or duckdb:, as in sqlite:shop.db")
+	case engine == Pull:
+		return Pull + ":", nil
 	case engine == Postgres || engine == MySQL:
 		_, rest, _ := strings.Cut(endpoint.URL, ":")
 		_, err := parseServerURL(endpoint.URL)

@@ -11,6 +11,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"tailrace/change"
+	"tailrace/internal/durable"
 )
 
 // segmentFile is the segment being written. Tests make it fail.
@@ -41,7 +42,7 @@ func Open(dir string) (*Log, error) {
 }
 
 func open(dir string, with settings) (*Log, error) {
-	if err := makeDurableDir(dir); err != nil {
+	if err := durable.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("create the log's directory: %w", err)
 	}
 	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(fileMode))
@@ -102,7 +103,7 @@ func (l *Log) restore() error {
 		return err
 	}
 	l.file, l.active = file, last
-	if err := errors.Join(l.rewind(l.filed), file.SyncData(), syncPath(l.dir)); err != nil {
+	if err := errors.Join(l.rewind(l.filed), file.SyncData(), durable.Sync(l.dir)); err != nil {
 		return fmt.Errorf("repair the log: %w", err)
 	}
 	l.advance(l.filed)

@@ -88,6 +88,9 @@ func (r *Reader) Next(record *change.Record) (bool, error) {
 // Offset is that of the last record returned.
 func (r *Reader) Offset() change.Offset { return r.passed.offset }
 
+// LogID is the [Log.ID] of the log that is read.
+func (r *Reader) LogID() string { return r.id }
+
 // Checkpoint is the state of the log at the last Commit passed.
 func (r *Reader) Checkpoint() change.Checkpoint { return r.passed.checkpoint() }
 

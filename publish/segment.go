@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"tailrace/change"
+	"tailrace/internal/durable"
 )
 
 const (
@@ -27,7 +28,6 @@ const (
 	markSize  = 12 + checksumSize
 
 	fileMode = 0o600
-	dirMode  = 0o700
 )
 
 // description is what a segment says about itself.
@@ -111,41 +111,18 @@ func createSegment(dir string, about description) (place, error) {
 	path, draft := segmentPath(dir, about.Start.Offset), filepath.Join(dir, draftName)
 	// A roll that failed may have got this far, and readers may have that file open.
 	if _, err := os.Stat(path); err == nil {
-		return frames, syncPath(dir)
+		return frames, durable.Sync(dir)
 	}
 	if err := os.WriteFile(draft, header, fileMode); err != nil {
 		return frames, err
 	}
-	if err := syncPath(draft); err != nil {
+	if err := durable.Sync(draft); err != nil {
 		return frames, err
 	}
 	if err := os.Rename(draft, path); err != nil {
 		return frames, err
 	}
-	return frames, syncPath(dir)
-}
-
-func syncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-// makeDurableDir creates dir and its parents so that they outlast a power cut.
-func makeDurableDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := makeDurableDir(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, dirMode); err != nil {
-		return err
-	}
-	return syncPath(parent)
+	return frames, durable.Sync(dir)
 }
 
 func encodeMark(synced change.Offset) []byte {

@@ -17,6 +17,7 @@ import (
 	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/publish"
+	"tailrace/subscribe"
 )
 
 const tailInterval = 50 * time.Millisecond
@@ -24,6 +25,7 @@ const tailInterval = 50 * time.Millisecond
 type tailOptions struct {
 	subscriber          string
 	fromStart, noFollow bool
+	once, keep          bool
 }
 
 func tailCommand() *cobra.Command {
@@ -39,21 +41,26 @@ func tailCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if options.once || options.keep {
+				return pull(command.Context(), found, options, command.OutOrStdout())
+			}
 			return tail(command.Context(), found, options, command.OutOrStdout())
 		},
 	}
 	command.Flags().StringVar(&options.subscriber, "subscriber", "", "print only the tables of the subscriber of this `NAME`")
 	command.Flags().BoolVar(&options.fromStart, "from-start", false, "begin with the oldest change that the log still holds")
 	command.Flags().BoolVar(&options.noFollow, "no-follow", false, "print what the log holds now, and end")
+	command.Flags().BoolVar(&options.once, "once", false, "print what changed since the subscriber's last pull, and move its cursor")
+	command.Flags().BoolVar(&options.keep, "keep", false, "with --once, leave the cursor")
 	where.addFindFlags(command)
 	return command
 }
 
 // follower prints the log of one source.
 type follower struct {
-	reader *publish.Reader
+	reader *subscribe.Changes
 	end    change.Offset
-	lines  changeLines
+	print  printer
 }
 
 func tail(ctx context.Context, found pipeline, options tailOptions, out io.Writer) error {
@@ -74,7 +81,7 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 			return err
 		}
 		defer f.reader.Close()
-		f.lines = changeLines{source: source.Name, tables: tables}
+		f.print = linePrinter(source.Name, tables)
 		followers = append(followers, f)
 	}
 	buffered := bufio.NewWriter(out)
@@ -107,7 +114,7 @@ func follow(dir string, options tailOptions) (*follower, error) {
 	} else if options.fromStart {
 		start = oldest
 	}
-	reader, err := view.Read(start)
+	reader, err := subscribe.ReadChanges(view.Read, start)
 	return &follower{reader: reader, end: end}, err
 }
 
@@ -139,27 +146,28 @@ func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufi
 
 // printTransaction reports whether there was one.
 func (f *follower) printTransaction(ctx context.Context, out *bufio.Writer) (bool, error) {
-	var record change.Record
-	for record.Kind != change.Commit && ctx.Err() == nil {
-		if f.reader.Offset() >= f.end {
-			return false, nil
-		}
-		// A dropped table is no longer in the catalog after its record.
-		before := f.reader.Catalog()
-		if more, err := f.reader.Next(&record); !more {
+	for f.reader.Offset() < f.end && ctx.Err() == nil {
+		next, err := f.reader.Next()
+		if next == nil {
 			return false, err
 		}
-		table := f.reader.Catalog().Tables[record.Table]
-		if table == nil {
-			table = before.Tables[record.Table]
-		}
-		line, err := f.lines.appendRecord(out.AvailableBuffer(), f.reader.Offset(), &record, table)
-		if err != nil {
-			return false, err
-		}
-		if _, err := out.Write(line); err != nil {
-			return false, err
+		if err := f.print(out, next); err != nil || next.Kind == change.Commit {
+			return true, err
 		}
 	}
-	return true, nil
+	return ctx.Err() != nil, nil
+}
+
+// printer writes what there is to say of a change.
+type printer func(*bufio.Writer, *subscribe.Change) error
+
+func linePrinter(source string, tables config.Patterns) printer {
+	lines := changeLines{source: source, tables: tables}
+	return func(out *bufio.Writer, c *subscribe.Change) error {
+		line, err := lines.appendRecord(out.AvailableBuffer(), c.Offset, &c.Record, c.Definition)
+		if err == nil {
+			_, err = out.Write(line)
+		}
+		return err
+	}
 }

@@ -114,6 +114,7 @@ func (d *Daemon) serveControl(ctx context.Context, pipelines []*pipeline) error 
 	mux := http.NewServeMux()
 	reloadCommand.serve(mux, pipelines)
 	verifyCommand.serve(mux, pipelines)
+	catchUpCommand.serve(mux, pipelines)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()

@@ -41,6 +41,8 @@ type mode struct {
 	frozenIn string
 	// newSource allows the targets to be refilled from another database.
 	newSource bool
+	// captureOnly pipelines fill their log and write to no target.
+	captureOnly bool
 }
 
 // Run keeps the targets current until ctx ends.
@@ -107,7 +109,7 @@ func (d *Daemon) operate(ctx context.Context, m mode, work func(context.Context,
 }
 
 func settle(ctx context.Context, pipelines []*pipeline) error {
-	return each(allSubscribers(pipelines), func(s *subscriber) error { return s.settle(ctx) })
+	return each(allSettlers(pipelines), func(s settler) error { return s.settle(ctx) })
 }
 
 func allSubscribers(pipelines []*pipeline) (all []*subscriber) {
@@ -118,7 +120,7 @@ func allSubscribers(pipelines []*pipeline) (all []*subscriber) {
 }
 
 // each does work for all at once. One's failure does not end the others.
-func each(subscribers []*subscriber, work func(*subscriber) error) error {
+func each[Subscriber any](subscribers []Subscriber, work func(Subscriber) error) error {
 	var group sync.WaitGroup
 	failures := make([]error, len(subscribers))
 	for i, s := range subscribers {

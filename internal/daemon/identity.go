@@ -13,6 +13,7 @@ import (
 
 	"tailrace/config"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 const identityVersion = 1
@@ -30,12 +31,12 @@ type identity struct {
 }
 
 func sourceDir(cfg *config.Config, source string) string {
-	return filepath.Join(cfg.StateDir, "sources", source)
+	return filepath.Dir(LogDir(cfg, source))
 }
 
 // LogDir is where a source's log is.
 func LogDir(cfg *config.Config, source string) string {
-	return filepath.Join(sourceDir(cfg, source), "log")
+	return subscribe.LogDir(cfg.StateDir, source)
 }
 
 func identityPath(cfg *config.Config, source string) string {

@@ -35,6 +35,7 @@ type pipeline struct {
 	cursors     *subscribe.Cursors
 	limits      *load.Limits
 	subscribers []*subscriber
+	followers   []follower
 	started     atomic.Bool
 }
 
@@ -73,11 +74,9 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 	p.cursors, p.limits = subscribe.New(log, cfg.MaxLogBytes), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
 	p.capture.AwaitRoom = p.awaitRoom
 	for _, cfg := range d.subscribersOf(cfg) {
-		s, err := p.newSubscriber(cfg)
-		if err != nil {
+		if err := p.subscribe(cfg); err != nil {
 			return nil, err
 		}
-		p.subscribers = append(p.subscribers, s)
 	}
 	p.id = id
 	if err := p.preflight(ctx); err != nil {
@@ -143,6 +142,11 @@ func (p *pipeline) preflight(ctx context.Context) error {
 			return s.named(err)
 		}
 	}
+	for _, f := range p.followers {
+		if err := f.ping(ctx); final(err) {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -171,6 +175,9 @@ func (p *pipeline) start(ctx context.Context, group *errgroup.Group) {
 	})
 	for _, s := range p.subscribers {
 		s.start(ctx, group)
+	}
+	for _, f := range p.followers {
+		f.start(ctx, group)
 	}
 	group.Go(func() error {
 		ticker := time.NewTicker(reportEvery)
@@ -232,5 +239,8 @@ func (p *pipeline) report() {
 	})
 	for _, s := range p.subscribers {
 		s.report(head)
+	}
+	for _, f := range p.followers {
+		f.report(head)
 	}
 }

@@ -86,6 +86,9 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 }
 
 func (d *Daemon) checkTarget(ctx context.Context, cfg *config.Subscriber, plan capture.Plan) []error {
+	if cfg.Engine() == config.Pull {
+		return nil
+	}
 	if path := cfg.Path(); path != "" {
 		// Opening the file would create it.
 		if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+
+	"tailrace/config"
+	"tailrace/internal/fault"
+	"tailrace/subscribe"
+)
+
+// pull prints what a subscriber has not had yet.
+func pull(ctx context.Context, found pipeline, options tailOptions, out io.Writer) error {
+	if !options.once || options.subscriber == "" || options.fromStart || options.noFollow {
+		return fault.Usage("a pull is --subscriber NAME --once [--keep], without --from-start or --no-follow")
+	}
+	subscriber, err := found.subscriber(options.subscriber)
+	if err != nil {
+		return err
+	} else if subscriber.Engine() != config.Pull {
+		return fault.Usage(`subscriber %s has a target of its own: to pull changes, add one with url: "pull:"`, subscriber.Name)
+	}
+	if err := found.daemon().CatchUp(ctx, subscriber.Source); err != nil {
+		return err
+	}
+	consumer, err := subscribe.Open(found.StateDir, subscriber.Source, subscriber.Name)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	buffered, write := bufio.NewWriter(out), linePrinter(subscriber.Source, subscriber.Tables)
+	end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
+	if err != nil {
+		return err
+	}
+	if err := flushToDisk(buffered, out); err != nil || options.keep {
+		return err
+	}
+	return consumer.Move(end)
+}
+
+// flushToDisk also syncs output that goes to a file, which would otherwise be less durable than the cursor.
+func flushToDisk(buffered *bufio.Writer, out io.Writer) error {
+	if err := buffered.Flush(); err != nil {
+		return err
+	}
+	if file, is := out.(*os.File); is {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file.Sync()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,101 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/fault"
+	"tailrace/internal/status"
+	"tailrace/subscribe"
+)
+
+// puller keeps the log for a consumer that reads it from another process.
+type puller struct {
+	pipeline *pipeline
+	config   *config.Subscriber
+	home     subscribe.Home
+	cursor   *subscribe.Cursor
+	// oldest is when the first transaction after the offset oldestAfter was committed.
+	oldest      time.Time
+	oldestAfter change.Offset
+}
+
+func (p *pipeline) newPuller(cfg *config.Subscriber) *puller {
+	return &puller{pipeline: p, config: cfg, home: subscribe.HomeOf(p.Config.StateDir, cfg.Name), cursor: p.cursors.Follow(cfg.Name)}
+}
+
+func (*puller) ping(context.Context) error { return nil }
+
+func (*puller) start(context.Context, *errgroup.Group) {}
+
+func (s *puller) settle(ctx context.Context) error {
+	if s.pipeline.frozenIn != "" {
+		return nil
+	}
+	_, err := s.pipeline.capture.CatchUp(ctx)
+	return err
+}
+
+// report also follows the stored cursor.
+func (s *puller) report(head change.Checkpoint) {
+	progress, err := s.home.Load()
+	entry := status.Subscriber{
+		Name: s.config.Name, Source: s.config.Source, State: status.Streaming,
+		Offset: progress.Offset, Committed: progress.Committed, Tables: []status.Table{},
+	}
+	if log := s.pipeline.capture.Log; err == nil && progress.Log == log.ID() {
+		err = s.cursor.Move(progress.Offset)
+	}
+	if err != nil {
+		entry.State, entry.LastError = status.Retrying, err.Error()
+	} else if oldest := s.oldestUnread(progress.Offset, head); !oldest.IsZero() {
+		entry.LagSeconds = max(time.Since(oldest).Round(time.Second).Seconds(), 0)
+	}
+	s.pipeline.Board.Subscriber(entry.Name, func(shown *status.Subscriber) { *shown = entry })
+}
+
+func (s *puller) oldestUnread(after change.Offset, head change.Checkpoint) time.Time {
+	if after >= head.Offset {
+		return time.Time{}
+	} else if s.oldest.IsZero() || s.oldestAfter != after {
+		s.oldest, s.oldestAfter = head.Time, after
+		if changes, err := subscribe.ReadChanges(s.pipeline.capture.Log.Read, after); err == nil {
+			defer changes.Close()
+			if first, _ := changes.Next(); first != nil {
+				s.oldest = first.Committed
+			}
+		}
+	}
+	return s.oldest
+}
+
+var catchUpCommand = command[string, struct{}]{"/v1/catch-up", func(ctx context.Context, pipelines []*pipeline, source string) (struct{}, error) {
+	at := slices.IndexFunc(pipelines, func(p *pipeline) bool { return p.config.Name == source })
+	if at < 0 {
+		return struct{}{}, fault.Usage("the running daemon has no source %q", source)
+	}
+	// The caller may be the one whose cursor fills the log.
+	pin := pipelines[at].cursors.Pin()
+	defer pin.Close()
+	_, err := pipelines[at].capture.CatchUp(ctx)
+	return struct{}{}, err
+}}
+
+// CatchUp returns when all that a source committed before the call is in its log. It writes to no target.
+func (d *Daemon) CatchUp(ctx context.Context, source string) error {
+	if published, _ := status.Read(d.Config.StateDir); published.Running {
+		_, err := catchUpCommand.send(ctx, d.Config.StateDir, source)
+		return err
+	}
+	narrowed, only := *d, *d.Config
+	only.Sources, narrowed.Config = []config.Source{*d.Config.Source(source)}, &only
+	return narrowed.operate(ctx, mode{finite: true, captureOnly: true}, func(ctx context.Context, pipelines []*pipeline) error {
+		_, err := catchUpCommand.work(ctx, pipelines, source)
+		return err
+	})
+}

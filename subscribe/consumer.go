@@ -1,0 +1,107 @@
+package subscribe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"tailrace/change"
+	"tailrace/internal/durable"
+	"tailrace/publish"
+)
+
+// Consumer pulls a source's changes out of the state directory, whether or not a
+// daemon is running. The log keeps them for it if the config has a subscriber of
+// its name with the url "pull:".
+type Consumer struct {
+	home   Home
+	view   *publish.View
+	lock   *flock.Flock
+	cursor Place
+}
+
+// Open takes a subscriber's cursor, which one consumer has at a time.
+func Open(stateDir, source, subscriber string) (*Consumer, error) {
+	view, err := publish.OpenReadOnly(LogDir(stateDir, source))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s has no log in %s: start the pipeline first", source, stateDir)
+	} else if err != nil {
+		return nil, err
+	}
+	home := HomeOf(stateDir, subscriber)
+	if err := durable.MkdirAll(string(home)); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(string(home), "lock"))
+	if taken, err := lock.TryLock(); err != nil {
+		return nil, err
+	} else if !taken {
+		return nil, fmt.Errorf("another process is pulling the changes of %s: wait for it", subscriber)
+	}
+	progress, err := home.Load()
+	if err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return &Consumer{home: home, view: view, lock: lock, cursor: progress.Place}, nil
+}
+
+// Cursor is the stored place.
+func (c *Consumer) Cursor() Place { return c.cursor }
+
+// Read passes on the whole transactions that the log now holds after a place,
+// and returns the place of the last. It does not move the cursor.
+//
+// If changes after the place are lost, Read starts at the head with a
+// transaction that has a [change.Stale] record for each table.
+func (c *Consumer) Read(ctx context.Context, after Place, handle func(*Change) error) (Place, error) {
+	_, head, err := c.view.Bounds()
+	if err != nil {
+		return after, err
+	}
+	changes, lost, err := after.Resume(c.view.Read, head)
+	if err != nil {
+		return after, err
+	}
+	defer changes.Close()
+	if lost != "" {
+		err = announceGap(changes.Checkpoint(), lost, handle)
+	}
+	for err == nil && changes.Offset() < head {
+		var next *Change
+		if next, err = changes.Next(); next == nil {
+			break
+		} else if err = handle(next); err == nil {
+			err = ctx.Err()
+		}
+	}
+	if err != nil {
+		return after, err
+	}
+	return changes.Place(), nil
+}
+
+func announceGap(at change.Checkpoint, reason string, handle func(*Change) error) error {
+	for _, table := range at.Catalog.Sorted() {
+		stale := change.Record{Kind: change.Stale, Table: table.ID, Old: []byte(change.WholeSource), New: []byte(reason)}
+		if err := handle(&Change{Record: stale, Offset: at.Offset, Definition: table, Committed: at.Time}); err != nil {
+			return err
+		}
+	}
+	return handle(&Change{Record: change.CommitRecord(at.Position, at.Time, new([8]byte)), Offset: at.Offset, Committed: at.Time})
+}
+
+// Move stores the cursor, after which the log may forget what comes before it.
+func (c *Consumer) Move(to Place) error {
+	if err := c.home.Store(Progress{Place: to}); err != nil {
+		return err
+	}
+	c.cursor = to
+	return nil
+}
+
+// Close releases the cursor.
+func (c *Consumer) Close() error { return c.lock.Close() }

@@ -1,0 +1,103 @@
+package subscribe
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"tailrace/change"
+	"tailrace/internal/durable"
+	"tailrace/internal/fault"
+	"tailrace/publish"
+)
+
+// Place is the end of a transaction in one log. The zero Place is the start of any log.
+type Place struct {
+	Log       string          `json:"log,omitempty"`
+	Offset    change.Offset   `json:"offset"`
+	Position  change.Position `json:"position,omitempty"`
+	Committed time.Time       `json:"committed,omitzero"`
+}
+
+// Resume reads what follows the place. If that is lost, it says why and reads what follows fallback.
+func (p Place) Resume(read func(change.Offset) (*publish.Reader, error), fallback change.Offset) (changes *Changes, lost string, err error) {
+	switch changes, err = ReadChanges(read, p.Offset); {
+	case errors.Is(err, publish.ErrNotRetained):
+		lost = "the log does not hold the subscriber's offset"
+	case err != nil, p.Log == "":
+		return changes, "", err
+	case changes.LogID() == p.Log && bytes.Equal(changes.Checkpoint().Position, p.Position):
+		return changes, "", nil
+	default:
+		changes.Close()
+		lost = "the log is not the one that the subscriber was following"
+	}
+	changes, err = ReadChanges(read, fallback)
+	return changes, lost, err
+}
+
+// LogDir is where a source's log is.
+func LogDir(stateDir, source string) string { return filepath.Join(stateDir, "sources", source, "log") }
+
+// Home is the directory of a subscriber that keeps its progress in the state
+// directory. It outlives the source's log, so that the loss of that is noticed.
+type Home string
+
+// HomeOf returns a subscriber's directory.
+func HomeOf(stateDir, subscriber string) Home {
+	return Home(filepath.Join(stateDir, "subscribers", subscriber))
+}
+
+const progressVersion = 1
+
+// Progress is what a subscriber has received.
+type Progress struct {
+	Version int `json:"version"`
+	Place
+	// Detail is the subscriber's own.
+	Detail json.RawMessage `json:"detail,omitempty"`
+}
+
+func (h Home) progressPath() string { return filepath.Join(string(h), "cursor.json") }
+
+// Load returns the stored progress, which is zero at first.
+func (h Home) Load() (progress Progress, err error) {
+	content, err := os.ReadFile(h.progressPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return progress, nil
+	} else if err != nil {
+		return progress, fault.Setting("read the subscriber's cursor: %w", err)
+	}
+	if err := json.Unmarshal(content, &progress); progress.Version > progressVersion {
+		return Progress{}, fault.Setting("%s was written by a newer Tailrace: use that one", h.progressPath())
+	} else if err != nil || progress.Version == 0 {
+		return Progress{}, fault.Setting("%s is damaged: delete it to have the subscriber start afresh", h.progressPath())
+	}
+	return progress, nil
+}
+
+// Store replaces the progress, and returns once that would survive a power cut.
+func (h Home) Store(progress Progress) error {
+	progress.Version = progressVersion
+	content, err := json.Marshal(progress)
+	if err == nil {
+		err = durable.MkdirAll(string(h))
+	}
+	if err == nil {
+		err = renameio.WriteFile(h.progressPath(), content, 0o600, renameio.WithTempDir(string(h)))
+	}
+	if err == nil {
+		err = durable.Sync(string(h))
+	}
+	if err != nil {
+		return fmt.Errorf("store the subscriber's cursor: %w", err)
+	}
+	return nil
+}
