@@ -117,22 +117,26 @@ func (b bank) pgbench(t *testing.T) (stop func()) {
 
 // auditor reads a target again and again, and fails the test if the books ever do not balance.
 type auditor struct {
-	stop   func()
-	audits atomic.Int64
+	stop     func()
+	audits   atomic.Int64
+	obstacle atomic.Value
 }
 
 func (b bank) audit(t *testing.T, target *database) *auditor {
-	query := strings.ReplaceAll(`SELECT
-		(SELECT count(*) FROM @accounts), (SELECT coalesce(sum(abalance), 0) FROM @accounts),
-		(SELECT coalesce(sum(tbalance), 0) FROM @tellers), (SELECT coalesce(sum(bbalance), 0) FROM @branches),
-		(SELECT coalesce(sum(delta), 0) FROM @history)`, "@", target.name(b.database, "pgbench_"))
+	prefix := target.name(b.database, "pgbench_")
+	sum := func(column, table string) string {
+		return fmt.Sprintf(", (SELECT CAST(coalesce(sum(%s), 0) AS char(20)) FROM %s%s)", column, prefix, table)
+	}
+	query := "SELECT (SELECT count(*) FROM " + prefix + "accounts)" +
+		sum("abalance", "accounts") + sum("tbalance", "tellers") + sum("bbalance", "branches") + sum("delta", "history")
 	a := &auditor{}
 	a.stop = background(t, 150*time.Millisecond, func() error {
 		var rows int
 		var accounts, tellers, branches, history string
 		switch err := target.scan(query, &rows, &accounts, &tellers, &branches, &history); {
 		case err != nil && (a.audits.Load() == 0 || isLocked(err)):
-			return nil // not loaded yet, or it is the daemon's turn
+			a.obstacle.Store(err.Error()) // not loaded yet, or it is the daemon's turn
+			return nil
 		case err != nil:
 			return fmt.Errorf("a reader of %s failed: %w", target.engine, err)
 		case rows != b.accounts || accounts != tellers || accounts != branches || accounts != history:
@@ -156,7 +160,7 @@ func (b bank) auditAll(t *testing.T, targets []*database) (allSeen func() error,
 	allSeen = func() error {
 		for engine, a := range auditors {
 			if a.audits.Load() == 0 {
-				return fmt.Errorf("no reader has seen the tables in %s", engine)
+				return fmt.Errorf("no reader has seen the tables in %s: %v", engine, a.obstacle.Load())
 			}
 		}
 		return nil

@@ -52,7 +52,9 @@ func TestLaterSubscriberDisturbsNoOther(t *testing.T) {
 func TestTwoPipelinesOnOneDatabase(t *testing.T) {
 	forEach(t, sourceKinds, func(t *testing.T, kind sourceKind) {
 		source := newShop(t, kind.flavor)
-		source.run(t, "CREATE TABLE hit (n int); INSERT INTO hit VALUES (1)")
+		// In SQLite the other pipeline's DDL looks like a VACUUM, after which a keyless table has to reload.
+		key := map[string]string{sqlite: "PRIMARY KEY"}[source.engine]
+		source.run(t, "CREATE TABLE hit (n int "+key+"); INSERT INTO hit VALUES (1)")
 		const change = sell + "UPDATE hit SET n = n + 1"
 		one, other := newPipeline(t, source, kind.capture, newTarget(t, sqlite)), newPipeline(t, source, kind.capture, newTarget(t, sqlite))
 		one.once()

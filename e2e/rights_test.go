@@ -28,6 +28,9 @@ func newUser(t *testing.T, db *database, capture string) *database {
 	if capture == byLog {
 		statements += replication
 	}
+	if db.engine == mysql && capture == byTrigger {
+		statements += "GRANT PROCESS ON *.* TO %[1]s@'127.0.0.1';" // to notice TRUNCATE
+	}
 	db.run(t, fmt.Sprintf(statements, user.User, secret, user.Name))
 	return hosted(user)
 }
@@ -91,13 +94,19 @@ func TestKeylessTableThatMayNotBeAltered(t *testing.T) {
 		p.converge()
 		p.stop()
 		check(t, admin.holds("SELECT count(*) FROM pg_class WHERE relname = 'hit' AND relreplident = 'd'", 1)())
-		if !regexp.MustCompile(`ALTER TABLE \S*hit\S* REPLICA IDENTITY FULL`).MatchString(p.output()) {
-			t.Fatal("the statement for the table's owner was not printed")
+		if !regexp.MustCompile(`ALTER TABLE (ONLY )?[\w".]*hit"? REPLICA IDENTITY FULL`).MatchString(p.output()) {
+			t.Error("the statement for the table's owner was not printed so that it can be pasted")
 		}
 
-		admin.run(t, "ALTER TABLE hit REPLICA IDENTITY FULL; UPDATE hit SET n = 3; ALTER TABLE hit OWNER TO "+source.hosted.User)
+		advice := p.spawn("check", "--sql")
+		p.awaitExit(advice)
+		admin.run(t, advice.Stdout()+"UPDATE hit SET n = 3")
 		clear(p.options)
 		p.once()
+		p.processes = nil
+		admin.run(t, "UPDATE hit SET n = 4")
+		p.once()
+		p.requireNoReload()
 	})
 }
 

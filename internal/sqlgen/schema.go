@@ -7,7 +7,11 @@ import (
 )
 
 func (g *generator) newColumn() column {
-	return column{g.newName("c"), pick(g, columnTypes[g.engine])}
+	for {
+		if kind := pick(g, columnTypes[g.engine]); g.withDDL || !kind.mixed {
+			return column{g.newName("c"), kind}
+		}
+	}
 }
 
 func (g *generator) createTable(name string) {

@@ -42,18 +42,18 @@ type column struct {
 
 type generator struct {
 	*rand.Rand
-	engine string
-	tables []*table
-	names  int
-	text   strings.Builder
+	engine  string
+	withDDL bool
+	tables  []*table
+	names   int
+	text    strings.Builder
 }
 
 // Case returns the same text for the same arguments. Even seeds have no DDL, since a reload can hide a fault.
 func Case(engine string, seed uint64) string {
-	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), engine: engine}
-	withDDL := seed%2 == 1
+	g := &generator{Rand: rand.New(rand.NewPCG(seed, 0)), engine: engine, withDDL: seed%2 == 1}
 	fmt.Fprintf(&g.text, "-- Generated for %s from seed %d.\n", engine, seed)
-	if withDDL {
+	if g.withDDL {
 		g.text.WriteString("-- may reload: it changes schemas.\n")
 	}
 	for range 3 + g.IntN(3) {
@@ -63,7 +63,7 @@ func Case(engine string, seed uint64) string {
 		g.text.WriteString("-- stream\n")
 		for range 4 + g.IntN(12) {
 			switch {
-			case withDDL && g.oneIn(4):
+			case g.withDDL && g.oneIn(4):
 				g.changeSchema(pick(g, g.tables))
 			case g.oneIn(3):
 				g.transaction()

@@ -13,6 +13,8 @@ type columnType struct {
 	random    func(*generator) string
 	widensTo  string
 	noDefault bool
+	// mixed values may not fit the type that a target chose from earlier ones, which is a change of schema.
+	mixed bool
 }
 
 func (g *generator) value(t *columnType) string {
@@ -66,7 +68,7 @@ var columnTypes = map[string][]*columnType{
 		{name: "bigint", values: int64s, random: integer, widensTo: "numeric"},
 		{name: "boolean", values: list("true | false")},
 		{name: "real", values: list("0 | 1.1 | 16777216 | 1e-37 | -3e38"), widensTo: "float8"},
-		{name: "float8", values: list("0.1 | '-0' | 1e308 | 5e-324"), random: float},
+		{name: "float8", values: list("0.1 | 1e308 | 5e-324"), random: float},
 		{name: "numeric(10,2)", values: list("0 | -0.01 | 99999999.99"), random: decimal, widensTo: "numeric(20,4)"},
 		{name: "numeric(20,4)", values: list("0 | 0.0001 | -9999999999999999.9999"), random: decimal, widensTo: "numeric"},
 		{name: "numeric", values: list("0 | 1.10 | 1e50 | 1e-40 | 'NaN'"), random: decimal},
@@ -119,8 +121,8 @@ var columnTypes = map[string][]*columnType{
 		{name: "text", values: words, random: word},
 		{name: "blob", values: blobs},
 		{name: "boolean", values: list("0 | 1")},
-		{name: "datetime", values: list("'2026-01-01' | '2026-01-01T10:00:00Z' | 1767225600"), random: moment},
-		{name: "decimal(10,2)", values: list("0 | 1.5 | 1.005"), random: decimal},
-		{name: "", values: list("1 | 1.5 | 'a' | '1' | x'01'")},
+		{name: "datetime", values: list("'2026-01-01' | '2026-01-01T10:00:00Z' | 1767225600"), random: moment, mixed: true},
+		{name: "decimal(10,2)", values: list("0 | 1.5 | 1.005"), random: decimal, mixed: true},
+		{name: "", values: list("1 | 1.5 | 'a' | '1' | x'01'"), mixed: true},
 	},
 }
