@@ -126,6 +126,11 @@ func (r *rig) records() (lines []string) {
 			line += fmt.Sprintf("#%d ", table.ID) + dialect.Join(table.Columns, " ", func(_ int, c change.Column) string {
 				return fmt.Sprintf("%d:%s", c.ID, c.Name) + rowText([]change.Column{c}, c.Fill)
 			})
+		case change.Prune:
+			rows := record.Pruning()
+			cells := append([]change.Cell{rows.From, rows.Below}, rows.Values...)
+			line = "prune " + table.Name + rowText(slices.Repeat(table.Columns[table.Position(rows.Column):][:1], len(cells)),
+				append(change.BeginRow(nil, len(cells)), slices.Concat(cells...)...))
 		case change.Stale:
 			r.Logf("%s: %s", line, record.Text())
 		default:

@@ -101,7 +101,7 @@ func (s *snapshot) Contains(position change.Position) bool {
 }
 
 func (s *snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
-	if s.locked != nil && !slices.ContainsFunc(s.locked, func(name schema.Name) bool { return name.Table == table.Name }) {
+	if !s.covers(table) {
 		return nil, capture.ErrTableChanged
 	}
 	parts, err := s.Reader.Split(ctx, table)
@@ -109,4 +109,15 @@ func (s *snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Pa
 		s.source.doubt.Store(true)
 	}
 	return parts, err
+}
+
+func (s *snapshot) Resplit(ctx context.Context, table *change.Table, ranges []string) ([]capture.Part, error) {
+	if !s.covers(table) {
+		return nil, capture.ErrTableChanged
+	}
+	return s.Reader.Resplit(ctx, table, ranges)
+}
+
+func (s *snapshot) covers(table *change.Table) bool {
+	return s.locked == nil || slices.ContainsFunc(s.locked, func(name schema.Name) bool { return name.Table == table.Name })
 }

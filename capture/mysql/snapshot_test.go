@@ -139,3 +139,35 @@ func TestAddedColumnsHoldTheirFill(t *testing.T) {
 		}
 	})
 }
+
+func TestLookupFindsEachKindOfKey(t *testing.T) {
+	keys := []string{
+		"bigint unsigned|18446744073709551615", "float|0.1", "bit(64)|9223372036854775809", "year|0", "date|'2019-02-31'", "date|'2020-01-02'",
+		"datetime(3)|'0000-00-00'", "timestamp(2)|'2020-01-02 03:04:05.6'", "time(1)|'-100:00:00.5'", "binary(3)|x'AB'",
+		"varchar(5) character set latin1|'é'", "varchar(5) character set utf16|'ж'", "char(5) character set latin1|'a''b'", "enum('2', '1')|'1'",
+	}
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		var columns, names, values []string
+		for i, key := range keys {
+			declared, value, _ := strings.Cut(key, "|")
+			name := fmt.Sprint("c", i)
+			columns, names, values = append(columns, name+" "+declared), append(names, name), append(values, value)
+		}
+		r := newRig(t, flavor.Shared(t).Database(t), fmt.Sprintf("set sql_mode = 'ALLOW_INVALID_DATES'; create table t (%s, primary key (%s)); "+
+			"insert into t values (%s)", strings.Join(columns, ","), strings.Join(names, ","), strings.Join(values, ",")))
+		snapshot := must(r.capture.Source.Snapshot(t.Context()))
+		defer snapshot.Close()
+		rows, _ := r.read(snapshot, "t")
+		otherCase := bytes.Replace(rows[0], []byte("a'b"), []byte("A'b"), 1)
+		for identity, want := range map[string]change.Row{string(rows[0]): rows[0], string(otherCase): nil} {
+			var found []byte
+			err := snapshot.(capture.Resumer).Lookup(t.Context(), r.table("t"), change.Rows(identity), func(rows change.Rows) error {
+				found = append(found, rows...)
+				return nil
+			})
+			if err != nil || !bytes.Equal(found, want) {
+				t.Errorf("found %q and %v, want %q", found, err, want)
+			}
+		}
+	})
+}

@@ -11,6 +11,7 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tailrace/capture/mysql/binlog"
+	"tailrace/change"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/schema"
 )
@@ -65,11 +66,29 @@ func (s *stream) applyStatement(ctx context.Context, event *binlog.Event) error 
 	if s.goal != nil && s.goal.audit != nil && s.goal.audit.outdate(effect.Named) {
 		s.source.doubt.Store(true)
 	}
+	if effect.Pruned != nil && s.schema[effect.Named[0]].ID != 0 && s.schema[effect.Named[0]].Transactional() {
+		return s.prune(s.schema[effect.Named[0]].ID, effect.Pruned)
+	}
 	if slices.ContainsFunc(effect.Named, s.matters) {
 		return s.noteDDL()
 	}
 	for _, name := range effect.Truncated {
 		if err := s.truncate(s.schema[name], logged.Private); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// prune commits the new list of partitions first, at the position before the
+// statement. After a crash in between, the partition is unknown and the table reloads.
+func (s *stream) prune(table change.TableID, pruned []change.Pruning) error {
+	if err := s.define(nil); err != nil {
+		return err
+	}
+	s.group.wrote = true
+	for _, rows := range pruned {
+		if err := s.feed.Prune(table, rows); err != nil {
 			return err
 		}
 	}

@@ -61,6 +61,29 @@ var scenarios = []scenario{
 		want:   []string{"insert t(7)", "stale t", "stale u"},
 	},
 	{
+		name: "ranges are pruned",
+		setup: `create table t (id int) partition by range (id) (partition a values less than (-5), partition b values less than (9),
+			partition z values less than maxvalue)`,
+		script: `alter table t reorganize partition z into (partition c values less than (20), partition d values less than (25 + 5),
+			partition z values less than (maxvalue));
+			alter table t drop partition b; alter table t truncate partition c, a; alter table t drop partition d`,
+		want: []string{"prune t(-5,9)", "prune t(-5,20)", "prune t(NULL,-5)", "prune t(NULL,NULL,NULL)", "stale t"},
+	},
+	{
+		name: "dates and lists are pruned",
+		setup: `create table d (at datetime primary key) partition by range columns (at) (partition a values less than ('2020-01-01'));
+			create table y (at date primary key) partition by range (year(at)) (partition a values less than (2020));
+			create table u (at timestamp primary key) partition by range (unix_timestamp(at)) (partition a values less than (86400));
+			create table l (n int) partition by list (n) (partition a values in (1, 2), partition b values in (3));
+			create table h (n int) partition by hash (n) partitions 2`,
+		script: `alter table d add partition (partition b values less than ('2020-01-02')); alter table d truncate partition b;
+			alter table y truncate partition a; alter table u truncate partition a; alter table l drop partition a; alter table h truncate partition p0`,
+		want: []string{
+			"prune d(2020-01-01 00:00:00,2020-01-02 00:00:00)", "stale y", "prune u(NULL,1970-01-02 00:00:00+00)",
+			"prune l(NULL,NULL,1,2)", "stale h",
+		},
+	},
+	{
 		name: "a swap", setup: plain,
 		script: "create table skipped like t; alter table skipped add b int; rename table t to skipped_old, skipped to t; drop table skipped_old; " +
 			"insert into t values (2, 2, 2)",

@@ -4,59 +4,96 @@ import (
 	"context"
 	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
+	"tailrace/change"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/schema"
 )
 
 const (
-	leastPartRows  = 25_000
+	leastPartRows = 10_000
+	// mostPartRows bounds the work that an interrupted load repeats, and how long DDL waits.
+	mostPartRows   = 1_000_000
 	partsPerReader = 4
+	rangeVersion   = 1
 )
 
-// ranges returns conditions on the key's first column that together select each
-// row once, and the server's estimate of the rows.
-func (c *Conn) ranges(ctx context.Context, table *schema.Table, readers int) (conditions []string, rows int64, err error) {
-	estimate, err := c.Query(ctx, "EXPLAIN "+c.traditional()+"SELECT 1 FROM "+Qualified(table.Name))
-	if err != nil {
-		return nil, 0, err
-	}
-	rowsColumn := 9
-	if c.Server.MariaDB {
-		rowsColumn = 8
-	}
-	rows, _ = strconv.ParseInt(estimate[0][rowsColumn], 10, 64)
-	count := min(rows/leastPartRows, int64(partsPerReader*readers))
-	if table.Key() == nil || readers == 1 || count < 2 {
-		return []string{"TRUE"}, rows, nil
-	}
-	first := &table.Columns[table.Key()[0]]
-	column, from := mysql.Quote(first.Name), Qualified(table.Name)
-	var bounds []string
-	switch {
-	case first.IntegerBytes() > 0:
-		bounds, err = c.evenBounds(ctx, column, from, count)
-	case slices.Contains([]string{"char", "varchar", "binary", "varbinary"}, first.Base):
-		literal := fmt.Sprintf("CONCAT('_', CHARSET(%[1]s), ' x''', HEX(%[1]s), '''')", column)
-		bounds, err = c.walkedBounds(ctx, column, literal, from, rows/count)
-	case slices.Contains([]string{"date", "datetime", "uuid"}, first.Base):
-		bounds, err = c.walkedBounds(ctx, column, "CONCAT('''', "+column+", '''')", from, rows/count)
-	}
-	above := "TRUE"
-	for _, bound := range bounds {
-		conditions = append(conditions, above+" AND "+column+" <= "+bound)
-		above = column + " > " + bound
-	}
-	return append(conditions, above), rows, err
+// keyRange selects rows by the key's first column. As JSON it is [capture.Part.Range].
+type keyRange struct {
+	Version int `json:"version"`
+	// Order is what the bounds' meaning depends on.
+	Order string `json:"order,omitempty"`
+	// Above and Through are literals, or empty for no bound.
+	Above   string `json:"above,omitempty"`
+	Through string `json:"through,omitempty"`
+	// Of is the number of ranges in the table.
+	Of int `json:"of"`
 }
 
-func (c *Conn) traditional() string {
-	if c.Server.MariaDB {
+var boundPattern = regexp.MustCompile(`^(|-?\d+|_\w+ x'[0-9A-F]*'|'[0-9a-f :.-]+')$`)
+
+// wellFormed keeps whoever can write at a target from having SQL run at the source.
+func (k keyRange) wellFormed() bool {
+	bounded := k.Above+k.Through != ""
+	return k.Version == rangeVersion && boundPattern.MatchString(k.Above) && boundPattern.MatchString(k.Through) && (k.Order != "" || !bounded)
+}
+
+func orderOf(table *schema.Table) string {
+	if table.Key() == nil {
 		return ""
 	}
-	return "FORMAT=TRADITIONAL "
+	first := &table.Columns[table.Key()[0]]
+	return strings.Join([]string{first.Name, first.Base, first.Charset, first.Collation}, " ")
+}
+
+func (k keyRange) condition(table *schema.Table) string {
+	condition := "TRUE"
+	for _, limit := range [][2]string{{" > ", k.Above}, {" <= ", k.Through}} {
+		if operator, bound := limit[0], limit[1]; bound != "" {
+			condition += " AND " + mysql.Quote(table.Columns[table.Key()[0]].Name) + operator + bound
+		}
+	}
+	return condition
+}
+
+func (c *Conn) estimateRows(ctx context.Context, table *schema.Table) (int64, error) {
+	explain, rowsColumn := "EXPLAIN FORMAT=TRADITIONAL", 9
+	if c.Server.MariaDB {
+		explain, rowsColumn = "EXPLAIN", 8
+	}
+	plan, err := c.QueryRow(ctx, explain+" SELECT 1 FROM "+Qualified(table.Name))
+	if err != nil {
+		return 0, err
+	}
+	rows, _ := strconv.ParseInt(plan[rowsColumn], 10, 64) // It is NULL for a table that is known to be empty.
+	return rows, nil
+}
+
+// ranges together select each row once.
+func (c *Conn) ranges(ctx context.Context, table *schema.Table, rows int64, readers int) (ranges []keyRange, err error) {
+	var bounds []string
+	if count := max(min(rows/leastPartRows, int64(partsPerReader*readers)), rows/mostPartRows); table.Key() != nil && count > 1 {
+		first := &table.Columns[table.Key()[0]]
+		column, from := mysql.Quote(first.Name), Qualified(table.Name)
+		switch {
+		case first.IntegerBytes() > 0:
+			bounds, err = c.evenBounds(ctx, column, from, count)
+		case slices.Contains([]string{"char", "varchar", "binary", "varbinary"}, first.Base):
+			literal := fmt.Sprintf("CONCAT('_', CHARSET(%[1]s), ' x''', HEX(%[1]s), '''')", column)
+			bounds, err = c.walkedBounds(ctx, column, literal, from, rows/count)
+		case slices.Contains([]string{"date", "datetime", "uuid"}, first.Base):
+			bounds, err = c.walkedBounds(ctx, column, "CONCAT('''', "+column+", '''')", from, rows/count)
+		}
+	}
+	above := ""
+	for _, through := range append(bounds, "") {
+		ranges, above = append(ranges, keyRange{rangeVersion, orderOf(table), above, through, len(bounds) + 1}), through
+	}
+	return ranges, err
 }
 
 func (c *Conn) evenBounds(ctx context.Context, column, from string, count int64) (bounds []string, err error) {
@@ -80,9 +117,16 @@ func (c *Conn) evenBounds(ctx context.Context, column, from string, count int64)
 func (c *Conn) walkedBounds(ctx context.Context, column, literal, from string, stride int64) (bounds []string, err error) {
 	for above := "TRUE"; ; {
 		rows, err := c.Query(ctx, fmt.Sprintf("SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT 1 OFFSET %d", literal, from, above, column, stride))
-		if err != nil || len(rows) == 0 {
+		if err != nil || len(rows) == 0 || namesNoDay(rows[0][0]) {
 			return bounds, err
 		}
 		bounds, above = append(bounds, rows[0][0]), column+" > "+rows[0][0]
 	}
+}
+
+// namesNoDay reports whether a literal is a date that the server stores but cannot compare with.
+func namesNoDay(literal string) bool {
+	day, _, _ := strings.Cut(strings.Trim(literal, "'"), " ")
+	cell, err := change.AppendParsed(nil, change.Date, []byte(day))
+	return err == nil && change.Date.OffCalendar(change.Cell(cell).Value())
 }

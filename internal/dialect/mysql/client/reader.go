@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -43,47 +44,60 @@ func (r *Reader) Close() {
 }
 
 // Split implements [capture.Snapshot].
-func (r *Reader) Split(ctx context.Context, table *change.Table) ([]capture.Part, error) {
-	var parts []capture.Part
-	err := r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
-		conditions, rows, err := conn.ranges(ctx, live, len(r.all))
-		for _, condition := range conditions {
-			parts = append(parts, capture.Part{
-				EstimatedRows: rows / int64(len(conditions)),
-				Read: func(ctx context.Context, emit func(change.Rows) error) error {
-					return r.read(ctx, table, condition, emit)
-				},
-			})
+func (r *Reader) Split(ctx context.Context, table *change.Table) (parts []capture.Part, err error) {
+	err = r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
+		rows, err := conn.estimateRows(ctx, live)
+		if err != nil {
+			return err
 		}
+		ranges, err := conn.ranges(ctx, live, rows, len(r.all))
+		parts = r.parts(table, live, ranges, rows)
 		return err
 	})
 	return parts, err
 }
 
-func (r *Reader) read(ctx context.Context, table *change.Table, condition string, emit func(change.Rows) error) error {
-	return r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
-		list := dialect.Join(live.Columns, ", ", func(_ int, c schema.Column) string { return Printable(&c, mysql.Quote(c.Name)) })
-		var chunk []byte
-		err := conn.Scan(ctx, "SELECT "+list+" FROM "+Qualified(live.Name)+" WHERE "+condition, func(fields [][]byte) (err error) {
-			if chunk, err = AppendRow(chunk, table.Columns, fields); err != nil {
-				return fault.Table("%w", err)
-			}
-			if len(chunk) >= chunkSize {
-				err, chunk = emit(chunk), chunk[:0]
-			}
-			return err
+func (r *Reader) parts(table *change.Table, live *schema.Table, ranges []keyRange, rows int64) (parts []capture.Part) {
+	for _, keys := range ranges {
+		name, _ := json.Marshal(keys) // Strings and numbers always marshal.
+		condition := keys.condition(live)
+		parts = append(parts, capture.Part{
+			Range: string(name), EstimatedRows: rows / int64(max(keys.Of, 1)),
+			Read: func(ctx context.Context, emit func(change.Rows) error) error {
+				return r.withTable(ctx, table, func(conn *Conn, now *schema.Table) error {
+					if orderOf(now) != keys.Order {
+						return capture.ErrTableChanged
+					}
+					return conn.selectRows(ctx, table, now, condition, emit)
+				})
+			},
 		})
-		switch {
-		case err != nil:
-			return err
-		case chunk == nil:
-			return conn.checkNotTruncated(ctx)
-		case len(chunk) == 0:
-			return nil
-		default:
-			return emit(chunk)
+	}
+	return parts
+}
+
+func (c *Conn) selectRows(ctx context.Context, table *change.Table, live *schema.Table, condition string, emit func(change.Rows) error) error {
+	list := dialect.Join(live.Columns, ", ", func(_ int, column schema.Column) string { return Printable(&column, mysql.Quote(column.Name)) })
+	var chunk []byte
+	err := c.Scan(ctx, "SELECT "+list+" FROM "+Qualified(live.Name)+" WHERE "+condition, func(fields [][]byte) (err error) {
+		if chunk, err = AppendRow(chunk, table.Columns, fields); err != nil {
+			return fault.Table("%w", err)
 		}
+		if len(chunk) >= chunkSize {
+			err, chunk = emit(chunk), chunk[:0]
+		}
+		return err
 	})
+	switch {
+	case err != nil:
+		return err
+	case chunk == nil:
+		return c.checkNotTruncated(ctx)
+	case len(chunk) == 0:
+		return nil
+	default:
+		return emit(chunk)
+	}
 }
 
 // withTable lends a session in which the table cannot be altered. That lock is

@@ -21,6 +21,7 @@ type alteration struct {
 	newName    Name
 	// others are further tables whose rows or existence the statement changes.
 	others []Name
+	pruned []change.Pruning
 }
 
 // columnEdit adds, changes or renames a column.
@@ -37,12 +38,12 @@ type columnEdit struct {
 // idleClauses change no cell and no column.
 var idleClauses = []string{
 	"ALGORITHM", "LOCK", "FORCE", "ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION", "ALTER INDEX", "ALTER KEY",
-	"ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK", "ADD PARTITION",
+	"ALTER CHECK", "ALTER CONSTRAINT", "DROP CHECK",
 }
 
 // idleEndings are like idleClauses, but run to the statement's end.
 var idleEndings = []string{
-	"ORDER BY", "PARTITION BY", "REMOVE PARTITIONING", "COALESCE PARTITION", "REORGANIZE PARTITION", "REBUILD PARTITION",
+	"COALESCE PARTITION", "REBUILD PARTITION",
 	"OPTIMIZE PARTITION", "ANALYZE PARTITION", "CHECK PARTITION", "UPGRADE PARTITIONING", ";",
 }
 
@@ -55,14 +56,20 @@ var idleOptions = []string{
 
 func (a *alteration) clause() {
 	switch {
+	case a.partitionClause():
 	case a.accept(idleClauses...):
-		a.skipItem()
+		// A change of partitioning can follow with no comma.
+		for !a.atItemEnd() && !a.at("PARTITION BY", "REMOVE PARTITIONING") {
+			a.skip()
+		}
+	case a.accept("ORDER BY"):
+		a.table.Partitioning, a.tokens = nil, nil
 	case a.accept(idleEndings...):
 		a.tokens = nil
 	case a.accept(idleOptions...):
 		a.setting()
-	case a.accept("DROP PARTITION", "TRUNCATE PARTITION", "REPAIR PARTITION", "DISCARD", "IMPORT"):
-		a.table.Rewritten, a.tokens = "a partition or tablespace was dropped, emptied or replaced", nil
+	case a.accept("REPAIR PARTITION", "DISCARD", "IMPORT"):
+		a.table.Rewritten, a.tokens = "a partition or tablespace was repaired, discarded or imported", nil
 	case a.accept("EXCHANGE PARTITION", "CONVERT PARTITION"):
 		a.identifier()
 		a.expect("WITH TABLE", "TO TABLE")
@@ -89,7 +96,7 @@ func (a *alteration) clause() {
 }
 
 func (a *alteration) movesRows() {
-	a.others = append(a.others, a.tableName())
+	a.others, a.table.Partitioning = append(a.others, a.tableName()), nil
 	a.table.Rewritten, a.tokens = "rows moved between a partition and a table", nil
 }
 
@@ -245,6 +252,9 @@ func (a *alteration) finish() {
 	}
 	for _, edit := range a.edits {
 		a.place(edit)
+		if table.Partitioning != nil && strings.EqualFold(edit.name, table.Partitioning.Column) {
+			table.Partitioning = nil // Its bounds are cells of the old type.
+		}
 	}
 	for i := range table.Indexes {
 		table.Indexes[i].Columns = table.namesNow(a.old, table.Indexes[i].Columns)

@@ -57,7 +57,9 @@ func (p *parser) tableBody(name Name) *Table {
 		spec.ID = table.LastColumnID
 		table.Columns = append(table.Columns, p.resolve(spec, table))
 	}
-	table.addKeys(keys)
+	if table.addKeys(keys); p.accept("PARTITION BY") {
+		table.Partitioning = p.partitioning(table)
+	}
 	return table
 }
 

@@ -3,6 +3,8 @@ package schema
 import (
 	"maps"
 	"slices"
+
+	"tailrace/change"
 )
 
 // Statement is a logged statement.
@@ -18,6 +20,8 @@ type Effect struct {
 	// Named lists the tables whose definitions it may have changed.
 	Named     []Name
 	Truncated []Name
+	// Pruned selects the rows that the first named table lost with its partitions.
+	Pruned []change.Pruning
 	// Unknown says that it may have changed rows of any table.
 	Unknown bool
 }
@@ -60,7 +64,7 @@ func (s Schema) Apply(statement Statement, home string) Effect {
 		for _, name := range append(f.effect.Named, f.effect.Truncated...) {
 			f.lose(name)
 		}
-		f.effect.Truncated = nil
+		f.effect.Truncated, f.effect.Pruned = nil, nil
 	}
 	return f.effect
 }
@@ -228,7 +232,9 @@ func (f *follower) alterTable() bool {
 	if ignores {
 		a.table.Rewritten = "ALTER IGNORE can delete and change rows"
 	}
-	f.schema[name] = a.table
+	if f.schema[name] = a.table; a.table.Rewritten == "" {
+		f.effect.Pruned = a.pruned
+	}
 	for _, key := range f.schema.KeysTo(name) {
 		key.ParentColumns = a.table.namesNow(old, key.ParentColumns)
 	}

@@ -84,6 +84,7 @@ func FuzzApply(f *testing.F) {
 	for sql := range outcomes {
 		f.Add(sql)
 	}
+	f.Add("create table p (a int) partition by range (a) (partition x values less than (1), partition y values less than maxvalue)")
 	f.Add("rename table p to x, c to p")
 	f.Add("create table n (a set('x') not null, b timestamp(3) default '2020-01-01', unique key (a(1), (b)), key (a)) engine=x")
 	f.Fuzz(func(t *testing.T, sql string) {

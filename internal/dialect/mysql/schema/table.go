@@ -35,6 +35,8 @@ type Table struct {
 	ForeignKeys  []ForeignKey    `json:"foreign_keys,omitempty"`
 	Engine       string          `json:"engine,omitempty"`
 	Default      Encoding        `json:"default,omitzero"`
+	// Partitioning is not modified in place.
+	Partitioning *Partitioning `json:"partitioning,omitempty"`
 	// Versioned is MariaDB's WITH SYSTEM VERSIONING.
 	Versioned bool `json:"versioned,omitempty"`
 	// Lost says why this definition may no longer be the server's.
