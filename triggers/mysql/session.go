@@ -45,7 +45,22 @@ type session struct {
 
 func (e *engine) Connect(ctx context.Context) (triggers.Session, error) {
 	writer, err := e.dial(ctx)
-	return &session{engine: e, writer: writer}, err
+	if err != nil {
+		return nil, err
+	}
+	if err := refuseReplica(ctx, writer); err != nil {
+		writer.Close()
+		return nil, err
+	}
+	return &session{engine: e, writer: writer}, nil
+}
+
+func refuseReplica(ctx context.Context, conn *client.Conn) error {
+	readOnly, err := conn.QueryRow(ctx, "SELECT @@read_only")
+	if err == nil && readOnly[0] != "0" && readOnly[0] != "OFF" {
+		return fault.Setting("the server is read-only, and replicated rows fire no triggers: use the primary")
+	}
+	return err
 }
 
 func (s *session) Identity() string { return s.writer.Server.Identity() }

@@ -71,6 +71,9 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if err != nil {
 		return plan, err
 	}
+	if err := refuseReplica(ctx, conn); err != nil {
+		plan.Problems = append(plan.Problems, err)
+	}
 	if found.blind {
 		plan.Problems = append(plan.Problems, errBlind)
 	}

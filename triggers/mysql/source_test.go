@@ -179,3 +179,11 @@ func TestSetupScriptAndTeardown(t *testing.T) {
 		}
 	})
 }
+
+func TestReplicaIsRefused(t *testing.T) {
+	t.Parallel()
+	p := Prepare(t, mysql.New, database(testdb.MariaDB.Private(t, "read_only=1").Database(t)))
+	if plan, err := p.Source().Check(t.Context()); err != nil || len(plan.Problems) != 1 {
+		t.Errorf("got %v, %v", plan.Problems, err)
+	}
+}

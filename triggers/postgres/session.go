@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	purgeBatch = 1_000_000
+	purgeBatch    = 1_000_000
+	setupsPerPoll = 3
 	// beforeAll is a snapshot that sees no transaction.
 	beforeAll = "1:1:"
 )
@@ -112,7 +113,8 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (*triggers
 		return nil, err
 	}
 	v, err := s.look(ctx, from)
-	if err == nil && v.found != nil && s.needsSetup(v.found) {
+	// A table may be made while another gets its triggers.
+	for tries := 0; err == nil && v.found != nil && tries < setupsPerPoll && s.needsSetup(v.found); tries++ {
 		if err = run(ctx, s.reader, "ROLLBACK"); err == nil {
 			err = s.install(ctx, v.found, request.Catalog)
 		}
