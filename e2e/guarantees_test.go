@@ -156,8 +156,8 @@ func TestGuarantee7ForeignTableIsUntouched(t *testing.T) {
 
 func TestGuarantee8MemoryIsBounded(t *testing.T) {
 	const (
-		rows, rowBytes = 100_000, 1900
-		limit          = 150 << 20 // less than the rows take
+		rows, rowBytes = 150_000, 1900
+		limit          = 200e6 // the goal for any size, and well under what the rows take
 	)
 	forEach(t, sourceKinds, func(t *testing.T, kind sourceKind) {
 		source := newSource(t, kind.flavor)

@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -139,5 +141,38 @@ func TestKilledLoadDoesNotCopyFinishedTablesAgain(t *testing.T) {
 		check(t, p.targets[0].holds("SELECT stock FROM item WHERE id = 3", 30)())
 		source.run(t, "SET sql_log_bin = 0; UPDATE item SET stock = 30 WHERE id = 3")
 		p.once()
+	})
+}
+
+// MySQL commits each statement of DDL by itself. A reader's lock holds the daemon between two of them.
+func TestKillAmidDDLAtAMySQLTarget(t *testing.T) {
+	changes := map[string]string{
+		"swap":   "RENAME TABLE a TO aside, b TO a, aside TO b",
+		"steps":  "RENAME TABLE a TO aside; RENAME TABLE b TO a; RENAME TABLE aside TO b",
+		"column": "ALTER TABLE a CHANGE x z int; ALTER TABLE b CHANGE y z int",
+	}
+	forEach(t, slices.Sorted(maps.Keys(changes)), func(t *testing.T, change string) {
+		for _, locked := range []string{"a", "b"} {
+			t.Run(locked, func(t *testing.T) {
+				source, target := newSource(t, mariaDBLog.flavor), newTarget(t, mysql)
+				source.run(t, `CREATE TABLE a (id int PRIMARY KEY, x int); INSERT INTO a VALUES (1, 1);
+					CREATE TABLE b (id int PRIMARY KEY, y int); INSERT INTO b VALUES (2, 2)`)
+				p := newPipeline(t, source, byLog, target)
+				p.once()
+				reader, err := target.hosted.Open(t).Begin()
+				check(t, err)
+				defer func() { _ = reader.Rollback() }()
+				check(t, reader.QueryRow("SELECT id FROM "+locked).Scan(new(int)))
+
+				source.run(t, changes[change])
+				p.start()
+				const waiting = " FROM information_schema.processlist WHERE db = database() AND state LIKE '%metadata lock'"
+				p.eventually(target.holds("SELECT count(*)"+waiting, 1))
+				p.kill()
+				p.eventually(target.holds("SELECT count(*)"+waiting, 0))
+				check(t, reader.Rollback())
+				p.once()
+			})
+		}
 	})
 }
