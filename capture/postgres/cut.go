@@ -40,9 +40,8 @@ func (src *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 	defer pg.Close(sender)
 	var slot pglogrepl.CreateReplicationSlotResult
 	err = src.namingBlockers(ctx, sender, func() (err error) {
-		name := src.name + "_cut_" + strings.ToLower(rand.Text()[:8])
 		options := pglogrepl.CreateReplicationSlotOptions{Temporary: true, SnapshotAction: "EXPORT_SNAPSHOT"}
-		slot, err = pglogrepl.CreateReplicationSlot(ctx, sender.PgConn(), name, "pgoutput", options)
+		slot, err = pglogrepl.CreateReplicationSlot(ctx, sender.PgConn(), src.temporarySlotName(), "pgoutput", options)
 		return err
 	})
 	if err != nil {
@@ -63,6 +62,10 @@ func (src *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 		return nil, err
 	}
 	return taken, nil
+}
+
+func (src *Source) temporarySlotName() string {
+	return src.name + "_" + strings.ToLower(rand.Text()[:8])
 }
 
 func (c *cut) Contains(encoded change.Position) bool {

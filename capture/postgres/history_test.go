@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -155,6 +156,9 @@ func TestBacklogInWindows(t *testing.T) {
 		if windows := strings.Count(server.Log(), "statement: COPY (SELECT data"); windows != 2 {
 			t.Errorf("%d windows, want 2", windows)
 		}
+		if query(t, db, "select max(confirmed_flush_lsn - restart_lsn) < 1e6 from pg_replication_slots") != "true" {
+			t.Error("the stream has to decode the last window again")
+		}
 	})
 }
 
@@ -168,4 +172,30 @@ func TestIdleDatabaseRetainsNoWAL(t *testing.T) {
 	testdb.Postgres.Database(t).Run(t, tally)
 	written := query(t, db, "select pg_current_wal_lsn()")
 	eventually(t, db, "select bool_and(confirmed_flush_lsn >= '"+written+"') from pg_replication_slots where database = current_database()")
+}
+
+// The backlog is large enough for the stream to hand over to windows, and take over again.
+func TestStreamThatFellBehindLosesNothing(t *testing.T) {
+	t.Parallel()
+	server := testdb.Postgres.Private(t, "log_statement=all")
+	db := server.Database(t)
+	h := harnessOn(t, db, db)
+	var gate sync.RWMutex
+	h.Options.Wants = func(_, table string) bool {
+		gate.RLock()
+		defer gate.RUnlock()
+		return table == "t"
+	}
+	h.Run(tally + "create table ballast (pad text); alter table ballast alter pad set storage external;")
+	h.Start()
+	h.Settle()
+	gate.Lock()
+	err := db.Script("alter table t add c int;" + strings.Repeat("insert into t select g from generate_series(1, 2000) g;", 100) +
+		strings.Repeat("insert into ballast values (repeat('x', 900000));", 20))
+	gate.Unlock()
+	succeed(t, err)
+	h.SettleInPlace()
+	t.Log("windows:", strings.Count(server.Log(), "statement: COPY (SELECT data"))
+	h.Run("insert into t values (-1);")
+	h.SettleInPlace()
 }

@@ -61,6 +61,8 @@ type session struct {
 	proven    atomic.Bool
 	// acknowledged is the last position that the slot was given.
 	acknowledged LSN
+	// restartPoint is what markRestartPoint returned for the last window.
+	restartPoint LSN
 
 	// reading says that pgoutput is running with its options fixed.
 	reading      bool

@@ -132,7 +132,8 @@ func (s *session) redefine(relation *pg.Relation, id change.TableID, before *cap
 			now.table.Unstreamed = s.explain(plan, s.survey.publication)
 		}
 		if before == nil || before.table.Unstreamed != now.table.Unstreamed {
-			s.options.Logger.Warn("a table is not streamed, and is loaded again when it has changed", "table", relation.String(), "reason", now.table.Unstreamed)
+			// In the message the statement is not escaped, so it can be pasted.
+			s.options.Logger.Warn("a table is not streamed, and is loaded again when it has changed: "+now.table.Unstreamed, "table", relation.String())
 		}
 	}
 	// A new epoch has made every table stale, and its LSNs may be lower.

@@ -35,51 +35,104 @@ func windowEnd(slot slotState, from LSN, size int64) LSN {
 	return from + LSN(size)
 }
 
+// windowReader is a connection that reads windows.
+type windowReader struct {
+	conn *pgx.Conn
+	// skipped says that the server warned of changes that it left out.
+	skipped bool
+}
+
+func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
+	config, err := pg.Config(s.options.URL, map[string]string{"work_mem": "64MB"})
+	if err != nil {
+		return nil, err
+	}
+	reader := new(windowReader)
+	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		reader.skipped = reader.skipped || notice.Code == missingPublication
+	}
+	reader.conn, err = pg.ConnectConfig(ctx, config)
+	return reader, err
+}
+
 // readWindows returns near the head, or where windows are of no use.
 func (s *session) readWindows(ctx context.Context) error {
-	var conn *pgx.Conn
-	var skipped bool
-	for size := int64(firstWindow); ; size = min(4*size, largestWindow) {
+	var reader *windowReader
+	for size, useful := int64(firstWindow), !s.windowsFail; ; size = min(4*size, largestWindow) {
 		s.reading = false
 		s.catchUps.poll(s.feed)
 		if err := s.betweenTransactions(ctx); err != nil {
 			return err
+		}
+		if reader != nil {
+			if err := s.followWithSlot(ctx); err != nil {
+				return err
+			}
 		}
 		slot, err := s.readSlot(ctx, s.control)
 		if err != nil {
 			return err
 		}
 		end := windowEnd(slot, s.at.lsn, size)
-		if end == 0 || s.windowsFail {
+		if end == 0 || !useful {
 			return nil
 		}
-		if conn == nil {
-			config, err := pg.Config(s.options.URL, map[string]string{"work_mem": "64MB"})
-			if err != nil {
+		if reader == nil {
+			if reader, err = s.openWindows(ctx); err != nil {
 				return err
 			}
-			config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) { skipped = skipped || notice.Code == missingPublication }
-			if conn, err = pg.ConnectConfig(ctx, config); err != nil {
-				return err
-			}
-			defer pg.Close(conn)
+			defer pg.Close(reader.conn)
+		}
+		if end == slot.head && end-slot.restart > firstWindow {
+			end = max(end, s.markRestartPoint(ctx))
 		}
 		before := s.transactions
-		if err := s.readWindow(ctx, conn, end, &skipped); err != nil {
+		if err := s.readWindow(ctx, reader, end); err != nil {
 			return err
 		}
 		// Inside one huge transaction, each further window would decode its start again.
-		if s.transactions == before {
-			return nil
-		}
+		useful = s.transactions > before
 	}
 }
 
-func (s *session) readWindow(ctx context.Context, conn *pgx.Conn, end LSN, skipped *bool) error {
+// markRestartPoint spares whatever follows the last window from decoding it again.
+// A slot can restart only where the server has listed its running transactions,
+// which it does every 15 seconds, and for a new slot. The result is past that place, or 0.
+func (s *session) markRestartPoint(ctx context.Context) (past LSN) {
+	name := pg.Literal(s.temporarySlotName())
+	_, err := s.control.Exec(ctx, "SET LOCAL lock_timeout = '50ms'; SELECT pg_create_logical_replication_slot("+name+", 'pgoutput', true); SELECT pg_drop_replication_slot("+name+")")
+	if err == nil || lockDenied(err) { // The list is written before the wait for those on it.
+		err = s.control.QueryRow(ctx, "SELECT pg_current_wal_flush_lsn()").Scan(&past)
+	}
+	if err != nil {
+		s.options.Logger.Debug("no new restart point for the slot", "error", pg.Classify(err))
+	}
+	s.restartPoint = past
+	return past
+}
+
+// followWithSlot moves the slot past a window.
+func (s *session) followWithSlot(ctx context.Context) error {
 	if err := s.feed.Sync(); err != nil {
 		return err
 	}
-	if err := s.advanceSlot(ctx); err != nil {
+	if err := s.advanceSlot(ctx); err != nil || s.restartPoint == 0 {
+		return err
+	}
+	marked := s.restartPoint
+	s.restartPoint = 0
+	slot, err := s.readSlot(ctx, s.control)
+	if err != nil || slot.restart+leastBacklog > marked {
+		return err
+	}
+	// One advance takes only the first restart point that it passes. Another takes them all.
+	s.acknowledged = 0
+	return s.advanceSlot(ctx)
+}
+
+func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN) error {
+	// A stream or an earlier run may have left the slot behind the log.
+	if err := errors.Join(s.feed.Sync(), s.advanceSlot(ctx)); err != nil {
 		return err
 	}
 	var options strings.Builder
@@ -88,15 +141,15 @@ func (s *session) readWindow(ctx context.Context, conn *pgx.Conn, end LSN, skipp
 	}
 	query := fmt.Sprintf("SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL%s)", pg.Literal(s.name), end, &options)
 	var failure error
-	err := pg.CopyOut(ctx, conn, query, func(rows change.Rows) error {
-		if *skipped {
+	err := pg.CopyOut(ctx, reader.conn, query, func(rows change.Rows) error {
+		if reader.skipped {
 			return errSkipped
 		}
 		failure = s.receiveRows(ctx, rows)
 		return failure
 	})
 	switch _, refused := errors.AsType[*pg.ServerError](err); {
-	case *skipped:
+	case reader.skipped:
 		return errSkipped
 	case failure != nil:
 		return failure
