@@ -4,10 +4,14 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 GO_TEST = go test -p 1 -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 
-.PHONY: build test test-all soak bench lint
+.PHONY: schemas build test test-all soak bench lint
 
 build:
 	go build -o tailrace ./cmd/tailrace
+
+# Rewrites the JSON Schemas in docs/ from the Go types.
+schemas:
+	TAILRACE_WRITE_SCHEMAS=1 go test -count 1 -run PublishedSchema ./config ./jobs/spec
 
 test:
 	scripts/install-tools servers

@@ -2,7 +2,9 @@ package config
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -12,6 +14,7 @@ import (
 	"github.com/go-viper/mapstructure/v2"
 	"github.com/spf13/viper"
 
+	"tailrace/config/contexts"
 	"tailrace/internal/fault"
 )
 
@@ -20,50 +23,51 @@ type unknownKeys = map[string]any
 
 // document and its entries are the file as written. Numbers too are text, so that they can be a ${VARIABLE}.
 type document struct {
-	StateDir    string            `mapstructure:"state_dir"`
-	Sources     []sourceEntry     `mapstructure:"sources"`
-	Subscribers []subscriberEntry `mapstructure:"subscribers"`
+	Context     contexts.Spec     `mapstructure:"context" doc:"The variables, and where their values come from."`
+	StateDir    string            `mapstructure:"state_dir" doc:"Holds each source's log and the status."`
+	Sources     []sourceEntry     `mapstructure:"sources" required:"true" doc:"The databases whose changes are captured."`
+	Subscribers []subscriberEntry `mapstructure:"subscribers" doc:"The targets."`
 	Unknown     unknownKeys       `mapstructure:",remain"`
 }
 
 type endpointEntry struct {
-	URL          string `mapstructure:"url"`
-	Password     string `mapstructure:"password"`
-	PasswordFile string `mapstructure:"password_file"`
+	URL          string `mapstructure:"url" required:"true" doc:"Such as postgres://USER@HOST/DB or sqlite:PATH."`
+	Password     string `mapstructure:"password" doc:"Best a ${VARIABLE} or ENC(...)."`
+	PasswordFile string `mapstructure:"password_file" doc:"Read for each new connection."`
 }
 
 type sourceEntry struct {
-	Name             string        `mapstructure:"name"`
+	Name             string        `mapstructure:"name" required:"true"`
 	Endpoint         endpointEntry `mapstructure:",squash"`
-	Capture          string        `mapstructure:"capture"`
-	Tables           []tableEntry  `mapstructure:"tables"`
-	AlterSource      string        `mapstructure:"alter_source"`
-	Connections      string        `mapstructure:"connections"`
-	MaxRowsPerSecond string        `mapstructure:"max_rows_per_second"`
-	MaxLogSize       string        `mapstructure:"max_log_size"`
-	NewTables        string        `mapstructure:"new_tables"`
-	NewColumns       string        `mapstructure:"new_columns"`
+	Capture          string        `mapstructure:"capture" enum:"log,trigger"`
+	Tables           []tableEntry  `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
+	AlterSource      string        `mapstructure:"alter_source" doc:"false forbids changes to the settings of your tables."`
+	Connections      string        `mapstructure:"connections" doc:"How many connections a load or verify reads with."`
+	MaxRowsPerSecond string        `mapstructure:"max_rows_per_second" doc:"How fast a load or verify reads."`
+	MaxLogSize       string        `mapstructure:"max_log_size" doc:"How large the log may grow, such as 20GB."`
+	NewTables        string        `mapstructure:"new_tables" enum:"add,ignore"`
+	NewColumns       string        `mapstructure:"new_columns" enum:"add,ignore"`
 	Unknown          unknownKeys   `mapstructure:",remain"`
 }
 
 type subscriberEntry struct {
-	Name        string        `mapstructure:"name"`
-	Source      string        `mapstructure:"source"`
+	Name        string        `mapstructure:"name" required:"true"`
+	Source      string        `mapstructure:"source" doc:"The name of a source."`
 	Endpoint    endpointEntry `mapstructure:",squash"`
-	Tables      []tableEntry  `mapstructure:"tables"`
-	Adopt       string        `mapstructure:"adopt"`
-	Reload      string        `mapstructure:"reload"`
-	VerifyEvery string        `mapstructure:"verify_every"`
+	Tables      []tableEntry  `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
+	Adopt       string        `mapstructure:"adopt" doc:"true takes over tables that already hold rows."`
+	Reload      string        `mapstructure:"reload" doc:"auto, manual or a window such as 22:00-04:00."`
+	VerifyEvery string        `mapstructure:"verify_every" doc:"Such as 24h."`
 	Unknown     unknownKeys   `mapstructure:",remain"`
 }
 
 type tableEntry struct {
-	Name    string      `mapstructure:"name"`
+	Name    string      `mapstructure:"name" required:"true" short:"true"`
 	Unknown unknownKeys `mapstructure:",remain"`
 }
 
-// Load reads a config file. Its error is a [fault.Usage] that lists all problems.
-func Load(path string) (*Config, error) {
+// LoadWith reads a config file and its context. A fault of the file is a [fault.Usage] that lists all problems.
+func LoadWith(ctx context.Context, path string, loader contexts.Loader) (*Config, error) {
 	file, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
@@ -78,12 +82,16 @@ func Load(path string) (*Config, error) {
 	err = reader.Unmarshal(&written, func(decoder *mapstructure.DecoderConfig) {
 		decoder.WeaklyTypedInput, decoder.DecodeHook = false, reshape
 	})
-	b := builder{dir: filepath.Dir(file), expands: true}
+	b := builder{dir: filepath.Dir(file)}
 	b.reportDecodeErrors(err)
+	if b.variables, err = loader.Load(ctx, written.Context, b.dir); err != nil {
+		return nil, fmt.Errorf("the context of %s: %w", path, err)
+	}
 	if written.StateDir == "" {
 		written.StateDir = strings.TrimSuffix(file, filepath.Ext(file)) + ".state"
 	}
 	config := b.config(written)
+	b.reportUnusedVariables()
 	if len(b.problems) > 0 {
 		return nil, fault.Usage("the config %s needs changes:\n  %s", path, strings.Join(b.lines(), "\n  "))
 	}
@@ -95,6 +103,8 @@ func reshape(from, to reflect.Type, value any) (any, error) {
 	isList, isMap := from.Kind() == reflect.Slice, from.Kind() == reflect.Map
 	text, isText := value.(string)
 	switch {
+	case to == reflect.TypeFor[contexts.Spec]() && isMap:
+		return decodeSpec(value)
 	case to.Kind() == reflect.String && (isList || isMap):
 		return nil, errors.New("must be a single value")
 	case to == reflect.TypeFor[[]tableEntry]() && isText:

@@ -107,13 +107,13 @@ subscribers:
 		t.Fatal(err)
 	}
 	want := []string{
-		"statedir: unknown key; the keys here are state_dir, sources, subscribers",
+		"statedir: unknown key; the keys here are context, state_dir, sources, subscribers",
 		"sources[0].name: \"../up\" must be", "sources[0].url: the URL is malformed", "sources[0].password: must be a single value",
 		"sources[0].capture: is \"wal\"", "sources[0].connections: is \"1.5\"", "sources[0].max_log_size: is",
 		"sources[0].tables[0].name: a pattern is empty", "sources[0].tables[1].name: [a is no valid glob",
 		"sources[1].password: a database file takes no", "sources[1].alter_source: is",
 		"sources[2].name: \"Shop\" is used twice", "sources[2].url: DuckDB can only be a target",
-		"sources[2].new_tables: the environment variable TAILRACE_NOT_SET is not set", "sources[3]: must hold keys",
+		"sources[2].new_tables: the context or environment variable TAILRACE_NOT_SET is not set", "sources[3]: must hold keys",
 		"subscribers[0].url: is the same database", "subscribers[0].reload:", "subscribers[0].verify_every:",
 		"subscribers[0].tables[0].mode: unknown key", "subscribers[1].name: is missing", "subscribers[1].source: is \"nowhere\"",
 		"subscribers[1].password: give it once", "subscribers[2].url: the address must start", "subscribers[2].tables: must be a list",

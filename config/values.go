@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"math"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,15 +10,17 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"tailrace/config/contexts"
 )
 
 // builder turns what was written into a [Config], and collects the problems on the way.
 type builder struct {
 	// dir is what paths are relative to.
 	dir string
-	// expands is false for a command line, where the shell has done that.
-	expands  bool
-	problems []problem
+	// variables is nil for a command line, which the shell has expanded.
+	variables *contexts.Context
+	problems  []problem
 }
 
 type problem struct{ key, text string }
@@ -46,32 +47,16 @@ func (b *builder) lines() []string {
 	return lines
 }
 
-var (
-	variable     = regexp.MustCompile(`\$?\$\{[^}]*\}?`)
-	variableName = regexp.MustCompile(`^\$\{([A-Za-z_][A-Za-z0-9_]*)\}$`)
-	safeName     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
-)
+var safeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
 
-// text expands each ${NAME}. $${ stands for ${, and any other $ for itself.
+// text expands variables, or decrypts.
 func (b *builder) text(key, written string) string {
-	if !b.expands {
+	if b.variables == nil {
 		return written
 	}
-	return variable.ReplaceAllStringFunc(written, func(reference string) string {
-		if strings.HasPrefix(reference, "$$") {
-			return reference[1:]
-		}
-		name := variableName.FindStringSubmatch(reference)
-		if name == nil {
-			b.report(key, "write a variable as ${NAME}, or $${ for the characters ${")
-			return ""
-		}
-		value, set := os.LookupEnv(name[1])
-		if !set {
-			b.report(key, "the environment variable %s is not set", name[1])
-		}
-		return value
-	})
+	text, err := b.variables.Expand(written)
+	b.check(key, err)
+	return text
 }
 
 func (b *builder) path(key, written string) string {

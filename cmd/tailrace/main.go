@@ -84,6 +84,7 @@ Targets:  the same, and duckdb:PATH`,
 	root.AddCommand(
 		demoCommand(screen), syncCommand(screen), loadCommand(screen), initCommand(), runCommand(screen),
 		checkCommand(), statusCommand(), tailCommand(), verifyCommand(), reloadCommand(screen), teardownCommand(),
+		contextCommand(), secretCommand(),
 	)
 	return root
 }

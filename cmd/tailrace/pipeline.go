@@ -23,8 +23,11 @@ const (
 
 // locator holds the flags by which a command finds its pipeline.
 type locator struct {
-	file string
-	pair config.PairOptions
+	file      string
+	pair      config.PairOptions
+	variables contextFlags
+	// command is the one that has the flags.
+	command *cobra.Command
 }
 
 // pipeline is a config, and the arguments that name it in a later command.
@@ -36,6 +39,8 @@ type pipeline struct {
 }
 
 func (l *locator) addFileFlag(command *cobra.Command) {
+	l.command = command
+	l.variables.add(command)
 	command.Flags().StringVarP(&l.file, "config", "c", "", "the config `FILE` (default ./"+localConfig+", then "+systemConfig+")")
 }
 
@@ -88,6 +93,9 @@ func (l *locator) find(pair []string) (pipeline, error) {
 	if len(pair) == 0 {
 		return l.fromFile()
 	}
+	if len(l.variables.overrides) > 0 {
+		return pipeline{}, fault.Usage("--context goes with a config file")
+	}
 	if l.file != "" {
 		return pipeline{}, fault.Usage("give either --config or SOURCE TARGET")
 	}
@@ -118,16 +126,24 @@ func (l *locator) fromFile() (pipeline, error) {
 		return pipeline{}, fault.Usage("--state-dir, --capture, --tables and --adopt go with SOURCE TARGET; a config file has keys for them")
 	}
 	if l.file != "" {
-		cfg, err := config.Load(l.file)
-		return pipeline{Config: cfg, arguments: []string{"-c", l.file}}, err
+		return l.load(l.file, "-c", l.file)
 	}
 	for _, path := range []string{localConfig, systemConfig} {
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			cfg, err := config.Load(path)
-			return pipeline{Config: cfg}, err
+			return l.load(path)
 		}
 	}
 	return pipeline{}, fault.Usage("there is no ./%s or %s: name the pipeline with -c FILE or as SOURCE TARGET, or write a config with `tailrace init`", localConfig, systemConfig)
+}
+
+func (l *locator) load(path string, arguments ...string) (pipeline, error) {
+	cfg, err := config.LoadWith(l.command.Context(), path, l.variables.loader())
+	for _, override := range l.variables.overrides {
+		// The value may be a secret.
+		name, _, _ := strings.Cut(override, "=")
+		arguments = append(arguments, "--context", name+"=...")
+	}
+	return pipeline{Config: cfg, arguments: arguments}, err
 }
 
 func (p pipeline) daemon() *daemon.Daemon {

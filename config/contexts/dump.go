@@ -114,3 +114,14 @@ func ensureTable(ctx context.Context, session dialect.Session, name dialect.Name
 	}
 	return table, err
 }
+
+// Withheld names the secrets that a file or table does not get, because they did not come encrypted.
+func (c *Context) Withheld() []string {
+	var names []string
+	for _, value := range c.Values() {
+		if value.stored() == Mask {
+			names = append(names, value.Name)
+		}
+	}
+	return names
+}

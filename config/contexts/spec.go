@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"tailrace/change"
+	"tailrace/internal/fault"
 	"tailrace/internal/spelling"
 )
 
@@ -108,14 +108,8 @@ func declareFile(declared map[string]declaration, path string, within []string) 
 	if slices.Contains(within, path) {
 		return errors.New("it includes itself")
 	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
 	var included group
-	decoder := yaml.NewDecoder(bytes.NewReader(content))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&included); err != nil && !errors.Is(err, io.EOF) {
+	if err := decodeFile(path, &included); err != nil {
 		return err
 	}
 	return included.declare(declared, filepath.Dir(path), append(within, path))
@@ -126,4 +120,29 @@ func resolve(dir, path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(dir, path)
+}
+
+// ReadSpec returns the context section of a job or config, whatever else the file holds.
+func ReadSpec(path string) (Spec, error) {
+	var file struct {
+		Context Spec                 `yaml:"context"`
+		Rest    map[string]yaml.Node `yaml:",inline"`
+	}
+	if err := decodeFile(path, &file); err != nil {
+		return Spec{}, fault.Usage("read the context of %s: %w", path, err)
+	}
+	return file.Context, nil
+}
+
+func decodeFile(path string, into any) error {
+	content, err := readText(path, "")
+	if err != nil {
+		return err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(into); !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
 }
