@@ -82,9 +82,12 @@ func AppendScaled(dst []byte, n Int, scale int) []byte {
 		at--
 		text[at] = '-'
 	}
-	parsed, err := change.AppendParsed(dst, change.Decimal, text[at:])
+	// The text is parsed from the end of dst, since the array would otherwise move to the heap.
+	start := len(dst)
+	dst = append(dst, text[at:]...)
+	parsed, err := change.AppendParsed(dst, change.Decimal, dst[start:])
 	if err != nil {
-		return append(dst, change.Absent...)
+		return append(dst[:start], change.Absent...)
 	}
-	return parsed
+	return append(parsed[:start], parsed[len(dst):]...)
 }

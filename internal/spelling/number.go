@@ -63,11 +63,14 @@ func (p *Parser) appendNumber(dst, text []byte) ([]byte, error) {
 }
 
 func (p *Parser) appendPlain(dst, text []byte) ([]byte, error) {
-	dst, err := change.AppendParsed(dst, p.Type.Kind, text)
-	if err != nil {
-		return dst, fmt.Errorf("the value is not a number that fits %s", p.Type.Kind)
+	kind := p.Type.Kind
+	parsed, err := change.AppendParsed(dst, kind, text)
+	underflows := err == nil && (kind == change.Float32 || kind == change.Float64) &&
+		change.Float(change.Cell(parsed[len(dst):]).Value()) == 0 && bytes.ContainsAny(text, "123456789")
+	if err != nil || underflows {
+		return dst, fmt.Errorf("the value is not a number that fits %s", kind)
 	}
-	return dst, nil
+	return parsed, nil
 }
 
 // splitNumber returns the digits before and after the decimal mark. They lie one after the other in the scratch.

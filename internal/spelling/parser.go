@@ -57,7 +57,11 @@ func (p *Parser) Append(dst, text []byte) ([]byte, error) {
 	case change.Date, change.Time, change.Timestamp, change.TimestampTZ:
 		return p.appendMoment(dst, text)
 	default:
-		return change.AppendParsed(dst, kind, text)
+		parsed, err := change.AppendParsed(dst, kind, text)
+		if limit := p.Type.Length; err == nil && limit > 0 && !p.Exact && len(change.Cell(parsed[len(dst):]).Value()) > limit {
+			return dst, fmt.Errorf("the value is longer than %d bytes", limit)
+		}
+		return parsed, err
 	}
 }
 

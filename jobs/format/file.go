@@ -13,6 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"tailrace/change"
+	"tailrace/internal/durable"
 )
 
 // File is a file being written. It appears whole at Commit, or not at all.
@@ -91,14 +92,10 @@ func (f *File) Commit() error {
 	if err == nil {
 		err = f.pending.CloseAtomicallyReplace()
 	}
-	if err != nil {
-		return f.fail(err)
+	if err == nil {
+		err = durable.Sync(filepath.Dir(f.path))
 	}
-	dir, err := os.Open(filepath.Dir(f.path))
-	if err != nil {
-		return f.fail(err)
-	}
-	return f.fail(errors.Join(dir.Sync(), dir.Close()))
+	return f.fail(err)
 }
 
 func (f *File) replaceSchema() error {
