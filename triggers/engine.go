@@ -78,6 +78,7 @@ type Departure struct {
 
 // TableReader is a [capture.Snapshot] without its place in the log.
 type TableReader interface {
+	capture.Resumer
 	Split(ctx context.Context, table *change.Table) ([]capture.Part, error)
 	Close()
 }

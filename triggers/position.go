@@ -1,10 +1,8 @@
 package triggers
 
 import (
-	"context"
 	"encoding/binary"
 
-	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/fault"
 )
@@ -47,17 +45,4 @@ type Cut struct {
 func (c Cut) Contains(encoded change.Position) bool {
 	p, err := decodePosition(encoded)
 	return err == nil && p.serial <= c.Serial
-}
-
-// Resplit implements [capture.Resumer].
-func (c Cut) Resplit(ctx context.Context, table *change.Table, ranges []string) ([]capture.Part, error) {
-	if resumer, ok := c.TableReader.(capture.Resumer); ok {
-		return resumer.Resplit(ctx, table, ranges)
-	}
-	return nil, capture.ErrTableChanged
-}
-
-// Lookup implements [capture.Resumer].
-func (c Cut) Lookup(ctx context.Context, table *change.Table, identities change.Rows, emit func(change.Rows) error) error {
-	return c.TableReader.(capture.Resumer).Lookup(ctx, table, identities, emit)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	defaultSortMemory = 16 << 20
+	defaultSortMemory = 8 << 20
 	countedSize       = 24
 	runBufferSize     = 16 << 10
 )

@@ -4,21 +4,17 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/hex"
 	"sort"
 	"strconv"
 
 	"tailrace/change"
-	"tailrace/internal/dialect"
-	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
-	"tailrace/internal/dialect/mysql/schema"
 	"tailrace/internal/fault"
 	"tailrace/triggers"
 )
 
 const (
-	keysPerLookup  = 500
+	keysPerLookup  = 5000
 	reasonUnlogged = "a trigger could not log a change: a key column was altered, a row was too long, or a cascade could not be followed"
 )
 
@@ -38,7 +34,7 @@ type drain struct {
 	batch    []pending
 	row, key change.Row
 	cells    []change.Cell
-	query    []byte
+	keys     change.Rows
 }
 
 // pending is a touched key that waits for its row to be looked up.
@@ -131,79 +127,33 @@ func appendImage(dst []byte, columns []change.Column, image []byte) (_ []byte, v
 
 // lookUp reads the rows of the batch, and writes what became of each key.
 func (d *drain) lookUp(ctx context.Context) error {
-	batch, table := d.batch, d.byID[d.batch[0].Table]
-	d.batch = batch[:0]
-	err := d.conn.Scan(ctx, d.selectRows(table, batch), func(fields [][]byte) (err error) {
-		if d.row, err = client.AppendRow(d.row[:0], table.definition.Columns, fields); err != nil {
-			d.net.GiveUp(table.definition.ID, err.Error())
-			return nil
+	batch, table := d.batch, d.byID[d.batch[0].Table].definition
+	d.batch, d.keys = batch[:0], d.keys[:0]
+	for i := range batch {
+		d.keys = append(d.keys, batch[i].Key...)
+	}
+	err := client.NewReader(d.conn).Lookup(ctx, table, d.keys, func(rows change.Rows) error {
+		for row := range rows.All() {
+			d.cells = row.Cells(d.cells)
+			d.key = change.AppendPicked(d.key[:0], d.cells, table.Identity)
+			at, _ := sort.Find(len(batch), func(i int) int {
+				return cmp.Or(cmp.Compare(len(d.key), len(batch[i].Key)), bytes.Compare(d.key, batch[i].Key))
+			})
+			batch[at].found = true
+			if err := d.net.WriteKeyed(d.out, table, &batch[at].Touched, row); err != nil {
+				return err
+			}
 		}
-		d.cells, d.key = d.row.Cells(d.cells), change.BeginRow(d.key[:0], len(table.logged))
-		for _, at := range table.definition.Identity {
-			d.key = append(d.key, d.cells[at]...)
-		}
-		// Under a collation, a row that was found may have another spelling of the key.
-		at, found := sort.Find(len(batch), func(i int) int {
-			return cmp.Or(cmp.Compare(len(d.key), len(batch[i].Key)), bytes.Compare(d.key, batch[i].Key))
-		})
-		if !found {
-			return nil
-		}
-		batch[at].found = true
-		return d.net.WriteKeyed(d.out, table.definition, &batch[at].Touched, d.row)
+		return nil
 	})
-	if mysql.ErrorNumber(orBusy(err)) != 0 && (fault.IsTable(err) || fault.IsSetting(err)) {
-		d.net.GiveUp(table.definition.ID, "its rows cannot be looked up: "+err.Error())
+	if refused := orBusy(err); fault.IsTable(refused) || fault.IsSetting(refused) {
+		d.net.GiveUp(table.ID, "its rows cannot be looked up: "+err.Error())
 		return nil
 	}
 	for i := range batch {
 		if err == nil && !batch[i].found {
-			err = d.net.WriteKeyed(d.out, table.definition, &batch[i].Touched, nil)
+			err = d.net.WriteKeyed(d.out, table, &batch[i].Touched, nil)
 		}
 	}
 	return err
-}
-
-func (d *drain) selectRows(table *followed, batch []pending) string {
-	list := dialect.Join(table.Columns, ", ", func(_ int, c schema.Column) string { return client.Printable(&c, mysql.Quote(c.Name)) })
-	query := append(d.query[:0], "SELECT "+list+" FROM "+client.Qualified(table.Name)+" WHERE "...)
-	// A key of one column makes a list. Any other makes a condition for each row.
-	opening, between, comparisons := mysql.Quote(table.logged[0].Name)+" IN (", ",", []string{""}
-	if len(table.logged) > 1 {
-		opening, between, comparisons = "(", " OR ", nil
-		for _, column := range table.logged {
-			comparisons = append(comparisons, " AND "+mysql.Quote(column.Name)+" = ")
-		}
-		comparisons[0] = comparisons[0][len(" AND "):]
-	}
-	query, columns := append(query, opening...), d.columns[table.definition.ID]
-	for i := range batch {
-		if d.cells = batch[i].Key.Cells(d.cells); i > 0 {
-			query = append(query, between...)
-		}
-		for j, cell := range d.cells {
-			query = appendLiteral(append(query, comparisons[j]...), columns[j].Type.Kind, cell)
-		}
-	}
-	d.query = append(query, ')')
-	return string(d.query)
-}
-
-func appendLiteral(dst []byte, kind change.Kind, cell change.Cell) []byte {
-	if !cell.HasValue() {
-		return append(dst, "NULL"...)
-	}
-	switch kind {
-	case change.Int16, change.Int32, change.Int64, change.Decimal:
-		return change.AppendText(dst, kind, cell.Value())
-	case change.Text:
-		dst = append(dst, "_utf8mb4 "...)
-		fallthrough
-	case change.Bytes:
-		return append(hex.AppendEncode(append(dst, "x'"...), cell.Value()), '\'')
-	case change.TimestampTZ:
-		kind = change.Timestamp // The session is in UTC.
-	default:
-	}
-	return append(change.AppendText(append(dst, '\''), kind, cell.Value()), '\'')
 }

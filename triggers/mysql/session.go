@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -75,7 +76,7 @@ func (s *session) Close() {
 // orBusy turns the errors of a definition that is changing into [triggers.ErrBusy].
 func orBusy(err error) error {
 	changing := []uint16{wire.ER_TABLE_DEF_CHANGED, wire.ER_NO_SUCH_TABLE, wire.ER_BAD_FIELD_ERROR}
-	if client.IsBusy(err) || slices.Contains(changing, mysql.ErrorNumber(err)) {
+	if client.IsBusy(err) || errors.Is(err, capture.ErrTableChanged) || slices.Contains(changing, mysql.ErrorNumber(err)) {
 		return triggers.ErrBusy
 	}
 	return err

@@ -19,9 +19,6 @@ const (
 	// holdLimit is how long a poll may keep writers out of a file that is not in
 	// WAL mode. One that needs longer starts again, on a copy.
 	holdLimit = 500 * time.Millisecond
-	// A purge is a write that the application may have to wait for, so it is small and rare.
-	purgeBatch    = 20_000
-	purgeInterval = 5 * time.Second
 )
 
 // mark names the last change row in the log. That row is never purged: if it is gone
@@ -265,37 +262,4 @@ func (s *session) install(read int64) error {
 		s.installs = append(s.installs, [2]int64{before, after})
 	}
 	return err
-}
-
-func (s *session) Purge(ctx context.Context, encoded triggers.Mark, last bool) (done bool, err error) {
-	if !last && time.Since(s.purgedAt) < purgeInterval {
-		return false, nil
-	}
-	upTo, err := decodeMark(encoded)
-	if err == nil {
-		err = s.connect()
-	}
-	// In another history the same ids are unread rows.
-	purge := fmt.Sprintf(`DELETE FROM %[1]s WHERE id < (SELECT min(?1, min(id) + %[2]d) FROM %[1]s)
-		AND ?2 = (SELECT witness FROM %[1]s WHERE id = ?1)`, s.changes(), purgeBatch)
-	for err == nil {
-		started := time.Now()
-		if err = s.conn.Each(purge, nil, upTo.ID, upTo.Witness); err == nil && s.conn.Changes() < purgeBatch {
-			s.purgedAt = time.Now()
-			return true, nil
-		}
-		if !last {
-			break
-		}
-		select {
-		case <-time.After(time.Since(started)):
-		case <-ctx.Done():
-			return false, ctx.Err()
-		}
-	}
-	// The next poll deals with a missing change table.
-	if sqlite.IsBusy(err) || sqlite.IsUnreadable(err) {
-		return false, nil
-	}
-	return false, sqlite.Classify(s.path, err)
 }

@@ -62,7 +62,7 @@ func affinity(declared string) string {
 		return "TEXT"
 	case declared == "" || mentions(declared, "BLOB"):
 		return "BLOB"
-	case mentions(declared, "REAL", "FLOA", "DOUB"):
+	case mentions(declared, "REAL", "FLOA", "DOUB"): //nolint:misspell // These are the letters that SQLite looks for.
 		return "REAL"
 	default:
 		return "NUMERIC"
