@@ -159,15 +159,23 @@ func TestLookupFindsEachKindOfKey(t *testing.T) {
 		defer snapshot.Close()
 		rows, _ := r.read(snapshot, "t")
 		otherCase := bytes.Replace(rows[0], []byte("a'b"), []byte("A'b"), 1)
-		for identity, want := range map[string]change.Row{string(rows[0]): rows[0], string(otherCase): nil} {
+		table := *r.table("t")
+		expect := func(identities, want []byte) {
 			var found []byte
-			err := snapshot.(capture.Resumer).Lookup(t.Context(), r.table("t"), change.Rows(identity), func(rows change.Rows) error {
+			err := snapshot.(capture.Resumer).Lookup(t.Context(), &table, identities, func(rows change.Rows) error {
 				found = append(found, rows...)
 				return nil
 			})
 			if err != nil || !bytes.Equal(found, want) {
-				t.Errorf("found %q and %v, want %q", found, err, want)
+				t.Errorf("by columns %v found %q and %v, want %q", table.Identity, found, err, want)
 			}
+		}
+		expect(rows[0], rows[0])
+		expect(otherCase, nil)
+		for i := range keys {
+			table.Identity = []int{i}
+			// A list of one would be turned into an equality.
+			expect(bytes.Repeat(change.AppendPicked(nil, rows[0].Cells(nil), table.Identity), 2), rows[0])
 		}
 	})
 }

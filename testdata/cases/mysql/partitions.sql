@@ -1,4 +1,5 @@
 -- Dropping a partition logs no rows.
+-- may reload with trigger: no trigger fires for it
 create table reading (day date, n int, primary key (day, n)) partition by range columns (day) (
   partition jan values less than ('2024-02-01'), partition feb values less than ('2024-03-01'), partition rest values less than (maxvalue));
 create table score (n int) partition by range (n) (partition low values less than (0), partition high values less than maxvalue);

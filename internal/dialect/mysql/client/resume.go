@@ -44,12 +44,10 @@ func (r *Reader) Lookup(ctx context.Context, table *change.Table, identities cha
 	return r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
 		for batch := range slices.Chunk(slices.Collect(identities.All()), lookupBatch) {
 			wanted := make(map[string]bool, len(batch))
-			condition := dialect.Join(batch, " OR ", func(_ int, identity change.Row) string {
+			for _, identity := range batch {
 				wanted[string(identity)] = true
-				return dialect.Join(identity.Cells(nil), " AND ", func(i int, cell change.Cell) string {
-					return equals(&live.Columns[table.Identity[i]], cell.Value())
-				})
-			})
+			}
+			condition := anyOf(live, table.Identity, batch)
 			if err := conn.selectRows(ctx, table, live, condition, exactly(wanted, table.Identity, emit)); err != nil {
 				return err
 			}
@@ -77,24 +75,47 @@ func exactly(wanted map[string]bool, identity []int, emit func(change.Rows) erro
 	}
 }
 
-// equals is true at least of the rows whose column gives this value.
-func equals(column *schema.Column, value []byte) string {
+// anyOf is true at least of the rows that have one of the identities. The server
+// searches an IN list, where it would try each term of an OR on each row.
+func anyOf(table *schema.Table, positions []int, identities []change.Row) string {
+	var terms []string
+	lists := map[string][]string{}
+	for _, identity := range identities {
+		cells := identity.Cells(nil)
+		if len(cells) == 1 {
+			expression, literal := operands(&table.Columns[positions[0]], cells[0].Value())
+			lists[expression] = append(lists[expression], literal)
+			continue
+		}
+		terms = append(terms, dialect.Join(cells, " AND ", func(i int, cell change.Cell) string {
+			expression, literal := operands(&table.Columns[positions[i]], cell.Value())
+			return expression + " = " + literal
+		}))
+	}
+	for expression, literals := range lists {
+		terms = append(terms, expression+" IN ("+strings.Join(literals, ", ")+")")
+	}
+	return strings.Join(terms, " OR ")
+}
+
+// operands are equal at least in the rows whose column gives this value.
+func operands(column *schema.Column, value []byte) (expression, literal string) {
 	name, kind := mysql.Quote(column.Name), column.Kind()
 	// Text in other character sets need not survive the way to UTF-8 and back.
 	lossy := column.Encoded() && !strings.HasPrefix(column.Charset, "utf") &&
 		bytes.ContainsFunc(value, func(r rune) bool { return r >= utf8.RuneSelf || r == '?' || r == '\\' })
 	switch text := change.AppendText(nil, kind, value); {
 	case lossy || kind.OffCalendar(value):
-		return fmt.Sprintf("CAST(CONVERT(%s USING utf8mb4) AS BINARY) = x'%x'", name, value)
+		return "CAST(CONVERT(" + name + " USING utf8mb4) AS BINARY)", fmt.Sprintf("x'%x'", value)
 	case kind == change.Bytes:
-		return fmt.Sprintf("%s = x'%x'", name, value)
+		return name, fmt.Sprintf("x'%x'", value)
 	case kind == change.Float32 || kind == change.Float64:
-		return name + " = " + strconv.FormatFloat(change.Float(value), 'e', -1, 64)
+		return name, strconv.FormatFloat(change.Float(value), 'e', -1, 64)
 	case kind == change.Int16 || kind == change.Int32 || kind == change.Int64 || kind == change.Decimal:
-		return name + " = " + string(text)
+		return name, string(text)
 	case kind == change.TimestampTZ:
-		return fmt.Sprintf("%s = '%s'", name, bytes.TrimSuffix(text, []byte("+00")))
+		return name, fmt.Sprintf("'%s'", bytes.TrimSuffix(text, []byte("+00")))
 	default:
-		return fmt.Sprintf("%s = _utf8mb4 x'%x'", name, text)
+		return name, fmt.Sprintf("_utf8mb4 x'%x'", text)
 	}
 }
