@@ -15,7 +15,7 @@ const (
 func (b *builder) config(written document) *Config {
 	reportUnknown[document](b, "", written.Unknown)
 	config := &Config{StateDir: b.path("state_dir", written.StateDir)}
-	if len(written.Sources) == 0 {
+	if len(written.Sources)+len(written.Jobs) == 0 {
 		b.report("sources", "at least one is needed")
 	}
 	sourceNames, subscriberNames := map[string]bool{}, map[string]bool{}

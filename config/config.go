@@ -25,6 +25,9 @@ type Config struct {
 	StateDir    string
 	Sources     []Source
 	Subscribers []Subscriber
+	Jobs        []Job
+	// Path is that of the file, if there is one.
+	Path string
 }
 
 // Source is a database whose changes are captured.

@@ -25,8 +25,9 @@ type unknownKeys = map[string]any
 type document struct {
 	Context     contexts.Spec     `mapstructure:"context" doc:"The variables, and where their values come from."`
 	StateDir    string            `mapstructure:"state_dir" doc:"Holds each source's log and the status."`
-	Sources     []sourceEntry     `mapstructure:"sources" required:"true" doc:"The databases whose changes are captured."`
+	Sources     []sourceEntry     `mapstructure:"sources" doc:"The databases whose changes are captured."`
 	Subscribers []subscriberEntry `mapstructure:"subscribers" doc:"The targets."`
+	Jobs        []jobEntry        `mapstructure:"jobs" doc:"Batch jobs that the daemon runs on a schedule."`
 	Unknown     unknownKeys       `mapstructure:",remain"`
 }
 
@@ -91,6 +92,7 @@ func LoadWith(ctx context.Context, path string, loader contexts.Loader) (*Config
 		written.StateDir = strings.TrimSuffix(file, filepath.Ext(file)) + ".state"
 	}
 	config := b.config(written)
+	config.Path, config.Jobs = file, b.jobs(written.Jobs)
 	b.reportUnusedVariables()
 	if len(b.problems) > 0 {
 		return nil, fault.Usage("the config %s needs changes:\n  %s", path, strings.Join(b.lines(), "\n  "))

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tailrace/internal/fault"
+	"tailrace/jobs"
 )
 
 const (
@@ -63,7 +64,7 @@ func execute(ctx context.Context) int {
 	if fault.IsUsage(err) {
 		return exitUsage
 	}
-	return exitFailure
+	return max(jobs.Code(err), exitFailure)
 }
 
 func rootCommand(screen *console) *cobra.Command {
@@ -84,7 +85,7 @@ Targets:  the same, and duckdb:PATH`,
 	root.AddCommand(
 		demoCommand(screen), syncCommand(screen), loadCommand(screen), initCommand(), runCommand(screen),
 		checkCommand(), statusCommand(), tailCommand(), verifyCommand(), reloadCommand(screen), teardownCommand(),
-		contextCommand(), secretCommand(),
+		jobCommand(), contextCommand(), secretCommand(),
 	)
 	return root
 }

@@ -37,7 +37,7 @@ func runCommand(screen *console) *cobra.Command {
 				return err
 			}
 			d := found.daemon()
-			d.Attended = screen.isTerminal
+			d.Attended, d.Beside = screen.isTerminal, found.scheduleJobs
 			return stream(command.Context(), found, d, once, screen)
 		},
 	}

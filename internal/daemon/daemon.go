@@ -31,6 +31,8 @@ type Daemon struct {
 	// Attended says that someone is watching, so a database that cannot be
 	// reached at the start is an error rather than something to wait for.
 	Attended bool
+	// Beside, if set, runs for as long as Run does. Its error ends that.
+	Beside func(context.Context) error
 }
 
 // mode is how pipelines are run.
@@ -47,7 +49,14 @@ type mode struct {
 
 // Run keeps the targets current until ctx ends.
 func (d *Daemon) Run(ctx context.Context) error {
-	return d.operate(ctx, mode{}, d.serveControl)
+	return d.operate(ctx, mode{}, func(ctx context.Context, pipelines []*pipeline) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return d.serveControl(ctx, pipelines) })
+		if d.Beside != nil {
+			group.Go(func() error { return d.Beside(ctx) })
+		}
+		return group.Wait()
+	})
 }
 
 // Once returns when all that the sources committed before the call is in the targets.

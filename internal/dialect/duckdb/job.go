@@ -72,21 +72,45 @@ func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
 	return jobSession{acquired.(*session)}, nil
 }
 
+// writable gives columns the types that an appender can fill.
+func (s jobSession) writable(ctx context.Context, columns []dialect.Column) []dialect.Column {
+	columns = slices.Clone(columns)
+	for i := range columns {
+		if columns[i].SQL != "VARCHAR" {
+			columns[i].SQL, _ = s.Declare(ctx, columns[i].Type, false)
+		}
+	}
+	return columns
+}
+
+func (s jobSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
+	return s.session.ExecStaged(ctx, s.writable(ctx, columns), rows, statement)
+}
+
 // Append goes through a cast if the table has a type that Declare would not have given.
 func (s jobSession) Append(ctx context.Context, table *dialect.Table, rows change.RowReader) error {
-	staged := dialect.StageColumns(table.Columns)
-	for i := range staged {
-		staged[i].SQL, _ = s.Declare(ctx, staged[i].Type, false)
-	}
-	if slices.EqualFunc(staged, table.Columns, func(a, b dialect.Column) bool { return a.SQL == b.SQL || b.SQL == "VARCHAR" }) {
+	if slices.Equal(s.writable(ctx, table.Columns), table.Columns) {
 		return s.session.Append(ctx, table, rows)
 	}
 	return rows(func(chunk change.Rows) error {
-		_, err := s.ExecStaged(ctx, staged, chunk, func(relation string) string {
+		_, err := s.ExecStaged(ctx, dialect.StageColumns(table.Columns), chunk, func(relation string) string {
 			return "INSERT INTO " + table.Name.SQL(s) + " (" + dialect.Names(s, table.Columns) + ") FROM " + relation
 		})
 		return err
 	})
+}
+
+// Describe finds the key that a user's table may have.
+func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+	table, err := s.session.Describe(ctx, name)
+	if table == nil {
+		return nil, err
+	}
+	key, err := s.Query(ctx, "SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY' AND "+isTable(name))
+	for _, row := range key {
+		table.Key = append(table.Key, slices.IndexFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, row[0]) }))
+	}
+	return table, err
 }
 
 func (s jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {

@@ -17,10 +17,37 @@ import (
 
 // NewJobDatabase returns the database at a mysql:// URL.
 func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.JobDatabase {
-	return &target{url: url, logger: logger}
+	return jobDatabase{&target{url: url, logger: logger}}
 }
 
-func (*target) JobSyntax() dialect.JobSyntax {
+type jobDatabase struct{ *target }
+
+type jobSession struct{ *targetSession }
+
+func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
+	session, err := d.target.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return jobSession{session.(*targetSession)}, nil
+}
+
+// Describe names every collation, so that staged rows compare with the table's through its indexes.
+func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+	table, err := s.targetSession.Describe(ctx, name)
+	if table == nil {
+		return nil, err
+	}
+	rows, err := s.Query(ctx, "SHOW FULL COLUMNS FROM "+name.SQL(s))
+	for i, row := range rows[:min(len(rows), len(table.Columns))] {
+		if collation := row[2]; strings.Contains(collation, "_") && !strings.HasSuffix(collation, "_bin") {
+			table.Columns[i].SQL += " COLLATE " + collation
+		}
+	}
+	return table, err
+}
+
+func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true,
 		Tables: "SELECT '', table_name, 1 FROM information_schema.tables WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
@@ -53,7 +80,7 @@ func arguments(values []dialect.Value) []driver.NamedValue {
 	return named
 }
 
-func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
+func (s jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
 	isQuery := strings.EqualFold(statement.SQL[:min(len(statement.SQL), len("SELECT"))], "SELECT")
 	err = s.use(ctx, func() error {
 		// A user's SQL means what it does in any other client.

@@ -1,0 +1,177 @@
+package jobs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/spec"
+	"tailrace/subscribe"
+)
+
+// readChanges passes on a table's changes since its place. If the step writes to one
+// database, the new place commits there with the rows, so that no rerun repeats them.
+func (d *delivery) readChanges(ctx context.Context, c *spec.Changes, use func(*stream) error) error {
+	names, err := d.texts(c.Config, c.Subscriber, c.Table)
+	if err != nil {
+		return err
+	}
+	taken := consumption{Config: d.spec.Resolve(cmp.Or(names[0], "tailrace.yaml")), Subscriber: names[1]}
+	f, err := d.feed(ctx, taken.Config, taken.Subscriber)
+	if err != nil {
+		return err
+	}
+	tables, err := choose(slices.DeleteFunc(f.catalog.Sorted(), func(t *change.Table) bool { return !f.wants(t) }), config.Patterns{names[2]})
+	if err != nil || len(tables) != 1 {
+		return fmt.Errorf("%s is not the name of one table of the subscriber %s", names[2], taken.Subscriber)
+	}
+	r := &changeReader{frame: d.frame, spec: c, table: tables[0], after: f.placeOf(tables[0].String())}
+	taken.Table, taken.Until = r.table.String(), f.head
+	d.consumed = append(d.consumed, taken)
+	if err := d.commitPlace(ctx, taken, &r.after); err != nil {
+		return err
+	}
+	in := newStream(
+		append(slices.Clone(r.table.Columns), column("_op", change.Text), column("_offset", change.Int64), column("_committed", change.TimestampTZ)),
+		func(emit func(change.Rows) error) error { return r.read(ctx, f, emit) })
+	in.table.Key = r.table.Identity
+	return use(in)
+}
+
+func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *subscribe.Place) error {
+	targets, err := d.targets(d.step.Write)
+	if targets = slices.Compact(targets); len(targets) != 1 {
+		return err
+	}
+	subject := []string{taken.Subscriber, taken.Table, d.step.Name}
+	for _, w := range d.step.Write {
+		name, err := d.text(w.Table)
+		if subject = append(subject, name); err != nil {
+			return err
+		}
+	}
+	return d.within(ctx, targets[0], func(s session) error {
+		var stored subscribe.Place
+		row, err := d.openProgress(ctx, s, &stored, subject...)
+		if err != nil {
+			return err
+		}
+		if stored.Log == taken.Until.Log && stored.Offset > after.Offset {
+			*after = stored
+		}
+		return row.store(ctx, s, taken.Until)
+	})
+}
+
+// changeReader gives all rows the table's latest columns.
+type changeReader struct {
+	*frame
+	spec    *spec.Changes
+	table   *change.Table
+	after   subscribe.Place
+	batcher dialect.Batcher
+	// before and now are the cells of the current record.
+	before, now []change.Cell
+}
+
+func (r *changeReader) read(ctx context.Context, f *feed, emit func(change.Rows) error) error {
+	r.batcher = dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
+	if r.after.Log != "" && (r.after.Log != f.head.Log || r.after.Offset > f.head.Offset) {
+		if err := r.gap("the log is not the one that the job was following"); err != nil {
+			return err
+		}
+		r.after = subscribe.Place{}
+	}
+	err := f.read(ctx, func(c *subscribe.Change) error {
+		switch {
+		case c.Offset <= r.after.Offset && string(c.Old) != change.WholeSource:
+			return nil
+		case c.Kind == change.Cascade && slices.ContainsFunc(r.table.References, func(k change.ForeignKey) bool { return k.Parent == c.Table }):
+			return r.gap("a foreign key has changed its rows")
+		case c.Table != r.table.ID || !concernsRows(c):
+			return nil
+		case c.Kind == change.Stale:
+			return r.gap(c.Text())
+		case c.Kind != change.Insert && c.Kind != change.Update && c.Kind != change.Delete:
+			return r.gap("it was truncated, or lost a partition")
+		default:
+			return r.take(c)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return r.batcher.Flush()
+}
+
+func concernsRows(c *subscribe.Change) bool {
+	return c.Definition != nil && c.Kind != change.Schema && c.Kind != change.Drop && c.Kind != change.Cascade
+}
+
+func (r *changeReader) gap(reason string) error {
+	problem := fmt.Sprintf("the changes do not tell all that happened to %s: %s", r.table, reason)
+	if r.spec.OnGap != "warn" {
+		return errors.New(problem + ": copy the table again, then run the job once with on_gap: warn")
+	}
+	r.warn(problem)
+	return nil
+}
+
+// take makes a delete and an insert of an update that changes the row's identity.
+func (r *changeReader) take(c *subscribe.Change) error {
+	if r.before = r.before[:0]; len(c.Old) > 0 {
+		r.before = change.Row(c.Old).Cells(r.before)
+	}
+	if c.Kind == change.Delete {
+		return r.add(c, "delete", r.before)
+	}
+	r.now = change.Row(c.New).Cells(r.now)
+	for i, cell := range r.now {
+		if cell.IsAbsent() && (len(r.before) == 0 || r.before[i].IsAbsent()) {
+			return fmt.Errorf("the source has left the unchanged column %s out of an update: have it send whole rows (REPLICA IDENTITY FULL, binlog_row_image=FULL)",
+				c.Definition.Columns[i].Name)
+		} else if cell.IsAbsent() {
+			r.now[i] = r.before[i]
+		}
+	}
+	moved := len(r.before) > 0 && slices.ContainsFunc(c.Definition.Identity, func(at int) bool { return !bytes.Equal(r.before[at], r.now[at]) })
+	if c.Kind == change.Update && !moved {
+		return r.add(c, "update", r.now)
+	} else if moved {
+		if err := r.add(c, "delete", r.before); err != nil {
+			return err
+		}
+	}
+	return r.add(c, "insert", r.now)
+}
+
+func (r *changeReader) add(c *subscribe.Change, operation string, cells []change.Cell) (err error) {
+	if r.spec.Operations != nil && !slices.Contains(r.spec.Operations, operation) {
+		return nil
+	}
+	row := change.BeginRow(r.batcher.Rows, len(r.table.Columns)+3)
+	for at, column := range r.table.Columns {
+		if c.Definition != r.table && (at >= len(cells) || c.Definition.Columns[at].ID != column.ID) {
+			at = c.Definition.Position(column.ID)
+		}
+		switch {
+		case at < 0 && len(column.Fill) > 0:
+			row = append(row, column.Fill.Body()...)
+		case at < 0 || !cells[at].HasValue():
+			row = append(row, change.Null...)
+		default:
+			if row, err = appendAs(row, cells[at], c.Definition.Columns[at].Type, column.Type); err != nil {
+				return fmt.Errorf("column %s has changed its type: %w", column.Name, err)
+			}
+		}
+	}
+	row = change.AppendInt(change.AppendCell(row, operation), change.Int64, int64(c.Offset))
+	r.batcher.Rows = change.AppendInt(row, change.TimestampTZ, c.Committed.UnixMicro()-change.EpochMicros)
+	return r.batcher.FlushIfFull()
+}

@@ -1,0 +1,207 @@
+package jobs
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"tailrace/change"
+	"tailrace/config/secret"
+	"tailrace/jobs/formula"
+	"tailrace/jobs/spec"
+)
+
+// checker compiles all of a job without running any of it. The columns of
+// tables and files are checked when their step starts, before it writes.
+type checker struct {
+	*frame
+	problems *spec.Problems
+	// later has the names whose values come only as the job runs. One that ends with a dot stands for all that it starts.
+	later map[string]bool
+	// anyName says that the variables cannot be known yet.
+	anyName bool
+	// parents are the files of the jobs that lead to this one.
+	parents []string
+	shared  *wholeCheck
+}
+
+// wholeCheck is what the checks of a job and its children share.
+type wholeCheck struct {
+	problems []error
+	// caches has those that the steps so far write.
+	caches map[string]bool
+}
+
+func check(root *frame) error {
+	whole := &wholeCheck{caches: map[string]bool{}}
+	checker{frame: root, later: map[string]bool{}, shared: whole}.whole()
+	return errors.Join(whole.problems...)
+}
+
+func (c checker) whole() {
+	c.problems, c.parents = &spec.Problems{Path: c.spec.Path}, append(slices.Clip(c.parents), c.spec.Path)
+	for step := range spec.All(c.spec.Steps) {
+		c.anyName = c.anyName || step.LoadContext != nil
+		for _, entry := range step.Set {
+			c.later[entry.Name] = true
+		}
+		for _, name := range cmp.Or(step.SQL, &spec.SQL{}).Into {
+			c.later[name] = true
+		}
+	}
+	c.templates(c.spec.CacheMemory)
+	c.steps(c.spec.Steps)
+	c.shared.problems = append(c.shared.problems, c.problems.Err())
+}
+
+func (c checker) note(at spec.Line, err error) {
+	if located, found := errors.AsType[*spec.Problem](err); found && located.Path != c.spec.Path {
+		c.shared.problems = append(c.shared.problems, err)
+	} else if found {
+		c.problems.Add(spec.Line{Number: located.Line}, "%w", located.Err)
+	} else if err != nil {
+		c.problems.Add(at, "%w", err)
+	}
+}
+
+func (c checker) knowing(names ...string) checker {
+	c.later = maps.Clone(c.later)
+	for _, name := range names {
+		c.later[name] = true
+	}
+	return c
+}
+
+func (c checker) names(name string) (*formula.Formula, error) {
+	prefix, _, _ := strings.Cut(name, ".")
+	value, found := c.find(name)
+	switch {
+	case c.later[name] || c.later[prefix+"."] || !found && c.anyName && prefix != "steps":
+		return formula.Unknown(), nil
+	case found && prefix == "steps":
+		return formula.Column(change.Type{Kind: value.Kind}, &change.Null), nil
+	case found && c.anyName:
+		return formula.Unknown(), nil
+	default:
+		return c.scope(name)
+	}
+}
+
+func (c checker) compile(compile func(string, formula.Scope) (*formula.Formula, error), scope formula.Scope, texts ...spec.Text) {
+	for _, text := range texts {
+		if text.Given() {
+			_, err := compile(text.Source, scope)
+			c.note(text.Line, err)
+		}
+	}
+}
+
+func (c checker) templates(texts ...spec.Text) {
+	for _, text := range texts {
+		if c.compile(formula.Template, c.names, text); secret.IsEncrypted(text.Source) {
+			_, err := c.text(text)
+			c.note(text.Line, err)
+		}
+	}
+}
+
+// known expands a text, if its value does not wait for the run.
+func (c checker) known(text spec.Text) (_ string, known bool) {
+	known = true
+	_, err := formula.Template(text.Source, func(name string) (*formula.Formula, error) {
+		found, err := c.names(name)
+		known = known && err == nil && found.Cell == nil
+		return found, err
+	})
+	expanded, textErr := c.text(text)
+	return expanded, known && err == nil && textErr == nil
+}
+
+func values[T any](named spec.Named[T]) (all []T) {
+	for _, entry := range named {
+		all = append(all, entry.Value)
+	}
+	return all
+}
+
+func (c checker) steps(steps []*spec.Step) {
+	for _, step := range steps {
+		c.compile(formula.Condition, c.names, step.If, step.While)
+		inner := c
+		if loop := step.ForEach; loop != nil {
+			c.templates(append(slices.Clip(loop.In), loop.Files)...)
+			if inner = c.knowing(loop.As); loop.Rows != nil {
+				c.read(loop.Rows, c.names)
+				inner = c.knowing(loop.As + ".")
+			}
+		}
+		inner.action(step)
+		inner.steps(step.Children())
+	}
+}
+
+func (c checker) action(step *spec.Step) {
+	c.templates(step.Run...)
+	c.compile(formula.Compile, c.names, values(step.Set)...)
+	c.syntaxOf(step.Transaction)
+	for _, name := range step.Release {
+		c.cache(name)
+	}
+	switch {
+	case step.Read != nil:
+		c.read(step.Read, c.names)
+		c.rows(step, step.Read, step.Write...)
+	case step.Copy != nil:
+		c.templates(step.Copy.Tables...)
+		c = c.knowing("table")
+		c.read(step.Copy.From, c.names)
+		c.rows(step, step.Copy.From, step.Copy.To)
+	case step.SQL != nil:
+		c.templates(step.SQL.File)
+		syntax, known := c.syntaxOf(step.SQL.Database)
+		if _, found := c.known(step.SQL.File); known && found {
+			_, err := c.scriptOf(step.SQL, syntax, c.names)
+			c.note(step.SQL.Line, err)
+		}
+	case step.Migrate != nil:
+		c.syntaxOf(step.Migrate.Database)
+		c.templates(step.Migrate.Dir, step.Migrate.To)
+		if dir, known := c.known(step.Migrate.Dir); known {
+			_, err := listMigrations(c.spec.Resolve(dir))
+			c.note(step.Migrate.Dir.Line, err)
+		}
+	case step.Job != nil:
+		c.child(step.Job)
+	case step.Warn != nil || step.Fail != nil:
+		c.templates(cmp.Or(step.Warn, step.Fail).Message)
+	}
+}
+
+func (c checker) child(child *spec.Child) {
+	c.templates(values(child.Context)...)
+	file, err := spec.Load(c.spec.Resolve(child.File.Source))
+	if err == nil && slices.Contains(c.parents, file.Path) {
+		err = errors.New("the job would run itself")
+	}
+	if _, located := errors.AsType[*spec.Problem](err); located {
+		c.shared.problems = append(c.shared.problems, err)
+		return
+	} else if c.note(child.File.Line, err); err != nil {
+		return
+	}
+	c = c.knowing()
+	for _, variable := range file.Context.Variables {
+		c.later[variable.Name] = true
+	}
+	for _, entry := range child.Context {
+		c.later[entry.Name] = true
+	}
+	if err := file.Context.Check(file.Resolve(".")); err != nil {
+		c.shared.problems = append(c.shared.problems, &spec.Problem{Path: file.Path, Line: file.Context.Number, Err: err})
+	}
+	c.anyName = c.anyName || file.Context.Groups != nil || file.Context.Load != nil
+	c.frame = &frame{job: newJob(c.run, file, c.context)}
+	c.whole()
+}

@@ -1,0 +1,247 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"tailrace/capture"
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/format"
+	"tailrace/jobs/formula"
+	"tailrace/jobs/spec"
+)
+
+// copier is one copy step. It takes the tables one after the other, and commits them together.
+type copier struct {
+	*delivery
+	from     *spec.Read
+	to       *spec.Write
+	patterns config.Patterns
+}
+
+func (a *attempt) copy(ctx context.Context) error {
+	patterns, err := a.texts(a.step.Copy.Tables...)
+	if err != nil {
+		return err
+	}
+	return a.deliver(ctx, func(d *delivery) error {
+		c := copier{d, a.step.Copy.From, a.step.Copy.To, patterns}
+		if c.from.File.Given() {
+			return c.fromFiles(ctx)
+		}
+		return c.fromDatabase(ctx)
+	})
+}
+
+var escapeFileName = strings.NewReplacer("%", "%25", "/", "%2F", `\`, "%5C").Replace
+
+// about calls work while ${table} stands for a table.
+func (c copier) about(table *change.Table, work func() error) error {
+	name := shortName(table).String()
+	if c.from.File.Given() || c.to.File.Given() {
+		name = escapeFileName(name)
+	}
+	outer := c.frame
+	defer func() { c.attempt.frame = outer }()
+	c.attempt.frame = outer.with(map[string]formula.Value{"table": formula.Text(name)})
+	if err := work(); err != nil {
+		return fmt.Errorf("copy %s: %w", table, err)
+	}
+	return nil
+}
+
+// each copies the chosen tables.
+func (c copier) each(ctx context.Context, tables []*change.Table, copyTable func(*change.Table) error) error {
+	if len(tables) == 0 {
+		return errors.New("there is no table to copy")
+	}
+	for _, table := range slices.Backward(tables) {
+		if err := c.about(table, func() error { return c.makeRoom(ctx, table) }); err != nil {
+			return err
+		}
+	}
+	for _, table := range tables {
+		if err := c.about(table, func() error { return copyTable(table) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makeRoom empties a table that is replaced, before those that it may refer to.
+// It refuses one that holds rows unless the job says what to do about them.
+func (c copier) makeRoom(ctx context.Context, source *change.Table) error {
+	if !c.to.Database.Given() || c.preview != nil {
+		return nil
+	}
+	db, err := c.database(c.to.Database)
+	if err != nil {
+		return err
+	}
+	name, err := c.targetName(db, c.to, source)
+	if err != nil {
+		return err
+	}
+	if from, _ := c.database(c.from.Database); from == db && strings.EqualFold(name.Table, source.Name) &&
+		(name.Schema == source.Schema || name.Schema == "" && source.InDefaultSchema) {
+		return errors.New("the table would be copied onto itself: give `to` another table, such as old_${table}")
+	}
+	var rows [][]string
+	if err := db.use(ctx, c.transactionIn(db), func(s session) error {
+		table, err := s.Describe(ctx, name)
+		if table != nil {
+			rows, err = s.Query(ctx, "SELECT 1 WHERE EXISTS (SELECT 1 FROM "+name.SQL(s)+")")
+		}
+		return err
+	}); err != nil || len(rows) == 0 || c.step.CommitEvery > 0 {
+		return err
+	}
+	if c.to.Mode == "" {
+		return fmt.Errorf("the table %s holds rows: set mode to insert, upsert or replace", name)
+	} else if c.to.Mode != spec.Replace || c.step.Writers > 1 {
+		return nil
+	}
+	return c.within(ctx, db, func(s session) error { return c.empty(ctx, s, name) })
+}
+
+func (c copier) write(ctx context.Context, table *change.Table, in *stream) error {
+	named := *in.table
+	named.Schema, named.Name, named.InDefaultSchema = table.Schema, table.Name, table.InDefaultSchema
+	in.table = &named
+	err := c.pump(ctx, in, []*spec.Write{c.to})
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+func (c copier) fromFiles(ctx context.Context) error {
+	const mark = "\x00"
+	pattern, err := c.with(map[string]formula.Value{"table": formula.Text(mark)}).filePath(c.from.File)
+	if err != nil {
+		return err
+	}
+	before, after, _ := strings.Cut(pattern, mark)
+	found, _ := filepath.Glob(escapeGlob(before) + "*" + escapeGlob(after))
+	var tables []*change.Table
+	paths := map[*change.Table]string{}
+	for _, path := range found {
+		if strings.HasSuffix(path, format.SchemaSuffix) {
+			continue
+		}
+		table := &change.Table{Name: path[len(before) : len(path)-len(after)]}
+		if name, err := url.PathUnescape(table.Name); err == nil {
+			table.Name = name
+		}
+		// Only the file can tell a schema from a name with a dot.
+		if file, err := format.Open(path, c.from.Options); err == nil {
+			if dumped := file.Table(); shortName(dumped).String() == table.Name {
+				table = &change.Table{Schema: dumped.Schema, Name: dumped.Name, InDefaultSchema: dumped.InDefaultSchema}
+			}
+			file.Close()
+		}
+		tables, paths[table] = append(tables, table), path
+	}
+	if tables, err = choose(tables, c.patterns); err != nil {
+		return err
+	}
+	return c.each(ctx, tables, func(table *change.Table) error {
+		return c.readFile(paths[table], c.from.Options, func(in *stream) error { return c.write(ctx, table, in) })
+	})
+}
+
+func (c copier) fromDatabase(ctx context.Context) error {
+	db, err := c.source(c.from.Database)
+	if err != nil {
+		return err
+	}
+	tables, err := c.listTables(ctx, db)
+	if err == nil {
+		tables, err = choose(tables, c.patterns)
+	}
+	if err != nil {
+		return err
+	}
+	to, _ := c.database(c.to.Database)
+	asIs := !c.to.Maps() && c.to.Mode != spec.Upsert && c.step.CommitEvery == 0 && c.step.Rejects == nil && c.preview == nil
+	switch {
+	case to == db && asIs:
+		return c.each(ctx, tables, func(table *change.Table) error { return c.copyWithin(ctx, db, table) })
+	case db.engine.Source != nil && c.from.Select == nil && !c.from.Where.Given() && !c.shared.covers(db) && c.step.CommitEvery == 0:
+		return c.export(ctx, db)
+	default:
+		return c.each(ctx, tables, func(table *change.Table) error {
+			return c.readTable(ctx, db, shortName(table), c.from, func(in *stream) error { return c.write(ctx, table, in) })
+		})
+	}
+}
+
+// export reads all tables from one snapshot, each in parallel parts.
+func (c copier) export(ctx context.Context, db *database) error {
+	snapshot, catalog, err := db.engine.Source(capture.Options{
+		URL: db.endpoint.Resolve, Wants: c.patterns.Match, Connections: max(c.step.Writers, defaultWriters), Logger: c.Logger,
+	}).Export(ctx)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	tables, err := choose(catalog.Sorted(), slices.DeleteFunc(slices.Clone(c.patterns), func(p string) bool { return strings.HasPrefix(p, "!") }))
+	if err != nil {
+		return err
+	}
+	return c.each(ctx, tables, func(table *change.Table) error {
+		parts, err := snapshot.Split(ctx, table)
+		if err != nil {
+			return err
+		}
+		return c.write(ctx, table, &stream{table: table, parts: parts})
+	})
+}
+
+// copyWithin moves no row out of the database.
+func (c copier) copyWithin(ctx context.Context, db *database, table *change.Table) error {
+	query, err := c.selection(db, shortName(table), c.from, c.scope)
+	if err != nil {
+		return err
+	}
+	bound, err := query.bind(db)
+	if err != nil {
+		return err
+	}
+	rows, original := *table, new(dialect.Table)
+	if err := c.within(ctx, db, func(s session) (err error) {
+		if rows.Columns, err = s.columnsOf(ctx, bound); err == nil {
+			original, err = s.Describe(ctx, shortName(table))
+		}
+		return err
+	}); err != nil || original == nil {
+		return cmp.Or(err, capture.ErrTableChanged)
+	}
+	rows.Key, _ = positions(columnNames(rows.Columns), namesAt(original.Pick(original.Key))) // Without all of its columns there is no key.
+	t, err := c.target(ctx, c.to, &rows)
+	if err != nil {
+		return err
+	}
+	for i, column := range rows.Columns {
+		if at := position(namesAt(original.Columns), column.Name); at >= 0 && !t.exists {
+			t.table.Columns[i].SQL = original.Columns[at].SQL
+		}
+	}
+	return c.within(ctx, db, func(s session) error {
+		if err := t.prepare(ctx, s, false); err != nil {
+			return err
+		}
+		bound.SQL = t.insertInto() + bound.SQL
+		outcome, err := s.Run(ctx, bound, nil)
+		c.count(Counts{Read: outcome.Changed, Inserted: outcome.Changed})
+		return err
+	})
+}

@@ -1,0 +1,118 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/change"
+	"tailrace/jobs/spec"
+)
+
+// flow reads, maps and writes rows.
+func (a *attempt) flow(ctx context.Context) error {
+	return a.deliver(ctx, func(d *delivery) error {
+		use := func(in *stream) error {
+			return d.through(ctx, a.step.Through, in, func(in *stream) error { return d.pump(ctx, in, a.step.Write) })
+		}
+		if a.step.Read.Changes != nil {
+			return d.readChanges(ctx, a.step.Read.Changes, use)
+		}
+		return d.read(ctx, a.step.Read, use)
+	})
+}
+
+// targets lists the database of each output that is a table, in an order that all steps share.
+func (d *delivery) targets(writes []*spec.Write) (targets []*database, _ error) {
+	for _, w := range append(slices.Clip(writes), d.step.Rejects) {
+		if w != nil && w.Database.Given() && d.preview == nil {
+			db, err := d.database(w.Database)
+			if err != nil {
+				return nil, err
+			}
+			targets = append(targets, db)
+		}
+	}
+	slices.SortFunc(targets, func(a, b *database) int { return cmp.Compare(a.endpoint.URL, b.endpoint.URL) })
+	return targets, nil
+}
+
+// pump passes a stream through the lookups to the outputs.
+func (d *delivery) pump(ctx context.Context, in *stream, writes []*spec.Write) error {
+	if err := d.expectTarget(ctx, in, writes); err != nil {
+		return err
+	}
+	m, err := d.newMapper(ctx, in)
+	if err != nil {
+		return err
+	}
+	// A staged table would wait for ever for a file that a transaction of the same step holds.
+	targets, err := d.targets(writes)
+	for i := 0; len(targets) > 1 && i < len(targets) && err == nil; i++ {
+		err = d.begin(ctx, targets[i])
+	}
+	if err != nil {
+		return err
+	}
+	if err := m.openOutputs(ctx, in, writes); err != nil {
+		return err
+	}
+	outputs := m.allOutputs()
+	group, flowing := errgroup.WithContext(ctx)
+	readers := 1
+	for _, o := range outputs {
+		for range max(o.sink.writers, 1) {
+			group.Go(func() error { return o.explain(o.sink.drain(flowing, o.batches(flowing))) })
+		}
+		if len(outputs) == 1 {
+			readers = max(o.sink.writers, 1)
+		}
+	}
+	group.Go(func() error { return m.feed(flowing, in, readers) })
+	err = group.Wait()
+	d.count(m.counts)
+	for i := 0; i < len(outputs) && err == nil; i++ {
+		if o := outputs[i]; o.sink.finish != nil {
+			err = o.explain(o.sink.finish(ctx))
+		}
+	}
+	for _, o := range m.outputs {
+		if !o.sink.counts {
+			d.count(Counts{Inserted: o.total})
+		}
+	}
+	if m.cutShort {
+		return cmp.Or(err, errEnough)
+	}
+	return err
+}
+
+// expectTarget has a file that goes straight into a table read with that table's types.
+func (d *delivery) expectTarget(ctx context.Context, in *stream, writes []*spec.Write) error {
+	if in.file == nil || len(writes) != 1 || writes[0].Maps() || !writes[0].Database.Given() || d.preview != nil {
+		return nil
+	}
+	db, err := d.database(writes[0].Database)
+	if err != nil || db.syntax.Untyped {
+		return err
+	}
+	name, err := d.targetName(db, writes[0], in.table)
+	if err != nil {
+		return err
+	}
+	return db.use(ctx, d.transactionIn(db), func(s session) error {
+		table, err := s.existing(ctx, name)
+		if table == nil || err != nil {
+			return err
+		}
+		var columns []change.Column
+		for _, c := range table.Columns {
+			columns = append(columns, change.Column{Name: c.Name, Type: c.Type})
+		}
+		in.file.Expect(columns)
+		in.table.Columns = in.file.Table().Columns
+		return nil
+	})
+}

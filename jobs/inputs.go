@@ -1,0 +1,87 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/spec"
+)
+
+// queryInputs runs a query in a DuckDB file of its own, which holds the inputs as tables.
+func (f *frame) queryInputs(ctx context.Context, r *spec.Read, use func(*stream) error) error {
+	dir, err := os.MkdirTemp("", "tailrace-query-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	db, err := f.open(config.Endpoint{URL: config.DuckDB + ":" + filepath.Join(dir, "inputs.duckdb")})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	for _, input := range r.Inputs {
+		if err := f.read(ctx, input.Value, func(in *stream) error {
+			return db.use(ctx, nil, func(s session) error { return f.loadInput(ctx, s, input.Name, in) })
+		}); err != nil {
+			return fmt.Errorf("input %s: %w", input.Name, err)
+		}
+	}
+	return f.readQuery(ctx, db, r.Query, use)
+}
+
+func (f *frame) loadInput(ctx context.Context, s session, name string, in *stream) error {
+	columns, rows := slices.Clone(in.table.Columns), in.reader(ctx)
+	if slices.ContainsFunc(columns, isWideDecimal) {
+		kept := newSegment(f.caches.budget)
+		defer kept.release()
+		if err := boundDecimals(columns, rows, kept.Append); err != nil {
+			return err
+		}
+		rows = kept.Read
+	}
+	table, err := s.plan(ctx, &change.Table{Columns: columns}, dialect.Name{Table: name})
+	if err == nil {
+		err = s.Create(ctx, table)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Append(ctx, table, rows)
+}
+
+// queryPrecision is the most digits that DuckDB reckons with.
+const queryPrecision = 38
+
+func isWideDecimal(c change.Column) bool {
+	return c.Type.Kind == change.Decimal && (c.Type.Precision == 0 || c.Type.Precision > queryPrecision)
+}
+
+// boundDecimals gives wide decimals the scale that their values need. As text they would sort wrongly.
+func boundDecimals(columns []change.Column, rows change.RowReader, keep func(change.Rows) error) error {
+	var wide []int
+	for at, c := range columns {
+		if isWideDecimal(c) {
+			wide, columns[at].Type = append(wide, at), change.Type{Kind: change.Decimal, Precision: queryPrecision}
+		}
+	}
+	var cells []change.Cell
+	return rows(func(chunk change.Rows) error {
+		for row := range chunk.All() {
+			cells = row.Cells(cells)
+			for _, at := range wide {
+				if t := &columns[at].Type; cells[at].HasValue() {
+					if t.Scale = max(t.Scale, change.SplitDecimal(cells[at].Value()).Scale); t.Scale > queryPrecision {
+						return fmt.Errorf("the column %s has more than %d digits: round it first", columns[at].Name, queryPrecision)
+					}
+				}
+			}
+		}
+		return keep(chunk)
+	})
+}

@@ -1,0 +1,131 @@
+package jobs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/spec"
+)
+
+const progressVersion = 1
+
+// progressRow is a row of a table at the target, in which a step notes how far it is. It commits with the step's rows.
+type progressRow struct {
+	table    *dialect.Table
+	id, step string
+}
+
+// openProgress decodes the row into value, if it exists.
+func (f *frame) openProgress(ctx context.Context, s session, value any, subject ...string) (*progressRow, error) {
+	columns := []change.Column{column("id", change.Text), column("step", change.Text), column("progress", change.Text), column("version", change.Int64)}
+	columns[0].Type.Length = 64
+	table, err := s.plan(ctx, &change.Table{Columns: columns, Key: []int{0}}, dialect.Name{Table: change.OwnPrefix + "_jobs"})
+	if err == nil {
+		err = s.ensure(ctx, table)
+	}
+	if err != nil {
+		return nil, err
+	}
+	row := &progressRow{table, dialect.OwnName("step", append(subject, f.spec.Name())...), f.spec.Name() + "/" + f.path}
+	stored, err := s.Query(ctx, "SELECT version, progress FROM "+row.where(s))
+	if len(stored) > 0 && (stored[0][0] != strconv.Itoa(progressVersion) || json.Unmarshal([]byte(stored[0][1]), value) != nil) {
+		err = fmt.Errorf("the row %s of %s is damaged, or a newer Tailrace wrote it", row.id, table.Name)
+	}
+	return row, err
+}
+
+func (p *progressRow) where(s session) string {
+	return p.table.Name.SQL(s) + " WHERE id = '" + p.id + "'"
+}
+
+func (p *progressRow) clear(ctx context.Context, s session) error {
+	_, err := s.Exec(ctx, "DELETE FROM "+p.where(s))
+	return err
+}
+
+func (p *progressRow) store(ctx context.Context, s session, value any) error {
+	encoded, err := json.Marshal(value)
+	if err := errors.Join(err, p.clear(ctx, s)); err != nil {
+		return err
+	}
+	row := change.AppendCell(change.AppendCell(change.AppendCell(change.BeginRow(nil, len(p.table.Columns)), p.id), p.step), encoded)
+	return s.Append(ctx, p.table, change.Rows(change.AppendInt(row, change.Int64, progressVersion)).Reader())
+}
+
+// prefix is the first rows of an output.
+type prefix struct {
+	Rows int64 `json:"rows"`
+	// Digest does not depend on their order.
+	Digest uint64 `json:"digest"`
+}
+
+// checkpoint commits every so many rows. In a rerun it passes over those that are committed, and proves that they are the same.
+type checkpoint struct {
+	*target
+	row             *progressRow
+	committed, seen prefix
+	uncommitted     int64
+}
+
+func (t *target) loadCheckpoint(ctx context.Context, s session, w *spec.Write) (c *checkpoint, err error) {
+	if t.shared.covers(t.db) {
+		return nil, errors.New("commit_every cannot stand within the transaction of a parent job")
+	}
+	c = &checkpoint{target: t}
+	c.row, err = t.openProgress(ctx, s, &c.committed, t.path, t.table.Name.String(), strconv.Itoa(slices.Index(t.step.Write, w)))
+	t.publishers = append(t.publishers, publisher{t.db, rankRows, func(s session) error { return c.row.clear(ctx, s) }})
+	if c.committed.Rows > 0 {
+		t.Logger.Info("going on after the committed rows", "step", t.path, "table", t.table.Name.String(), "rows", c.committed.Rows)
+	}
+	return c, err
+}
+
+func (c *checkpoint) write(ctx context.Context, s session, batch change.Rows, write func(context.Context, session, change.Rows) error) error {
+	skipped := 0
+	for row := range batch.All() {
+		c.seen = prefix{c.seen.Rows + 1, c.seen.Digest + xxhash.Sum64(row)}
+		if c.seen.Rows > c.committed.Rows {
+			c.uncommitted++
+		} else if skipped += len(row); c.seen.Rows == c.committed.Rows && c.seen != c.committed {
+			return c.differs()
+		}
+	}
+	if skipped == len(batch) {
+		return nil
+	}
+	// Another output may commit the transaction, so the row is kept current.
+	if err := write(ctx, s, batch[skipped:]); err != nil {
+		return err
+	}
+	if err := c.row.store(ctx, s, c.seen); err != nil || c.uncommitted < int64(c.step.CommitEvery) {
+		return err
+	}
+	if err := s.Commit(ctx); err != nil {
+		return err
+	}
+	c.uncommitted = 0
+	return s.Begin(ctx)
+}
+
+func (c *checkpoint) finish(context.Context) error {
+	if c.seen.Rows < c.committed.Rows {
+		return c.differs()
+	}
+	if c.mode != spec.Upsert {
+		c.count(Counts{Inserted: -c.committed.Rows}) // They were given to the sink, but not written.
+	}
+	return nil
+}
+
+func (c *checkpoint) differs() error {
+	return fmt.Errorf("an earlier run committed %d rows to %s, and this run does not begin with the same: restore the input and give it a fixed order, "+
+		"or take those rows out and run DELETE FROM %s", c.committed.Rows, c.table.Name, c.row.where(session{database: c.db}))
+}

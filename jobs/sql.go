@@ -1,0 +1,143 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/formula"
+	"tailrace/jobs/spec"
+)
+
+// script is statements and the file that they stand in.
+type script struct {
+	path       string
+	statements []*statement
+}
+
+func compileScript(path string, text spec.Text, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
+	statements, line, err := splitScript(text, syntax, scope)
+	if err != nil {
+		return script{}, &spec.Problem{Path: path, Line: line.Number, Err: err}
+	}
+	return script{path, statements}, nil
+}
+
+func loadScript(path string, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
+	content, err := spec.ReadText(path)
+	if err != nil {
+		return script{}, err
+	}
+	return compileScript(path, spec.Text{Line: spec.Line{Number: 1}, Source: string(content)}, syntax, scope)
+}
+
+// fragment compiles a query or condition.
+func (f *frame) fragment(text spec.Text, syntax dialect.JobSyntax, scope formula.Scope) (*statement, error) {
+	compiled, err := compileScript(f.spec.Path, text, syntax, scope)
+	if err != nil {
+		return nil, err
+	} else if len(compiled.statements) != 1 {
+		return nil, f.at(text.Line, errors.New("exactly one statement is needed here"))
+	}
+	return compiled.statements[0], nil
+}
+
+func (f *frame) scriptOf(step *spec.SQL, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
+	if step.Script.Given() {
+		return compileScript(f.spec.Path, step.Script, syntax, scope)
+	}
+	path, err := f.filePath(step.File)
+	if err != nil {
+		return script{}, err
+	}
+	return loadScript(path, syntax, scope)
+}
+
+func (a *attempt) sql(ctx context.Context) error {
+	step := a.step.SQL
+	db, err := a.database(step.Database)
+	if err != nil {
+		return err
+	}
+	compiled, err := a.scriptOf(step, db.syntax, a.scope)
+	if err != nil {
+		return err
+	}
+	if a.preview != nil && (db.mustExist() != nil || slices.ContainsFunc(compiled.statements, func(s *statement) bool { return !s.isQuery() })) {
+		return nil
+	}
+	work := func(s session) error { return a.execute(ctx, s, compiled, step.Into) }
+	if step.Autocommit && a.preview == nil {
+		return db.use(ctx, a.shared, work)
+	}
+	return a.atomically(ctx, db, work)
+}
+
+func (s *statement) verb() string {
+	if len(s.words) == 0 {
+		return ""
+	}
+	return s.words[0]
+}
+
+func (s *statement) isQuery() bool { return s.verb() == "SELECT" || s.verb() == "WITH" }
+
+// execute gives the variables the row that the last statement returns.
+func (a *attempt) execute(ctx context.Context, s session, compiled script, into []string) error {
+	var returned []formula.Value
+	for i, statement := range compiled.statements {
+		var receive dialect.Receiver
+		if len(into) > 0 && i == len(compiled.statements)-1 {
+			receive = func(columns []change.Column, rows change.RowReader) (err error) {
+				returned, err = onlyRow(columns, rows)
+				return err
+			}
+		}
+		var outcome dialect.Outcome
+		bound, err := statement.bind(s.database)
+		if err == nil {
+			outcome, err = s.Run(ctx, bound, receive)
+		}
+		if err != nil {
+			return &spec.Problem{Path: compiled.path, Line: statement.line.Number, Err: fmt.Errorf("step %s: %w", a.step.Name, err)}
+		}
+		switch statement.verb() {
+		case "INSERT", "REPLACE":
+			a.result.Inserted, a.result.LastInsertID = a.result.Inserted+outcome.Changed, cmp.Or(outcome.LastInsertID, a.result.LastInsertID)
+		case "DELETE":
+			a.result.Deleted += outcome.Changed
+		case "UPDATE", "MERGE":
+			a.result.Updated += outcome.Changed
+		}
+	}
+	if len(returned) != len(into) {
+		return fmt.Errorf("into names %d variables, and the last statement returns %d columns", len(into), len(returned))
+	}
+	for i, name := range into {
+		if err := a.set(name, returned[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onlyRow returns NULLs if there is no row.
+func onlyRow(columns []change.Column, rows change.RowReader) ([]formula.Value, error) {
+	values, seen := make([]formula.Value, len(columns)), false
+	return values, rows(func(chunk change.Rows) error {
+		for row := range chunk.All() {
+			if seen {
+				return errors.New("into takes one row, and the statement returns several")
+			}
+			seen = true
+			for i, cell := range slices.Clone(row).Cells(nil) {
+				values[i] = formula.Of(columns[i].Type.Kind, cell)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,227 @@
+package jobs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/jobs/spec"
+)
+
+const defaultWriters = 4
+
+// target is a table that a step writes.
+type target struct {
+	*delivery
+	db *database
+	// table has the written columns in the order of the rows.
+	table  *dialect.Table
+	exists bool
+	mode   string
+}
+
+// targetName is the written one, or else that of a copy's source.
+func (d *delivery) targetName(db *database, w *spec.Write, source *change.Table) (dialect.Name, error) {
+	if w.Table.Given() {
+		name, err := d.text(w.Table)
+		return db.tableName(name), err
+	}
+	name := shortName(source)
+	if name.Schema != "" && !db.Traits().Schemas {
+		name = dialect.Name{Table: name.Schema + "_" + name.Table}
+	}
+	return name, nil
+}
+
+// existing describes a table with the types of its cells, or returns nil.
+func (s session) existing(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+	table, err := s.Describe(ctx, name)
+	if table == nil || s.syntax.Untyped {
+		return table, err
+	}
+	columns, err := s.columnsOf(ctx, dialect.Statement{SQL: "SELECT " + dialect.Names(s, table.Columns) + " FROM " + name.SQL(s)})
+	for i, column := range columns {
+		// The cells come from anywhere, so none is trusted as the engine's own.
+		table.Columns[i].Type, table.Columns[i].Type.Engine = column.Type, ""
+	}
+	return table, err
+}
+
+// target lays out a new table, or finds the rows' columns in the existing one.
+func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table) (*target, error) {
+	db, err := d.database(w.Database)
+	if err != nil {
+		return nil, err
+	}
+	name, err := d.targetName(db, w, rows)
+	if err != nil {
+		return nil, err
+	}
+	key, err := d.texts(w.Key...)
+	if err != nil {
+		return nil, err
+	}
+	t := &target{delivery: d, db: db, mode: w.Mode}
+	err = db.use(ctx, d.transactionIn(db), func(s session) error {
+		existing, err := s.existing(ctx, name)
+		if err != nil {
+			return err
+		}
+		if t.exists = existing != nil; t.exists && len(key) == 0 && w.Mode == spec.Upsert {
+			key = namesAt(existing.Pick(existing.Key))
+		}
+		keyed := *rows
+		if len(key) > 0 || w.Mode != spec.Upsert && d.step.Copy == nil {
+			if keyed.Key, err = positions(columnNames(rows.Columns), key); err != nil {
+				return fmt.Errorf("the key: %w", err)
+			}
+		}
+		if t.exists {
+			t.table, err = fit(existing, &keyed)
+		} else {
+			t.table, err = s.plan(ctx, &keyed, name)
+		}
+		return err
+	})
+	if err == nil && w.Mode == spec.Upsert && len(t.table.Key) == 0 {
+		err = errors.New("upsert needs a key, and the table has none: give `key`")
+	}
+	if err == nil && d.step.Copy != nil && w != d.step.Rejects {
+		err = d.claim(name.String())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", name, err)
+	}
+	return t, nil
+}
+
+func fit(existing *dialect.Table, rows *change.Table) (*dialect.Table, error) {
+	found, err := positions(namesAt(existing.Columns), columnNames(rows.Columns))
+	if err != nil {
+		return nil, err
+	}
+	table := &dialect.Table{Name: existing.Name, Columns: existing.Pick(found), Key: rows.Key}
+	for i := range table.Columns {
+		table.Columns[i].Type = cmp.Or(table.Columns[i].Type, rows.Columns[i].Type)
+	}
+	return table, nil
+}
+
+func (d *delivery) tableSink(ctx context.Context, w *spec.Write, rows *change.Table) (*sink, error) {
+	t, err := d.target(ctx, w, rows)
+	if err != nil {
+		return nil, err
+	}
+	s := &sink{fits: t.db.Fits}
+	for i, column := range t.table.Columns {
+		s.columns = append(s.columns, change.Column{Name: rows.Columns[i].Name, Type: column.Type})
+	}
+	if !t.exists || w.Mode == spec.Upsert {
+		s.key = t.table.Key
+	}
+	if d.transactionIn(t.db) != nil || w.Mode == spec.Upsert || d.step.CommitEvery > 0 || t.exists && d.step.Writers < 2 {
+		return s, t.writeDirectly(ctx, w, s)
+	}
+	return s, t.writeStaged(ctx, s)
+}
+
+// writeStaged has several sessions fill a table that then takes the target's name, or is inserted into it.
+func (t *target) writeStaged(ctx context.Context, into *sink) error {
+	name, stage := t.table.Name, *t.table
+	stage.Name.Table = dialect.OwnName("job", rand.Text())
+	if t.exists {
+		stage.Key = nil
+	}
+	t.cleanups = append(t.cleanups, func() { t.dropStage(ctx, stage.Name) })
+	if into.writers = t.step.Writers; into.writers == 0 && !t.db.syntax.Untyped {
+		into.writers = defaultWriters
+	}
+	into.drain = func(ctx context.Context, rows change.RowReader) error {
+		return t.db.use(ctx, nil, func(s session) error { return s.Append(ctx, &stage, rows) })
+	}
+	into.finish = func(ctx context.Context) error {
+		return t.db.use(ctx, nil, func(s session) error { return s.Index(ctx, &stage) })
+	}
+	publish := publisher{t.db, rankDDL, func(s session) error { return s.Rename(ctx, stage.Name, name.Table) }}
+	if t.exists {
+		publish = publisher{t.db, rankRows, func(s session) error {
+			_, err := s.Exec(ctx, t.insertInto()+"SELECT "+dialect.Names(s, stage.Columns)+" FROM "+stage.Name.SQL(s))
+			return err
+		}}
+	}
+	if t.exists && t.mode == spec.Replace {
+		// Later tables are emptied first, as they may refer to earlier ones.
+		t.publishers = append(t.publishers, publisher{t.db, -1 - len(t.publishers), func(s session) error { return t.empty(ctx, s, name) }})
+	}
+	t.publishers = append(t.publishers, publish)
+	return t.db.use(ctx, nil, func(s session) error { return s.Create(ctx, &stage) })
+}
+
+func (t *target) dropStage(ctx context.Context, stage dialect.Name) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := t.db.use(ctx, nil, func(s session) error {
+		_, err := s.Exec(ctx, "DROP TABLE IF EXISTS "+stage.SQL(s))
+		return err
+	}); err != nil {
+		t.warn(fmt.Sprintf("the staging table %s may be left, and can be dropped: %v", stage, err))
+	}
+}
+
+func (t *target) insertInto() string {
+	return "INSERT INTO " + t.table.Name.SQL(t.db) + " (" + dialect.Names(t.db, t.table.Columns) + ") "
+}
+
+func (d *delivery) empty(ctx context.Context, s session, name dialect.Name) error {
+	deleted, err := s.Exec(ctx, "DELETE FROM "+name.SQL(s))
+	d.count(Counts{Deleted: deleted})
+	return err
+}
+
+// prepare readies the table within the transaction.
+func (t *target) prepare(ctx context.Context, s session, resumes bool) error {
+	if !t.exists {
+		return s.ensure(ctx, t.table)
+	} else if t.mode == spec.Replace && !resumes {
+		return t.empty(ctx, s, t.table.Name)
+	}
+	return nil
+}
+
+// writeDirectly writes each batch in the delivery's transaction.
+func (t *target) writeDirectly(ctx context.Context, w *spec.Write, into *sink) error {
+	var progress *checkpoint
+	if err := t.within(ctx, t.db, func(s session) (err error) {
+		if t.step.CommitEvery > 0 {
+			if progress, err = t.loadCheckpoint(ctx, s, w); err != nil {
+				return err
+			}
+			into.finish = progress.finish
+		}
+		return t.prepare(ctx, s, progress != nil && progress.committed.Rows > 0)
+	}); err != nil {
+		return err
+	}
+	write := func(ctx context.Context, s session, rows change.Rows) error {
+		return s.Append(ctx, t.table, rows.Reader())
+	}
+	if into.counts = t.mode == spec.Upsert; into.counts {
+		write = (&upserter{target: t, flagged: w.DeleteWhen.Given()}).write
+	}
+	into.drain = func(ctx context.Context, batches change.RowReader) error {
+		return batches(func(rows change.Rows) error {
+			return t.within(ctx, t.db, func(s session) error {
+				if progress != nil {
+					return progress.write(ctx, s, rows, write)
+				}
+				return write(ctx, s, rows)
+			})
+		})
+	}
+	return nil
+}
