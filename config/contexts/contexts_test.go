@@ -65,7 +65,8 @@ load: [{file: "${stage}.properties"}, {file: local.properties, optional: true}]`
 
 func TestFaults(t *testing.T) {
 	dir := directory(t, "extra.properties", "a=1\nb=2", "loop.yaml", "groups: [loop.yaml]", "twice.csv", "a,1\na,2",
-		"wide.csv", "a,1,2", "latin.properties", "a=\xe9", "masked.properties", "a=********", "wrong.txt", "a;hunter2", "typo.yaml", "variable: []")
+		"wide.csv", "a,1,2", "latin.properties", "a=\xe9", "masked.properties", "a=********", "wrong.txt", "a;hunter2", "typo.yaml", "variable: []",
+		"titled.csv", "Values,\nkey,value", "envs.csv", "key,value,env")
 	for spec, want := range map[string]string{
 		`variables: [{name: a}, {name: b}]`:                          "variable b has no value",
 		`{variables: [{name: a}], load: [{file: extra.properties}]}`: "variable b, from " + dir + "/extra.properties, is not declared",
@@ -76,6 +77,8 @@ func TestFaults(t *testing.T) {
 		`variables: [{name: a, default: "ENC(hunter2)"}]`:            "no key",
 		`groups: [loop.yaml]`:                                        "includes itself",
 		`groups: [typo.yaml]`:                                        "field variable not found",
+		`load: [{file: titled.csv}]`:                                 "line 2 is a header",
+		`load: [{file: envs.csv}]`:                                   "has an env column",
 		`load: [{file: none}]`:                                       "no such file",
 		`load: [{file: twice.csv}]`:                                  "a has two different values",
 		`load: [{file: wide.csv}]`:                                   "line 1 is not one key and one value",
@@ -99,6 +102,7 @@ func TestFileForms(t *testing.T) {
 		"windows.properties": "\ufeffa=x,y\r\nb=é\\\r\n 😀",
 		"excel.csv":          "sep=;\r\nKey;Value;\r\n;;\r\na;x,y;\r\n\"b\";\"é😀\";\r\n",
 		"comma.csv":          "a,\"x,y\"\rb,é😀\r",
+		"turned.csv":         "value, note, key\n\"x,y\", first, a\n é😀, , b",
 		"tabs.tsv":           "a\tx,y\nb\té😀\n",
 	} {
 		expectDump(t, must(Loader{}.Load(t.Context(), Spec{Load: []Source{{File: name}}}, directory(t, name, content))), "a=x,y b=é😀")

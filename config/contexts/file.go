@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -68,7 +69,7 @@ func checkSettings(settings []setting) error {
 	first := map[string]setting{}
 	for i, given := range settings {
 		if !validName.MatchString(given.name) {
-			return fmt.Errorf("the key of entry %d is not a name of letters, digits, _ . and -; if it holds the value too, set delimiter", i+1)
+			return fmt.Errorf("the key of entry %d is not a name of letters, digits, _ . and -; remove a title, and if the key holds the value too, set delimiter", i+1)
 		}
 		if earlier, repeated := first[given.name]; repeated && earlier.text != given.text {
 			return fmt.Errorf("%s has two different values", given.name)
@@ -121,8 +122,11 @@ func parseDelimited(content []byte, delimiter, path string) ([]setting, error) {
 	} else if delimiter != "" {
 		reader.Comma, _ = utf8.DecodeRuneInString(delimiter)
 	}
+	// As in a properties file, spaces before a value do not count.
+	reader.TrimLeadingSpace = !unicode.IsSpace(reader.Comma)
 	filled := func(field string) bool { return strings.TrimSpace(field) != "" }
 	var settings []setting
+	key, value, width := 0, 1, 2
 	for {
 		fields, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -131,13 +135,23 @@ func parseDelimited(content []byte, delimiter, path string) ([]setting, error) {
 			return nil, err
 		}
 		line, _ := reader.FieldPos(0)
-		switch key := strings.TrimSpace(fields[0]); {
+		keyTitle, valueTitle := titled(fields, "key", "name"), titled(fields, "value")
+		switch isHeader := keyTitle >= 0 && valueTitle >= 0; {
 		case !slices.ContainsFunc(fields, filled):
-		case len(fields) < 2 || slices.ContainsFunc(fields[2:], filled):
+		case isHeader && len(settings) > 0:
+			return nil, fmt.Errorf("line %d is a header, but not the first line: remove it, or what is above it", line)
+		case isHeader && titled(fields, "env", "environment") >= 0:
+			return nil, errors.New("it has an env column: keep a file for each environment, or use a table")
+		case isHeader:
+			key, value, width = keyTitle, valueTitle, len(fields)
+		case len(fields) <= max(key, value) || slices.ContainsFunc(fields[min(width, len(fields)):], filled):
 			return nil, fmt.Errorf("line %d is not one key and one value; a value that holds %q needs double quotes", line, reader.Comma)
-		case len(settings) == 0 && slices.Contains([]string{"key", "name"}, strings.ToLower(key)) && strings.EqualFold(strings.TrimSpace(fields[1]), "value"):
 		default:
-			settings = append(settings, setting{name: key, text: fields[1], origin: fmt.Sprintf("%s:%d", path, line)})
+			settings = append(settings, setting{name: strings.TrimSpace(fields[key]), text: fields[value], origin: fmt.Sprintf("%s:%d", path, line)})
 		}
 	}
+}
+
+func titled(fields []string, titles ...string) int {
+	return slices.IndexFunc(fields, func(field string) bool { return slices.Contains(titles, strings.ToLower(strings.TrimSpace(field))) })
 }

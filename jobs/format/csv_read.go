@@ -128,6 +128,7 @@ func (d *csvDecoder) readHeader(declared, exact bool) ([]string, error) {
 	}
 	if !exact && len(names) > 1 {
 		d.header = bytes.Clone(header.raw)
+		d.spaced = bytes.Count(d.header, []byte(string(d.delimiter)+" ")) == bytes.Count(d.header, d.delimiter)
 	}
 	return names, nil
 }

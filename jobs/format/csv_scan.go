@@ -13,6 +13,8 @@ type csvScanner struct {
 	*lines
 	delimiter, null []byte
 	quote           byte
+	// spaced says that a space follows each delimiter.
+	spaced bool
 	// raw and text hold a record that has quotes, as it is and without them.
 	raw, text []byte
 	ends      []int
@@ -22,10 +24,14 @@ func (s *csvScanner) cut(line []byte) (before, after []byte, found bool) {
 	if len(s.delimiter) > 1 {
 		return bytes.Cut(line, s.delimiter)
 	}
-	if at := bytes.IndexByte(line, s.delimiter[0]); at >= 0 {
+	switch at := bytes.IndexByte(line, s.delimiter[0]); {
+	case at < 0:
+		return line, nil, false
+	case s.spaced:
+		return line[:at], bytes.TrimPrefix(line[at+1:], []byte(" ")), true
+	default:
 		return line[:at], line[at+1:], true
 	}
-	return line, nil, false
 }
 
 func (s *csvScanner) bare(text []byte) field {

@@ -141,6 +141,8 @@ func (d *jsonDecoder) next(into *record) error {
 	case err == nil:
 	case !utf8.Valid(into.raw):
 		into.problem = badEncoding
+	case bytes.HasPrefix(bytes.TrimSpace(line), []byte("[")):
+		into.problem = "the line starts an array, and JSON lines has one object a line: convert the file with jq -c '.[]'"
 	case errors.Is(err, jsontext.ErrDuplicateName):
 		into.problem = "a key is repeated"
 	default:

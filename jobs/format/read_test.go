@@ -15,6 +15,8 @@ func TestCSV(t *testing.T) {
 	checkReadings(t, "a.csv", []reading{
 		{"", "id,zip,note\n1,01234,\"\"\n2,,\"a\r\n\"\"b\"\"\"", "1|01234| / 2|∅|a\r\n\"b\""},
 		{"", "\ufeff\r\na;b;\r\n\r\n1,5;5\" nail;\r\n;;\r\n\x1a", `1,5|5" nail`},
+		{"", "a, b, c\n1, , x\n2,  y, \" z\"", "1|∅|x / 2| y| z"},
+		{"", "a,b\n1, x", "1| x"},
 		{"", "a\tb\r1\t \"x\" \r", "1|x"},
 		{"", "\xff\xfea\x00\n\x00\xe9\x00", "é"},
 		{"", "sep=;\na,b;c\n1;2", "1|2"},
@@ -68,7 +70,7 @@ func TestJSONLines(t *testing.T) {
 		{"", `{"a":1,"a":2}`, "!a key is repeated"},
 		{"", `{"a":1}{"a":2}`, "!line 1: the line is not one JSON object"},
 		{"", `{"a":1}` + "\n" + `{"a":`, "!line 2: the line is not one JSON object"},
-		{"", `[{"a":1}]`, "!not one JSON object"},
+		{"", `[{"a":1}]`, "!starts an array"},
 	})
 	table, _, err := readAll(fileOf(t, "a.jsonl", `{"a":1,"b":1,"c":"2024-01-01","d":true,"e":null}`+"\n"+`{"b":1e2}`), Options{})
 	check(t, err)

@@ -225,6 +225,9 @@ func (r *Reader) Expect(columns []change.Column) {
 // Warnings lists, after Read, what may be a mistake in the options.
 func (r *Reader) Warnings() []string {
 	var warnings []string
+	if r.rows == 0 && r.written == nil {
+		warnings = append(warnings, r.path+": the file gave no rows")
+	}
 	if r.emptyRows > 0 {
 		warnings = append(warnings, fmt.Sprintf("%s: %d empty rows were passed over; keep_empty_rows reads them as NULLs", r.path, r.emptyRows))
 	}
