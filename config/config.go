@@ -26,8 +26,6 @@ type Config struct {
 	Sources     []Source
 	Subscribers []Subscriber
 	Jobs        []Job
-	// Path is that of the file, if there is one.
-	Path string
 }
 
 // Source is a database whose changes are captured.

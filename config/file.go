@@ -92,7 +92,7 @@ func LoadWith(ctx context.Context, path string, loader contexts.Loader) (*Config
 		written.StateDir = strings.TrimSuffix(file, filepath.Ext(file)) + ".state"
 	}
 	config := b.config(written)
-	config.Path, config.Jobs = file, b.jobs(written.Jobs)
+	config.Jobs = b.jobs(written.Jobs)
 	b.reportUnusedVariables()
 	if len(b.problems) > 0 {
 		return nil, fault.Usage("the config %s needs changes:\n  %s", path, strings.Join(b.lines(), "\n  "))

@@ -40,7 +40,7 @@ func (p pipeline) scheduleJobs(ctx context.Context) error {
 	runner.StateDir = p.StateDir
 	runner.Pipeline = func(ctx context.Context, path, name string) (*config.Config, error) {
 		// The daemon's own config may need the values of its command line.
-		if path == p.Path && p.Subscriber(name) != nil {
+		if own, _ := filepath.Abs(p.file); path == own && p.Subscriber(name) != nil {
 			return p.Config, p.daemon().CatchUp(ctx, p.Subscriber(name).Source)
 		}
 		return caughtUpPipeline(ctx, path, name)

@@ -34,6 +34,8 @@ type locator struct {
 type pipeline struct {
 	*config.Config
 	arguments []string
+	// file is the config's path, if it has one.
+	file string
 	// attended says that the pipeline was named on the command line.
 	attended bool
 }
@@ -143,7 +145,7 @@ func (l *locator) load(path string, arguments ...string) (pipeline, error) {
 		name, _, _ := strings.Cut(override, "=")
 		arguments = append(arguments, "--context", name+"=...")
 	}
-	return pipeline{Config: cfg, arguments: arguments}, err
+	return pipeline{Config: cfg, arguments: arguments, file: path}, err
 }
 
 func (p pipeline) daemon() *daemon.Daemon {
