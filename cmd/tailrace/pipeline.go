@@ -120,7 +120,7 @@ func (l *locator) fromPair(pair []string) (pipeline, error) {
 	if l.pair.StateDir != "" {
 		arguments = append(arguments, "--state-dir", cfg.StateDir)
 	}
-	return pipeline{cfg, arguments, true}, nil
+	return pipeline{Config: cfg, arguments: arguments, attended: true}, nil
 }
 
 func (l *locator) fromFile() (pipeline, error) {
