@@ -47,6 +47,9 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 		if !table.Visible.current() || name.Schema != table.Target.Schema || a.retired(source) != nil {
 			return false, nil
 		}
+		if free, err := a.mayRename(ctx, table.Target, name); !free {
+			return false, err
+		}
 	}
 	if !table.Visible.current() {
 		return true, nil

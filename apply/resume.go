@@ -115,6 +115,9 @@ func (a *Applier) inspect(ctx context.Context, table *Table) error {
 	if err != nil {
 		return err
 	}
+	if err := a.finishRename(ctx, table); err != nil {
+		return err
+	}
 	if table.Visible.current() {
 		existing, err := session.Describe(ctx, table.Target)
 		if err != nil {
