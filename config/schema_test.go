@@ -26,7 +26,7 @@ func TestPublishedSchema(t *testing.T) {
 		string(full): true,
 		`sources: [{name: a, url: "sqlite:a", capture: "${HOW}", tables: orders, connections: 2}]`: true,
 		`{sources: [{name: a, url: "sqlite:a"}], context: {variables: [{name: n, default: 1}]}}`:   true,
-		`{sources: [{name: a, url: "sqlite:a"}], context: {variables: [{nmae: n}]}}`:               false,
+		`{sources: [{name: a, url: "sqlite:a"}], context: {variables: [{kind: n}]}}`:               false,
 		`sources: [{name: a, url: "sqlite:a", capture: wal}]`:                                      false,
 		`sources: [{name: a, url: "sqlite:a", table: orders}]`:                                     false,
 		`sources: [{name: a}]`: false,

@@ -53,7 +53,7 @@ func (p *Parser) appendMoment(dst, text []byte) ([]byte, error) {
 	if canonical || kind != change.Time && string(bytes.TrimPrefix(text, []byte("-"))) == "infinity" {
 		return change.AppendParsed(dst, kind, text)
 	}
-	zoned := true
+	var zoned bool
 	if p.Layout == "" {
 		text, zoned = p.fromISO(text)
 	} else {

@@ -42,7 +42,7 @@ func (s *csvScanner) bare(text []byte) field {
 }
 
 func (s *csvScanner) scan(into *record) error {
-	line, err := s.lines.next()
+	line, err := s.next()
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (s *csvScanner) unquote(line []byte, first int64) (rest []byte, err error) 
 		switch at := bytes.IndexByte(line, s.quote); {
 		case at < 0:
 			s.text = append(s.text, line...)
-			if line, err = s.lines.next(); errors.Is(err, io.EOF) || s.limited && len(s.text) > maxRecord {
+			if line, err = s.next(); errors.Is(err, io.EOF) || s.limited && len(s.text) > maxRecord {
 				return nil, fmt.Errorf("line %d: a quote is never closed: close it, or set quote: none", first)
 			} else if err != nil {
 				return nil, err

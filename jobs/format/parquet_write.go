@@ -44,7 +44,7 @@ var codecs = map[string]compress.Codec{
 // the footer, from where a [Reader] puts it back.
 type ParquetWriter struct {
 	plan   *writePlan
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	cells  []change.Cell
 	values [][]parquet.Value
 	// arena holds the bytes of values that are not in the rows as they are.
@@ -81,7 +81,7 @@ func newParquetWriter(output io.Writer, plan *writePlan) (*ParquetWriter, error)
 	if err != nil {
 		return nil, err
 	}
-	writer := parquet.NewWriter(output, &parquet.WriterConfig{CreatedBy: createdBy}, parquet.NewSchema("row", root), parquet.Compression(codecs[plan.Options.Compression]),
+	writer := parquet.NewGenericWriter[any](output, &parquet.WriterConfig{CreatedBy: createdBy}, parquet.NewSchema("row", root), parquet.Compression(codecs[plan.Options.Compression]),
 		parquet.KeyValueMetadata(schemaKey, string(described)), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
 	count := len(plan.picked)
 	return &ParquetWriter{plan: plan, writer: writer, values: make([][]parquet.Value, count), misfits: make([]misfitList, count)}, nil

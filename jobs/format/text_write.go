@@ -140,7 +140,7 @@ const microsPerDay = 86_400_000_000
 func (w *textWriter) flush() error {
 	_, err := w.output.Write(w.lines)
 	w.lines = w.lines[:0]
-	if _, unfit := err.(interface{ Replacement() byte }); unfit { //nolint:errorlint // The encoder's error has no name and is not wrapped.
+	if _, unfit := err.(interface{ Replacement() byte }); unfit {
 		return fault.Table("a row up to row %d has a character that %s lacks: choose another encoding", w.rows, w.plan.Options.Encoding)
 	}
 	return err
