@@ -66,7 +66,7 @@ func (s *session) readStream(ctx context.Context) error {
 				if err != nil {
 					return err
 				}
-				behind = slot.head > s.reached+firstWindow && windowEnd(slot, s.reached, firstWindow) != 0
+				behind = slot.head > s.reached+smallWindow && windowEnd(slot, s.reached) != 0
 			}
 			messages, s.due = 0, true
 		case <-ctx.Done():

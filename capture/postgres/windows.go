@@ -15,24 +15,30 @@ import (
 
 // A WAL sender makes a system call for each message, which SQL does not. But the
 // server buffers a window before it sends any of it, and reads the WAL from the
-// slot's restart_lsn each time. The sizes are in bytes of WAL.
+// slot's restart_lsn each time.
 const (
-	leastBacklog = 2 << 20
-	// firstWindow is small, so that subscribers start early.
-	firstWindow   = 16 << 20
+	// These are in bytes of WAL.
+	leastBacklog  = 2 << 20
+	smallWindow   = 16 << 20
 	largestWindow = 256 << 20
+
+	// Each window holds about as many messages as the server can decode while
+	// subscribers apply the last, and the first few, so that they start early.
+	firstMessages = 100_000
+	mostMessages  = 4 << 20
+	windowGrowth  = 3
 )
 
 // windowEnd returns where a window from the given place should end, or 0 if streaming is better.
-func windowEnd(slot slotState, from LSN, size int64) LSN {
+func windowEnd(slot slotState, from LSN) LSN {
 	backlog, reread := int64(slot.head-from), int64(from-slot.restart)
-	if backlog < leastBacklog || reread > firstWindow+4*min(backlog, largestWindow) {
+	if backlog < leastBacklog || reread > smallWindow+4*min(backlog, largestWindow) {
 		return 0
 	}
-	if size = min(max(size, reread), largestWindow); backlog < size+size/2 {
+	if backlog < largestWindow+largestWindow/2 {
 		return slot.head
 	}
-	return from + LSN(size)
+	return from + largestWindow
 }
 
 // windowReader is a connection that reads windows.
@@ -40,6 +46,8 @@ type windowReader struct {
 	conn *pgx.Conn
 	// skipped says that the server warned of changes that it left out.
 	skipped bool
+	// limit bounds a window in messages, and received counts them.
+	limit, received int
 }
 
 func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
@@ -47,7 +55,7 @@ func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader := new(windowReader)
+	reader := &windowReader{limit: firstMessages}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		reader.skipped = reader.skipped || notice.Code == missingPublication
 	}
@@ -58,7 +66,7 @@ func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
 // readWindows returns near the head, or where windows are of no use.
 func (s *session) readWindows(ctx context.Context) error {
 	var reader *windowReader
-	for size, useful := int64(firstWindow), !s.windowsFail; ; size = min(4*size, largestWindow) {
+	for useful := !s.windowsFail; ; reader.limit = min(windowGrowth*reader.limit, mostMessages) {
 		s.reading = false
 		s.catchUps.poll(s.feed)
 		if err := s.betweenTransactions(ctx); err != nil {
@@ -73,7 +81,7 @@ func (s *session) readWindows(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		end := windowEnd(slot, s.at.lsn, size)
+		end := windowEnd(slot, s.at.lsn)
 		if end == 0 || !useful {
 			return nil
 		}
@@ -83,7 +91,7 @@ func (s *session) readWindows(ctx context.Context) error {
 			}
 			defer pg.Close(reader.conn)
 		}
-		if end == slot.head && end-slot.restart > firstWindow {
+		if end == slot.head && end-slot.restart > smallWindow && s.restartPoint == 0 {
 			end = max(end, s.markRestartPoint(ctx))
 		}
 		before := s.transactions
@@ -116,7 +124,7 @@ func (s *session) followWithSlot(ctx context.Context) error {
 	if err := s.feed.Sync(); err != nil {
 		return err
 	}
-	if err := s.advanceSlot(ctx); err != nil || s.restartPoint == 0 {
+	if err := s.advanceSlot(ctx); err != nil || s.restartPoint == 0 || s.reached < s.restartPoint {
 		return err
 	}
 	marked := s.restartPoint
@@ -139,13 +147,14 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 	for _, option := range s.beginReading() {
 		options.WriteString(", " + pg.Literal(option[0]) + ", " + pg.Literal(option[1]))
 	}
-	query := fmt.Sprintf("SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL%s)", pg.Literal(s.name), end, &options)
+	query := fmt.Sprintf("SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', %d%s)", pg.Literal(s.name), end, reader.limit, &options)
 	var failure error
+	reader.received = 0
 	err := pg.CopyOut(ctx, reader.conn, query, func(rows change.Rows) error {
 		if reader.skipped {
 			return errSkipped
 		}
-		failure = s.receiveRows(ctx, rows)
+		failure = s.receiveRows(ctx, reader, rows)
 		return failure
 	})
 	switch _, refused := errors.AsType[*pg.ServerError](err); {
@@ -160,8 +169,11 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 	case err != nil:
 		return decodingError(err)
 	}
-	if err := s.reach(end); err != nil {
-		return err
+	// A window that is full has ended at its last commit.
+	if reader.received < reader.limit {
+		if err := s.reach(end); err != nil {
+			return err
+		}
 	}
 	if err := s.commitProgress(ctx); err != nil {
 		return err
@@ -169,8 +181,8 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 	return s.out.flush(ctx)
 }
 
-func (s *session) receiveRows(ctx context.Context, rows change.Rows) error {
-	for in := (cursor{rest: rows}); len(in.rest) > 0; {
+func (s *session) receiveRows(ctx context.Context, reader *windowReader, rows change.Rows) error {
+	for in := (cursor{rest: rows}); len(in.rest) > 0; reader.received++ {
 		in.uint16() // Each row is one cell.
 		if err := s.receive(ctx, in.counted()); err != nil {
 			return err

@@ -26,7 +26,13 @@ const (
 
 var errInterrupted = errors.New("interrupted before the end: run the same command again")
 
+// gcPercent keeps memory close to what batches need. They hold no pointers, so collecting often costs little.
+const gcPercent = 40
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once, which is as safe as any crash.
 	context.AfterFunc(ctx, stop)

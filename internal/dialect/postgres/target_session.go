@@ -117,12 +117,37 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 		return 0, err
 	}
 	s.arrays = slices.Grow(s.arrays[:0], len(columns))[:len(columns)]
-	fillArrays(s.arrays, columns, rows)
-	tag, err := s.conn.PgConn().ExecPrepared(ctx, description.Name, s.arrays, []int16{pgx.BinaryFormatCode}, nil).Close()
-	if len(rows) > maxKeptBuffer {
-		s.arrays = nil
+	count := fillArrays(s.arrays, columns, rows)
+	run := func() (int64, error) {
+		tag, err := s.conn.PgConn().ExecPrepared(ctx, description.Name, s.arrays, []int16{pgx.BinaryFormatCode}, nil).Close()
+		if len(rows) > maxKeptBuffer {
+			s.arrays = nil
+		}
+		return tag.RowsAffected(), Classify(err)
 	}
-	return tag.RowsAffected(), Classify(err)
+	if count < manyRows {
+		return run()
+	}
+	// Rows that lie close together are found sooner by walking the index once.
+	return s.withSettings(ctx, map[string]string{"plan_cache_mode": "force_custom_plan", "enable_mergejoin": "on"}, run)
+}
+
+// manyRows are worth a plan of their own.
+const manyRows = 10_000
+
+func (s *targetSession) withSettings(ctx context.Context, settings map[string]string, run func() (int64, error)) (int64, error) {
+	var set, reset string
+	for name, value := range settings {
+		set, reset = set+"SET "+name+" = "+value+";", reset+"RESET "+name+";"
+	}
+	if _, err := s.Exec(ctx, set); err != nil {
+		return 0, err
+	}
+	matched, err := run()
+	if _, resetErr := s.Exec(ctx, reset); err == nil {
+		err = resetErr // After another error, the rollback resets them.
+	}
+	return matched, err
 }
 
 const maxKeptBuffer = 32 << 20
@@ -154,13 +179,7 @@ func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, 
 	}
 	remover := dialect.CopyRemover{RowID: "ctid", Equal: row("t.", table.Columns) + " = " + row("s.", staged.Columns)}
 	// With no index to use, a loop would read the table once for each row.
-	if _, err := s.Exec(ctx, "SET enable_hashjoin = on; SET enable_seqscan = on; SET enable_nestloop = off"); err != nil {
-		return 0, err
-	}
-	removed, err := remover.Remove(ctx, s, s.target, table, rows)
-	_, resetErr := s.Exec(ctx, "RESET enable_hashjoin; RESET enable_seqscan; RESET enable_nestloop")
-	if err != nil {
-		return 0, err // If resetting failed too, the rollback does it.
-	}
-	return removed, resetErr
+	return s.withSettings(ctx, map[string]string{"enable_hashjoin": "on", "enable_seqscan": "on", "enable_nestloop": "off"}, func() (int64, error) {
+		return remover.Remove(ctx, s, s.target, table, rows)
+	})
 }

@@ -52,8 +52,8 @@ func appendWire(dst []byte, kind change.Kind, cell change.Cell) []byte {
 	return change.EndCell(change.AppendText(dst, kind, cell.Value()), start)
 }
 
-// fillArrays overwrites each array with one column of the rows, in binary.
-func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
+// fillArrays overwrites each array with one column of the rows, in binary, and counts the rows.
+func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (count uint32) {
 	const lengthAt = 12
 	for i, column := range columns {
 		arrays[i] = arrays[i][:0]
@@ -62,7 +62,6 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
 			arrays[i] = binary.BigEndian.AppendUint32(arrays[i], field)
 		}
 	}
-	var count uint32
 	var cells []change.Cell
 	for row := range rows.All() {
 		count++
@@ -74,6 +73,7 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
 	for _, array := range arrays {
 		binary.BigEndian.PutUint32(array[lengthAt:], count)
 	}
+	return count
 }
 
 // copyFormat is a way to send rows to COPY.
