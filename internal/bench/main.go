@@ -28,13 +28,15 @@ var benchmarks = []benchmark{
 	{"append", seconds, "2x", appendOnly.drainByLog},
 	{"load", seconds, "2x", loadPostgres},
 	{"latency", milliseconds, "p99 under 50 ms", latency},
-	{"big-transaction", seconds, "under 200 MB", bigTransaction},
+	{"big-transaction", seconds, "under 200 MB", bigTransaction("log", server, duckDB)},
 	{"big-load", seconds, "under 200 MB", bigLoad},
 	{"sysbench", seconds, "3x", drainSysbench},
 	{"mariadb-load", seconds, "2x", loadMariaDB},
 	{"mariadb-big-transaction", seconds, "under 200 MB", bigMariaDBTransaction},
 	{"trigger-tpcb", seconds, "1.5x", tpcb.drainByTrigger},
 	{"trigger-overhead", perSecond, "0.7x", triggerOverhead},
+	{"trigger-big-transaction", seconds, "under 200 MB", bigTransaction("trigger", server)},
+	{"verify", seconds, "1x", verifyTable},
 }
 
 // settings are the command line.

@@ -133,12 +133,14 @@ func loadPostgres(l *lab) {
 	l.race(dump, pgcopydb, bareLoads(l.tailrace(source, "log", server, duckDB)))
 }
 
-func bigTransaction(l *lab) {
-	source := l.database(testdb.Postgres)
-	script(source, narrowTable)
-	ours := caughtUp(l.tailrace(source, "log", server, duckDB))
-	script(source, narrowRows, l.scaled(10_000_000))
-	l.race(ours)
+func bigTransaction(capture string, kinds ...string) func(*lab) {
+	return func(l *lab) {
+		source := l.database(testdb.Postgres)
+		script(source, narrowTable)
+		ours := caughtUp(l.tailrace(source, capture, kinds...))
+		script(source, narrowRows, l.scaled(10_000_000))
+		l.race(ours)
+	}
 }
 
 func bigLoad(l *lab) {
