@@ -17,6 +17,7 @@ import (
 
 	"tailrace/config"
 	jobengines "tailrace/engines"
+	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/jobs"
 	"tailrace/jobs/spec"
@@ -68,7 +69,12 @@ func withRunner(command *cobra.Command, work func(context.Context, *jobs.Runner,
 func jobRunCommand() *cobra.Command {
 	command := &cobra.Command{Use: "run FILE", Short: "Check a job, then run it", Args: cobra.ExactArgs(1)}
 	resume := command.Flags().Bool("resume", false, "continue the last run, which has failed, without the steps that it has done")
-	return withRunner(command, func(ctx context.Context, runner *jobs.Runner, args []string) (err error) {
+	return withRunner(command, func(ctx context.Context, runner *jobs.Runner, args []string) error {
+		stopProfile, err := daemon.StartProfile()
+		if err != nil {
+			return err
+		}
+		defer stopProfile()
 		if *resume {
 			err = runner.Resume(ctx, args[0])
 		} else {

@@ -37,6 +37,12 @@ var benchmarks = []benchmark{
 	{"trigger-overhead", perSecond, "0.7x", triggerOverhead},
 	{"trigger-big-transaction", seconds, "under 200 MB", bigTransaction("trigger", server)},
 	{"verify", seconds, "1x", verifyTable},
+	{"job-copy", seconds, "1x", jobCopy},
+	{"job-csv", seconds, "2x", jobCSV},
+	{"job-lookup", perSecond, "1 M rows/s", jobLookup},
+	{"job-cache", seconds, "under 300 MB", jobCache},
+	{"job-xml", seconds, "under 100 MB", jobXML},
+	{"job-trivial", milliseconds, "under 100 ms", jobTrivial},
 }
 
 // settings are the command line.

@@ -76,7 +76,7 @@ func (d *Daemon) Load(ctx context.Context) error {
 
 // operate runs the pipelines for as long as work does.
 func (d *Daemon) operate(ctx context.Context, m mode, work func(context.Context, []*pipeline) error) error {
-	stopProfile, err := startProfile()
+	stopProfile, err := StartProfile()
 	if err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"runtime/pprof"
 )
 
-// startProfile writes a CPU profile to the file that TAILRACE_CPU_PROFILE names, if it names one.
-func startProfile() (stop func(), err error) {
+// StartProfile writes a CPU profile to the file that TAILRACE_CPU_PROFILE names, if it names one.
+func StartProfile() (stop func(), err error) {
 	path := os.Getenv("TAILRACE_CPU_PROFILE")
 	if path == "" {
 		return func() {}, nil
