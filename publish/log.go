@@ -140,6 +140,16 @@ func (l *Log) spentSegment(through change.Offset) (start change.Offset, spent bo
 	return l.full[0].start, end <= through
 }
 
+// Oldest is the lowest offset that Read accepts.
+func (l *Log) Oldest() change.Offset {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.full) > 0 {
+		return l.full[0].start
+	}
+	return l.active
+}
+
 // Size is the number of bytes in all segments.
 func (l *Log) Size() int64 {
 	l.mu.Lock()

@@ -14,6 +14,8 @@ type Change struct {
 	Offset change.Offset
 	// Definition is the table as the record's rows have it. It is nil for a Commit or an Identify.
 	Definition *change.Table
+	// Catalog is as of after the record.
+	Catalog change.Catalog
 	// Committed is when the source committed the record's transaction.
 	Committed time.Time
 }
@@ -56,8 +58,8 @@ func (c *Changes) Next() (*Change, error) {
 	} else if !more {
 		return nil, fmt.Errorf("the log ends within a transaction, after offset %d", c.Offset())
 	}
-	if current.Offset = c.Offset(); current.Kind == change.Schema {
-		before = c.Catalog().Tables
+	if current.Offset, current.Catalog = c.Offset(), c.Catalog(); current.Kind == change.Schema {
+		before = current.Catalog.Tables
 	}
 	current.Definition = before[current.Table]
 	return current, nil

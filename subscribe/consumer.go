@@ -87,7 +87,7 @@ func (c *Consumer) Read(ctx context.Context, after Place, handle func(*Change) e
 func announceGap(at change.Checkpoint, reason string, handle func(*Change) error) error {
 	for _, table := range at.Catalog.Sorted() {
 		stale := change.Record{Kind: change.Stale, Table: table.ID, Old: []byte(change.WholeSource), New: []byte(reason)}
-		if err := handle(&Change{Record: stale, Offset: at.Offset, Definition: table, Committed: at.Time}); err != nil {
+		if err := handle(&Change{Record: stale, Offset: at.Offset, Definition: table, Catalog: at.Catalog, Committed: at.Time}); err != nil {
 			return err
 		}
 	}

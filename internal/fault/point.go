@@ -13,4 +13,7 @@ const (
 	PartCopied      Point = "part-copied"      // a shadow table holds a part of its rows
 	TableLoaded     Point = "table-loaded"     // a complete shadow table has been recorded
 	Publishing      Point = "publishing"       // shadow tables are in place, not yet committed
+
+	EventsAcknowledged Point = "events-acknowledged" // a target has events; the progress has not been stored
+	FilesRecorded      Point = "files-recorded"      // the progress names files that are not in place yet
 )
