@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"tailrace/apply/staged"
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/jobs/spec"
@@ -25,17 +26,13 @@ type target struct {
 	mode   string
 }
 
-// targetName is the written one, or else that of a copy's source.
+// targetName is the written one, or else the one that a load would give a copy's source.
 func (d *delivery) targetName(db *database, w *spec.Write, source *change.Table) (dialect.Name, error) {
 	if w.Table.Given() {
 		name, err := d.text(w.Table)
 		return db.tableName(name), err
 	}
-	name := shortName(source)
-	if name.Schema != "" && !db.Traits().Schemas {
-		name = dialect.Name{Table: name.Schema + "_" + name.Table}
-	}
-	return name, nil
+	return staged.New(db, "").NameOf(source, nil), nil
 }
 
 // existing describes a table with the types of its cells, or returns nil.

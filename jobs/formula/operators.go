@@ -54,7 +54,7 @@ func arithmetic(operator byte) func(a, b Value) (Value, error) {
 			return onIntegers(operator, a.number, b.number)
 		case !a.isNumber() || !b.isNumber():
 			return Value{}, unsuited(string(operator), a, b)
-		case a.isFloat() || b.isFloat():
+		case a.isFloat() || b.isFloat() || a.Kind == change.Int64 && b.Kind == change.Int64:
 			return onFloats(operator, a.float(), b.float())
 		default:
 			return onDecimals(operator, a, b)
