@@ -28,9 +28,13 @@ func (r *replay) addCascade(ctx context.Context, record *change.Record) error {
 	layouts := make(map[change.TableID]*staged.Layout)
 	for _, id := range cascade.Reaches {
 		if l := r.lane(id); l != nil {
-			layouts[id] = l.copy.Layout
 			if err := r.flushLane(ctx, l); err != nil {
 				return err
+			}
+			if r.links.Follows(l.copy.Layout, r.catalog.Tables[id]) {
+				layouts[id] = l.copy.Layout
+			} else {
+				r.lose(id, "a foreign key may have acted on it, which cannot be repeated on rows that are shaped like these", false)
 			}
 		}
 	}

@@ -6,9 +6,7 @@ import (
 	"slices"
 
 	"tailrace/change"
-	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
-	"tailrace/subscribe"
 )
 
 // redefine follows a Schema or Drop record. Its transaction holds no rows, and
@@ -21,7 +19,13 @@ func (a *Applier) redefine(ctx context.Context, record *change.Record, before *c
 	}
 	source, table := a.live.reader.Catalog().Tables[record.Table], a.byID[record.Table]
 	wanted := source != nil && a.Wants(source)
+	var known *change.Table
 	if table != nil && wanted && (before == nil || !source.SameShape(before)) {
+		staying := slices.DeleteFunc(slices.Clone(source.Columns), func(c change.Column) bool { return before != nil && before.Position(c.ID) < 0 })
+		if err := a.reshapeRules(ctx, table, source, staying); err != nil {
+			return err
+		}
+		known = table.Known
 		if kept, err := a.reshape(ctx, a.edit(table.ID), before, source); kept || err != nil {
 			return err
 		}
@@ -34,7 +38,7 @@ func (a *Applier) redefine(ctx context.Context, record *change.Record, before *c
 		}
 	}
 	if wanted {
-		a.admit(source)
+		a.admit(source, known, a.live.reader.Catalog())
 	}
 	return a.endDDL(ctx)
 }
@@ -43,24 +47,28 @@ func (a *Applier) redefine(ctx context.Context, record *change.Record, before *c
 func (a *Applier) reshape(ctx context.Context, table *Table, before, source *change.Table) (kept bool, err error) {
 	name, oldSource := table.Target, table.String()
 	if table.Schema != source.Schema || table.Name != source.Name {
-		name = a.Target.NameOf(source, a.takenNames(table))
-		if !table.Visible.current() || name.Schema != table.Target.Schema || a.retired(source) != nil {
+		name = a.nameOf(table.recall(source), a.takenNames(table))
+		if name != table.Target && (!table.Visible.current() || name.Schema != table.Target.Schema || a.retired(source) != nil) {
 			return false, nil
 		}
 		if free, err := a.mayRename(ctx, table.Target, name); !free {
 			return false, err
 		}
 	}
+	table.Schema, table.Name, table.Placement = source.Schema, source.Name, a.Target.Rules.Placement(table.recall(source))
 	if !table.Visible.current() {
 		return true, nil
 	}
-	source = a.taken(table, source)
+	source, shape, err := a.taken(table, source)
+	if err != nil {
+		return true, blame(table.ID, err)
+	}
 	for _, column := range source.Columns {
 		if before != nil && before.Position(column.ID) >= 0 && !slices.Contains(table.Visible.Layout.IDs, column.ID) {
 			return true, blame(table.ID, fault.Table("it now takes the column %s, which was ignored", column.Name))
 		}
 	}
-	table.Schema, table.Name, table.Target, a.names = source.Schema, source.Name, name, nil
+	table.Target, a.names = name, nil
 	if a.Target.Traits().CommitsDDL {
 		table.Altering = true
 		if err := a.commit(ctx); err != nil {
@@ -72,7 +80,7 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 	if err != nil {
 		return true, err
 	}
-	layout, err := session.Reshape(ctx, table.Visible.Layout, oldSource, source, name)
+	layout, err := session.Reshape(ctx, table.Visible.Layout, oldSource, source, shape, name)
 	if err != nil {
 		return true, blame(table.ID, err)
 	}
@@ -82,20 +90,6 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 	}
 	// Each table commits by itself, so that no lock on one is held while waiting for the next.
 	return true, a.commit(ctx)
-}
-
-// taken returns a source table with the columns that the subscriber takes.
-func (a *Applier) taken(table *Table, source *change.Table) *change.Table {
-	layout := table.Visible.Layout
-	if !a.IgnoresNewColumns || layout == nil {
-		return source
-	}
-	projected := subscribe.Project(source, func(column change.Column) bool {
-		return slices.Contains(layout.IDs, column.ID) ||
-			slices.ContainsFunc(layout.Columns, func(c dialect.Column) bool { return c.Name == column.Name })
-	}).Table
-	table.LacksColumns = table.LacksColumns || projected != source
-	return projected
 }
 
 // retire keeps a table's rows and takes no more changes for it. reason is what
@@ -110,7 +104,10 @@ func (a *Applier) retire(ctx context.Context, table *Table, reason string) error
 	if !table.Held {
 		a.tables = slices.DeleteFunc(a.tables, func(t *Table) bool { return t == table })
 	}
-	table.ID = 0
+	if table.ID = 0; table.Known != nil {
+		known := *table.Known
+		known.ID, table.Known = 0, &known
+	}
 	if table.Visible.Layout != nil {
 		table.Visible = Copy{Layout: table.Visible.Layout.Orphaned(), Stale: cmp.Or(reason, "a table of this name is sent again")}
 	}
@@ -120,7 +117,7 @@ func (a *Applier) retire(ctx context.Context, table *Table, reason string) error
 // retired returns the kept table that had the name of a source table, or nil.
 func (a *Applier) retired(source *change.Table) *Table {
 	for _, table := range a.tables {
-		if table.ID == 0 && table.Schema == source.Schema && table.Name == source.Name {
+		if table.ID == 0 && table.Schema == source.Schema && table.Name == source.Name && !a.moved(table, source) {
 			return table
 		}
 	}
@@ -128,16 +125,26 @@ func (a *Applier) retired(source *change.Table) *Table {
 }
 
 // admit has a source table loaded, into the table of the same name if one was kept.
-func (a *Applier) admit(source *change.Table) {
+// known, if set, is its past under another name or place.
+func (a *Applier) admit(source, known *change.Table, catalog change.Catalog) {
+	if known == nil {
+		known = a.lookalike(source, catalog)
+	}
+	source = (&Table{Known: known}).recall(source)
 	table := a.retired(source)
 	if table == nil {
 		if a.names == nil {
 			a.names = a.takenNames(nil)
 		}
-		table = &Table{Schema: source.Schema, Name: source.Name, Target: a.Target.NameOf(source, a.names)}
+		table = &Table{Schema: source.Schema, Name: source.Name, Target: a.nameOf(source, a.names)}
 		a.tables, a.names[a.Target.Slot(table.Target)] = append(a.tables, table), true
 	}
 	table.ID, a.byID[source.ID], a.altered = source.ID, table, true
+	a.remember(table, source)
+	table.Placement = a.Target.Rules.Placement(table.recall(source))
+	if shape, _ := a.Target.Rules.Shape(table.recall(source)); table.Visible.Layout != nil && table.Visible.Layout.Exposes(shape, source) {
+		table.Reshaped = true
+	}
 }
 
 func (a *Applier) takenNames(except *Table) map[string]bool {

@@ -8,6 +8,7 @@ import (
 	"tailrace/apply/staged"
 	"tailrace/change"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // Mending is what a table needed at one offset to equal its source.
@@ -48,7 +49,10 @@ func (a *Applier) mend(ctx context.Context, layout *staged.Layout, source *chang
 	if !slices.Equal(layout.IDs, m.Table.Visible.Layout.IDs) {
 		return errBeyondMending
 	}
-	projection := layout.Projection(source)
+	projection, _, err := a.Target.Projection(layout, source, false)
+	if err != nil {
+		return err
+	}
 	mender, err := a.Target.Mender(projection.Table, layout, m.Remove, m.Add)
 	if err != nil {
 		return err
@@ -67,7 +71,11 @@ func (a *Applier) mend(ctx context.Context, layout *staged.Layout, source *chang
 		case staged.OnUnknownRows:
 			return errBeyondMending
 		case staged.OnOneRow:
-			projection.Record(record)
+			if fate, err := projection.Record(record); err != nil || fate == subscribe.Doubtful {
+				return errBeyondMending
+			} else if fate == subscribe.Skipped {
+				continue
+			}
 			if err := mender.Follow(record); err != nil {
 				return err
 			}

@@ -153,7 +153,10 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 	if err := a.discardShadow(ctx, table); err != nil {
 		return err
 	}
-	*a.edit(table.ID) = Table{ID: table.ID, Schema: table.Schema, Name: table.Name, Target: table.Target, Held: true, Visible: shadow, LacksColumns: table.LacksColumns}
+	*a.edit(table.ID) = Table{
+		ID: table.ID, Schema: table.Schema, Name: table.Name, Target: table.Target, Held: true, Visible: shadow,
+		LacksColumns: table.LacksColumns, Known: table.Known, Placement: table.Placement,
+	}
 	return nil
 }
 

@@ -155,8 +155,18 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 		}
 	}
 	if l.writer == nil {
-		l.projection = l.copy.Layout.Projection(r.catalog.Tables[record.Table])
-		l.writer = r.Target.Writer(l.projection.Table, l.copy.Layout)
+		projection, screen, err := r.Target.Projection(l.copy.Layout, r.catalog.Tables[record.Table], true)
+		if err != nil {
+			return blame(record.Table, err)
+		}
+		l.projection, l.writer = projection, r.Target.Writer(projection.Table, l.copy.Layout)
+		l.writer.Screen = screen
+	}
+	fate, err := l.projection.Record(record)
+	if err != nil {
+		return blame(record.Table, err)
+	} else if fate == subscribe.Skipped {
+		return nil
 	}
 	if record.Kind == change.Prune {
 		return r.prune(ctx, l, record)
@@ -165,13 +175,16 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 		l.pending, r.pending = true, append(r.pending, l)
 	}
 	l.changes++
-	l.projection.Record(record)
 	if circled && len(l.writer.Source.Identity) > 0 {
 		// The cascade may have come back to the row that began it.
 		return blame(record.Table, l.writer.DeleteIfThere(ctx, r.session, record.Old))
 	}
 	before := l.writer.Size()
-	err := l.writer.Add(record)
+	if fate == subscribe.Doubtful {
+		err = l.writer.AddDoubtful(record)
+	} else {
+		err = l.writer.Add(record)
+	}
 	r.size += l.writer.Size() - before
 	if err != nil {
 		return blame(record.Table, err)

@@ -98,12 +98,23 @@ func (a *Applier) reconcile(ctx context.Context, lost string) error {
 		}
 	}
 	for _, source := range catalog.Sorted() {
-		if table := a.byID[source.ID]; table != nil {
-			if err := a.inspect(ctx, table); err != nil {
-				return err
+		var err error
+		switch table := a.byID[source.ID]; {
+		case table == nil && a.Wants(source):
+			a.admit(source, nil, catalog)
+		case table == nil:
+		case a.moved(table, source):
+			a.Logger.Warn("a table now goes elsewhere; what it had stays where it is", "table", source.String(), "kept", table.Target.String())
+			known := table.Known
+			err = a.retire(ctx, table, "")
+			a.admit(source, known, catalog)
+		default:
+			if err = a.reshapeRules(ctx, table, source, source.Columns); err == nil {
+				err = a.inspect(ctx, table)
 			}
-		} else if a.Wants(source) {
-			a.admit(source)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -142,9 +142,17 @@ func (a *Applier) planShadow(ctx context.Context, table *Table, source *change.T
 		return err
 	}
 	name := dialect.Name{Schema: table.Target.Schema, Table: dialect.OwnName("load", rand.Text())}
-	layout, err := a.session.Plan(ctx, a.taken(table, source), name)
+	source, shape, err := a.taken(table, source)
+	if err != nil {
+		return err
+	}
+	layout, err := a.session.Plan(ctx, source, name)
+	if err != nil {
+		return err
+	}
+	layout.Shape = shape
 	table.Shadow, table.LoadBegan, table.Stopped = Copy{Layout: layout, AsOf: cut}, time.Now().UnixMicro(), ""
-	return err
+	return nil
 }
 
 // mayWrite refuses a table that is another's. It returns the subscriber that has to give it up, if any.

@@ -46,6 +46,11 @@ type Table struct {
 	Altering bool `json:"altering,omitempty"`
 	// LacksColumns says that new columns were ignored.
 	LacksColumns bool `json:"lacks_columns,omitempty"`
+	// Known holds the names that the table and its columns have had, and Placement what rules made of its own.
+	Known     *change.Table `json:"known,omitempty"`
+	Placement change.Name   `json:"placement,omitzero"`
+	// Reshaped says that Visible may show what the rules now hide.
+	Reshaped bool `json:"reshaped,omitempty"`
 	// Requested says that a user asked for a reload.
 	Requested bool `json:"requested,omitempty"`
 	// AfterGap says that the stream lost track of the whole source.

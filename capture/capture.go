@@ -27,6 +27,9 @@ func New(source Source, log *publish.Log) *Capture {
 	return &Capture{Source: source, Log: log, feed: NewFeed(log), streamEnded: make(chan struct{})}
 }
 
+// Withhold keeps the columns at the chosen positions out of the log. Call it before Run.
+func (c *Capture) Withhold(choose func(*change.Table) []int) { c.feed.withholder.choose = choose }
+
 // Run streams until ctx ends or the source fails. It can then be called again.
 func (c *Capture) Run(ctx context.Context) error {
 	if c.AwaitRoom != nil {

@@ -19,7 +19,7 @@ type Definition struct {
 // exactly these tables, and reports whether anything did. The source's stream is
 // then at position.
 func (f *Feed) Define(definitions []Definition, position change.Position) (changed bool, err error) {
-	records, err := catalogRecords(f.Catalog(), definitions)
+	records, err := f.catalogRecords(definitions)
 	if err != nil || len(records) == 0 {
 		return false, err
 	}
@@ -28,17 +28,20 @@ func (f *Feed) Define(definitions []Definition, position change.Position) (chang
 			return false, err
 		}
 	}
+	clear(f.withholder.positions)
 	return true, f.Commit(position, time.Now())
 }
 
 // Differs reports whether [Feed.Define] would commit anything.
 func (f *Feed) Differs(definitions []Definition) (bool, error) {
-	records, err := catalogRecords(f.Catalog(), definitions)
+	records, err := f.catalogRecords(definitions)
 	return len(records) > 0, err
 }
 
-func catalogRecords(catalog change.Catalog, definitions []Definition) ([]change.Record, error) {
+func (f *Feed) catalogRecords(definitions []Definition) ([]change.Record, error) {
+	catalog := f.Catalog()
 	var records []change.Record
+	var dropped []*change.Table
 	present := make(map[change.TableID]bool, len(definitions))
 	for _, definition := range definitions {
 		present[definition.Table.ID] = true
@@ -46,15 +49,30 @@ func catalogRecords(catalog change.Catalog, definitions []Definition) ([]change.
 	for _, table := range catalog.Sorted() {
 		if !present[table.ID] {
 			records = append(records, change.Record{Kind: change.Drop, Table: table.ID})
+			dropped = append(dropped, table)
 		}
 	}
 	for _, definition := range definitions {
-		record, err := change.SchemaRecord(definition.Table)
+		known := catalog.Tables[definition.Table.ID]
+		evidence := change.Continuous
+		if definition.Stale != "" {
+			evidence = change.Guessed
+		}
+		table := definition.Table.After(known, evidence)
+		for _, gone := range dropped {
+			if known == nil && gone.Resembles(table) {
+				table = table.After(gone, change.Guessed)
+			}
+		}
+		table = f.withholder.mark(table)
+		if known != nil && definition.Stale == "" && releases(known, table) {
+			definition.Stale = "a column is no longer excluded at the source"
+		}
+		record, err := change.SchemaRecord(table)
 		if err != nil {
 			return nil, err
 		}
 		var before change.Record
-		known := catalog.Tables[record.Table]
 		if known != nil {
 			if before, err = change.SchemaRecord(known); err != nil {
 				return nil, err

@@ -18,6 +18,7 @@ type Feed struct {
 	// awaitRoom blocks while the log is full.
 	awaitRoom  func() error
 	unmeasured int
+	withholder withholder
 }
 
 // measureEvery is how many bytes are written between two looks at the log's size.
@@ -131,6 +132,9 @@ func (f *Feed) Commit(position change.Position, at time.Time) error {
 }
 
 func (f *Feed) append(record *change.Record) error {
+	if f.withholder.choose != nil {
+		f.withholder.blank(record, f)
+	}
 	f.unmeasured += len(record.Old) + len(record.New)
 	return f.log.Append(record)
 }

@@ -85,6 +85,9 @@ type Options struct {
 	// Wants reports whether a table is to be captured. The schema is empty for
 	// engines that have none.
 	Wants func(schema, table string) bool
+	// WholeRows, if set, reports whether updates and deletes of a table should
+	// carry all cells of the old and the new row. A source does what it safely can.
+	WholeRows func(schema, table string) bool
 	// AlterSource allows changes to the settings of users' tables.
 	AlterSource bool
 	// Connections bounds the readers of a snapshot.

@@ -26,6 +26,11 @@ type Column struct {
 	// Fill is a row of one cell: the value that existing rows took when the
 	// column was added. Without it they took NULL.
 	Fill Row `json:"fill,omitempty"`
+	// Withheld says that the column is excluded at the source. Its cells in the log are NULL.
+	Withheld bool `json:"withheld,omitempty"`
+	Past[string]
+	// Usurped are the names that it took after another column had had them.
+	Usurped []string `json:"usurped,omitempty"`
 }
 
 // Table defines the rows of a source table. It is not modified once published.
@@ -49,6 +54,9 @@ type Table struct {
 	Unstreamed string `json:"unstreamed,omitempty"`
 	// Origin is the source's own memory of the table. Nothing else reads it.
 	Origin json.RawMessage `json:"origin,omitempty"`
+	// Past and Departed, the names that columns have given up, are kept by the feed.
+	Past[Name]
+	Departed []string `json:"departed,omitempty"`
 }
 
 // Action is what a foreign key does to child rows.
@@ -87,7 +95,7 @@ func (t *Table) SameShape(other *Table) bool {
 	return t.Schema == other.Schema && t.Name == other.Name &&
 		slices.Equal(t.Key, other.Key) && slices.Equal(t.Identity, other.Identity) &&
 		slices.EqualFunc(t.Columns, other.Columns, func(a, b Column) bool {
-			return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type
+			return a.ID == b.ID && a.Name == b.Name && a.Type == b.Type && a.Withheld == b.Withheld
 		}) &&
 		slices.EqualFunc(t.References, other.References, func(a, b ForeignKey) bool {
 			return slices.Equal(a.Columns, b.Columns)

@@ -36,7 +36,6 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 	source := Source{
 		Name:             b.name(at+"name", written.Name, names),
 		Endpoint:         b.endpoint(at, written.Endpoint),
-		Tables:           b.patterns(at+"tables", written.Tables),
 		AlterSource:      b.truth(at+"alter_source", written.AlterSource, true),
 		Connections:      b.count(at+"connections", written.Connections, 1, defaultConnections),
 		MaxRowsPerSecond: b.count(at+"max_rows_per_second", written.MaxRowsPerSecond, 0, 0),
@@ -45,6 +44,7 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		NewColumns:       b.choice(at+"new_columns", written.NewColumns, Add, Ignore),
 		Capture:          b.choice(at+"capture", written.Capture, CaptureLog, CaptureTrigger),
 	}
+	source.Tables, source.Rules = b.sourceTables(at+"tables", written.Tables)
 	switch source.Engine() {
 	case SQLite:
 		source.Capture = CaptureTrigger
@@ -60,11 +60,13 @@ func (b *builder) subscriber(at string, written subscriberEntry, names map[strin
 	reportUnknown[subscriberEntry](b, at, written.Unknown)
 	reload, err := ParseReloadPolicy(b.text(at+"reload", written.Reload))
 	b.check(at+"reload", err)
+	tables, rules := b.shaping(at, written)
 	return Subscriber{
 		Name:        b.name(at+"name", written.Name, names),
 		Source:      b.text(at+"source", written.Source),
 		Endpoint:    b.endpoint(at, written.Endpoint),
-		Tables:      b.patterns(at+"tables", written.Tables),
+		Tables:      tables,
+		Rules:       rules,
 		Adopt:       b.truth(at+"adopt", written.Adopt, false),
 		Reload:      reload,
 		VerifyEvery: b.duration(at+"verify_every", written.VerifyEvery),
@@ -110,16 +112,4 @@ func (b *builder) endpoint(at string, written endpointEntry) Endpoint {
 		b.report(at+"password", "give it once: in the url, as password or as password_file")
 	}
 	return endpoint
-}
-
-func (b *builder) patterns(key string, written []tableEntry) Patterns {
-	var patterns Patterns
-	for i, entry := range written {
-		at := fmt.Sprintf("%s[%d].", key, i)
-		reportUnknown[tableEntry](b, at, entry.Unknown)
-		pattern := b.text(at+"name", entry.Name)
-		b.check(at+"name", checkPattern(pattern))
-		patterns = append(patterns, pattern)
-	}
-	return patterns
 }

@@ -5,6 +5,8 @@ package config
 import (
 	"slices"
 	"time"
+
+	"tailrace/subscribe"
 )
 
 // The ways to capture a source.
@@ -35,6 +37,8 @@ type Source struct {
 	// Capture is CaptureLog or CaptureTrigger.
 	Capture string
 	Tables  Patterns
+	// Rules name the columns that never reach the log.
+	Rules subscribe.Rules
 	// AlterSource allows changes to the settings of users' tables.
 	AlterSource bool
 	// Connections and MaxRowsPerSecond limit loads and verify. A rate of 0 is no limit.
@@ -54,6 +58,7 @@ type Subscriber struct {
 	// Source is the name of one of the config's sources.
 	Source string
 	Tables Patterns
+	Rules  subscribe.Rules
 	// Adopt allows taking over tables that hold rows and that Tailrace did not create.
 	Adopt  bool
 	Reload ReloadPolicy

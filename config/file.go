@@ -38,17 +38,17 @@ type endpointEntry struct {
 }
 
 type sourceEntry struct {
-	Name             string        `mapstructure:"name" required:"true"`
-	Endpoint         endpointEntry `mapstructure:",squash"`
-	Capture          string        `mapstructure:"capture" enum:"log,trigger"`
-	Tables           []tableEntry  `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
-	AlterSource      string        `mapstructure:"alter_source" doc:"false forbids changes to the settings of your tables."`
-	Connections      string        `mapstructure:"connections" doc:"How many connections a load or verify reads with."`
-	MaxRowsPerSecond string        `mapstructure:"max_rows_per_second" doc:"How fast a load or verify reads."`
-	MaxLogSize       string        `mapstructure:"max_log_size" doc:"How large the log may grow, such as 20GB."`
-	NewTables        string        `mapstructure:"new_tables" enum:"add,ignore"`
-	NewColumns       string        `mapstructure:"new_columns" enum:"add,ignore"`
-	Unknown          unknownKeys   `mapstructure:",remain"`
+	Name             string             `mapstructure:"name" required:"true"`
+	Endpoint         endpointEntry      `mapstructure:",squash"`
+	Capture          string             `mapstructure:"capture" enum:"log,trigger"`
+	Tables           []sourceTableEntry `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
+	AlterSource      string             `mapstructure:"alter_source" doc:"false forbids changes to the settings of your tables."`
+	Connections      string             `mapstructure:"connections" doc:"How many connections a load or verify reads with."`
+	MaxRowsPerSecond string             `mapstructure:"max_rows_per_second" doc:"How fast a load or verify reads."`
+	MaxLogSize       string             `mapstructure:"max_log_size" doc:"How large the log may grow, such as 20GB."`
+	NewTables        string             `mapstructure:"new_tables" enum:"add,ignore"`
+	NewColumns       string             `mapstructure:"new_columns" enum:"add,ignore"`
+	Unknown          unknownKeys        `mapstructure:",remain"`
 }
 
 type subscriberEntry struct {
@@ -58,13 +58,10 @@ type subscriberEntry struct {
 	Tables      []tableEntry  `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
 	Adopt       string        `mapstructure:"adopt" doc:"true takes over tables that already hold rows."`
 	Reload      string        `mapstructure:"reload" doc:"auto, manual or a window such as 22:00-04:00."`
+	Schema      string        `mapstructure:"schema" doc:"The schema for all tables at the target."`
+	HashKey     string        `mapstructure:"hash_key" doc:"The secret for hashed columns. Best a ${VARIABLE} or ENC(...)."`
 	VerifyEvery string        `mapstructure:"verify_every" doc:"Such as 24h."`
 	Unknown     unknownKeys   `mapstructure:",remain"`
-}
-
-type tableEntry struct {
-	Name    string      `mapstructure:"name" required:"true" short:"true"`
-	Unknown unknownKeys `mapstructure:",remain"`
 }
 
 // LoadWith reads a config file and its context. A fault of the file is a [fault.Usage] that lists all problems.
@@ -109,9 +106,9 @@ func reshape(from, to reflect.Type, value any) (any, error) {
 		return decodeSpec(value)
 	case to.Kind() == reflect.String && (isList || isMap):
 		return nil, errors.New("must be a single value")
-	case to == reflect.TypeFor[[]tableEntry]() && isText:
+	case takesOneOrMore(to) && isText:
 		return []string{text}, nil
-	case to == reflect.TypeFor[tableEntry]() && !isMap:
+	case (to == reflect.TypeFor[tableEntry]() || to == reflect.TypeFor[sourceTableEntry]()) && !isMap:
 		return map[string]any{"name": value}, nil
 	case to.Kind() == reflect.Slice && !isList:
 		return nil, errors.New(`must be a list: start each entry with "- "`)
@@ -119,6 +116,10 @@ func reshape(from, to reflect.Type, value any) (any, error) {
 		return nil, errors.New("must hold keys such as name and url")
 	}
 	return value, nil
+}
+
+func takesOneOrMore(list reflect.Type) bool {
+	return list == reflect.TypeFor[[]tableEntry]() || list == reflect.TypeFor[[]sourceTableEntry]() || list == reflect.TypeFor[[]string]()
 }
 
 func (b *builder) reportDecodeErrors(err error) {

@@ -25,9 +25,9 @@ func ForPair(source, target string, options PairOptions) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	var tables []tableEntry
+	var tables []sourceTableEntry
 	for _, pattern := range options.Tables {
-		tables = append(tables, tableEntry{Name: strings.TrimSpace(pattern)})
+		tables = append(tables, sourceTableEntry{Name: strings.TrimSpace(pattern)})
 	}
 	b := builder{dir: dir}
 	config := b.config(document{

@@ -10,7 +10,7 @@ import (
 
 func TestPublishedSchema(t *testing.T) {
 	generator := schemagen.Generator{Special: func(g *schemagen.Generator, t reflect.Type) *schemagen.Schema {
-		if t == reflect.TypeFor[[]tableEntry]() {
+		if takesOneOrMore(t) {
 			return schemagen.OneOrMore(g.Of(t.Elem()))
 		}
 		return nil

@@ -83,6 +83,12 @@ func (l Links) referenced(parent change.TableID) (ids []change.ColumnID) {
 	return slices.Compact(ids)
 }
 
+// Follows reports whether a cascade can be repeated on a table, which takes all its rows and the very values of its links.
+func (l Links) Follows(layout *Layout, table *change.Table) bool {
+	return !layout.Shape.Filters() && !slices.ContainsFunc(l.referenced(table.ID), layout.Shape.Alters) &&
+		!slices.ContainsFunc(table.References, func(k change.ForeignKey) bool { return slices.ContainsFunc(k.Columns, layout.Shape.Alters) })
+}
+
 // Cascade collects deleted or changed parent rows whose effects can be applied as one set.
 type Cascade struct {
 	Parent *change.Table

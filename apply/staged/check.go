@@ -40,7 +40,7 @@ func (t *Target) Obstacles(ctx context.Context, tables []*change.Table) (problem
 	}
 	taken := make(map[string]bool)
 	for _, table := range tables {
-		name := t.NameOf(table, taken)
+		name := t.NameOf(t.Rules.Place(table), taken)
 		taken[t.Slot(name)] = true
 		var holder *Holder
 		occupied, err := s.HasRows(ctx, name)

@@ -20,6 +20,8 @@ type Layout struct {
 	dialect.Table
 	// IDs are those of the source's columns. They are 0 once their log is gone.
 	IDs []change.ColumnID `json:"ids"`
+	// Shape is what the rows were made by.
+	Shape *subscribe.Shape `json:"shape,omitempty"`
 }
 
 // Named returns the same layout under another name.
@@ -31,12 +33,36 @@ func (l *Layout) Named(name dialect.Name) *Layout {
 
 // Orphaned returns the layout without its ties to a log's columns.
 func (l *Layout) Orphaned() *Layout {
-	return &Layout{Table: l.Table, IDs: make([]change.ColumnID, len(l.IDs))}
+	orphan := *l
+	orphan.IDs, orphan.Shape = make([]change.ColumnID, len(l.IDs)), nil
+	return &orphan
 }
 
-// Projection turns a source table's rows into those of the layout.
-func (l *Layout) Projection(source *change.Table) *subscribe.Projection {
-	return subscribe.Project(source, func(column change.Column) bool { return slices.Contains(l.IDs, column.ID) })
+// Exposes reports whether the table shows a column that a shape leaves out or hashes.
+func (l *Layout) Exposes(shape *subscribe.Shape, source *change.Table) bool {
+	return slices.ContainsFunc(source.Columns, func(column change.Column) bool {
+		wanted, at := shape.Of(column.ID), slices.Index(l.IDs, column.ID)
+		if at < 0 {
+			at = slices.IndexFunc(l.Columns, func(c dialect.Column) bool { return c.Name == column.Name })
+		}
+		return at >= 0 && (wanted.Hidden || wanted.Hashed && l.Columns[at].Type != wanted.Type)
+	})
+}
+
+// Projection turns a source table's rows into those of a layout, and returns the screen for those.
+// With keep, values that a column's new type cannot hold await [Screen.Flush].
+func (t *Target) Projection(l *Layout, source *change.Table, keep bool) (*subscribe.Projection, *Screen, error) {
+	projection, err := subscribe.Project(source, l.Shape, t.Rules.HashKey, func(column change.Column) bool { return slices.Contains(l.IDs, column.ID) })
+	if err != nil {
+		return nil, nil, err
+	}
+	screen := t.Screen(projection.Table)
+	projection.Reject = func(row []change.Cell, at int, kind change.Kind, value []byte) {
+		if screen.Rejected++; keep {
+			screen.keep(DescribeKey(screen.source, row), screen.source.Columns[at], kind, value)
+		}
+	}
+	return projection, screen, nil
 }
 
 // Plan lays out a source table under the given name.

@@ -7,16 +7,18 @@ import (
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // Reshape gives a table, in place, the definition that its source table now has,
 // and the given name in the same schema. An error marked [fault.Table] says that
 // only a load can.
-func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, source *change.Table, name dialect.Name) (*Layout, error) {
+func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, source *change.Table, shape *subscribe.Shape, name dialect.Name) (*Layout, error) {
 	to, err := s.Plan(ctx, source, name)
 	if err != nil {
 		return nil, err
 	}
+	to.Shape = shape
 	if !slices.Equal(pickIDs(from, from.Key), pickIDs(to, to.Key)) {
 		return nil, fault.Table("its key changed")
 	}
@@ -32,7 +34,7 @@ func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, s
 			if row := source.Columns[at].Fill; len(row) > 0 {
 				fill = row.Body()
 			}
-			if fits := s.Fits(column.Type); fits != nil && fill.HasValue() && !fits(fill.Value()) {
+			if fits := s.Fits(column.Type); fill.IsAbsent() || fits != nil && fill.HasValue() && !fits(fill.Value()) {
 				return nil, fault.Table("the target cannot hold the default of the new column %s", column.Name)
 			}
 			alteration.Add = append(alteration.Add, dialect.Addition{Column: column, Fill: fill})

@@ -89,7 +89,7 @@ func (s *Screen) nullMisfits(cells []change.Cell, keep bool) (changed bool, err 
 			if !changed {
 				key = DescribeKey(s.source, cells)
 			}
-			s.keep(key, column, cells[c.at].Value())
+			s.keep(key, column, column.Type.Kind, cells[c.at].Value())
 		}
 		s.Rejected++
 		cells[c.at], changed = change.Null, true
@@ -97,8 +97,8 @@ func (s *Screen) nullMisfits(cells []change.Cell, keep bool) (changed bool, err 
 	return changed, nil
 }
 
-func (s *Screen) keep(key string, column change.Column, value []byte) {
-	original, reason := change.AppendText(nil, column.Type.Kind, value), "the target cannot hold this "+string(column.Type.Kind)+" value"
+func (s *Screen) keep(key string, column change.Column, kind change.Kind, value []byte) {
+	original, reason := change.AppendText(nil, kind, value), "the target cannot hold this "+string(column.Type.Kind)+" value"
 	if !isPlain(original) {
 		original, reason = change.AppendText(nil, change.Bytes, original), reason+"; it is kept in hexadecimal"
 	}

@@ -6,11 +6,14 @@ import (
 	"fmt"
 
 	"tailrace/internal/dialect"
+	"tailrace/subscribe"
 )
 
 // Target is a SQL database as one subscriber sees it.
 type Target struct {
 	dialect.Database
+	// Rules shape the tables. They are set before any use.
+	Rules      subscribe.Rules
 	subscriber string
 	// owner tells this process's applier from any other.
 	owner string

@@ -3,6 +3,7 @@ package staged
 import (
 	"context"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,6 +23,8 @@ type Writer struct {
 	fold      *fold.Fold
 	style     fold.Style
 	truncated bool
+	// doubtful says that rows which the fold deletes may not be there.
+	doubtful bool
 	// identity holds the identity's columns, and others the positions of the rest.
 	identity []dialect.Column
 	others   []int
@@ -61,8 +64,20 @@ func (w *Writer) Add(record *change.Record) error {
 	return nil
 }
 
+// AddDoubtful takes an Update with a whole new row, or a Delete, whose old row the table may not have.
+func (w *Writer) AddDoubtful(record *change.Record) error {
+	w.doubtful = true
+	if err := w.fold.Add(&change.Record{Kind: change.Delete, Old: record.Old}); err != nil && !errors.Is(err, fold.ErrContradiction) {
+		return fault.Table("%w", err)
+	}
+	if record.Kind == change.Delete {
+		return nil
+	}
+	return w.Add(&change.Record{Kind: change.Insert, New: record.New})
+}
+
 // Size is about the number of bytes that await Flush.
-func (w *Writer) Size() int { return w.fold.Size() }
+func (w *Writer) Size() int { return w.fold.Size() + w.Screen.Pending() }
 
 // Flush writes what was added. It uses net as its buffer.
 func (w *Writer) Flush(ctx context.Context, s *Session, net *fold.Net) error {
@@ -72,7 +87,11 @@ func (w *Writer) Flush(ctx context.Context, s *Session, net *fold.Net) error {
 		}
 		w.truncated = false
 	}
-	w.fold.Net(net, w.style)
+	if w.doubtful {
+		w.fold.Net(net, max(w.style, fold.ReplaceWhole))
+	} else {
+		w.fold.Net(net, w.style)
+	}
 	for _, step := range [...]func(context.Context, *Session, *fold.Net) error{
 		w.setMovedAside, w.delete, w.update, w.patch, w.insertMoved, w.insert, w.removeCopies,
 	} {
@@ -81,6 +100,7 @@ func (w *Writer) Flush(ctx context.Context, s *Session, net *fold.Net) error {
 		}
 	}
 	w.fold.Reset()
+	w.doubtful = false
 	return w.Screen.Flush(ctx, s)
 }
 
@@ -99,6 +119,9 @@ func (w *Writer) delete(ctx context.Context, s *Session, net *fold.Net) error {
 		return nil
 	}
 	matched, err := w.deleteKeys(ctx, s, net.Deletes.Rows)
+	if w.doubtful {
+		return err
+	}
 	return expect(net.Deletes, "changed or deleted", matched, err)
 }
 

@@ -40,6 +40,7 @@ func (src *Source) planTable(found *survey, table *pg.Relation) *tablePlan {
 			plan.obstacle, plan.final = fmt.Sprintf(format, args...), final
 		}
 	}
+	wholeRows := src.options.WholeRows != nil && src.options.WholeRows(table.Schema, table.Name)
 	for _, leaf := range table.Leaves {
 		isFull := leaf.ReplicaIdentity == string(fullIdentity)
 		needsFull := !isFull && !found.logsIdentity(table, leaf)
@@ -64,7 +65,7 @@ func (src *Source) planTable(found *survey, table *pg.Relation) *tablePlan {
 		if needsFull || virtual && isFull {
 			plan.unsafe = append(plan.unsafe, leaf)
 		}
-		if needsFull || !isFull && mayAlter && !fullBreaks && found.generatesFromLargeValues(leaf) {
+		if needsFull || !isFull && mayAlter && !fullBreaks && (wholeRows || found.generatesFromLargeValues(leaf)) {
 			plan.widen = append(plan.widen, leaf)
 		}
 		if !published {

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"tailrace/config"
+	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/subscribe"
 )
@@ -25,12 +26,15 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 	if err := found.daemon().CatchUp(ctx, subscriber.Source); err != nil {
 		return err
 	}
+	if err := daemon.CheckRulesByLog(found.Config, subscriber); err != nil {
+		return err
+	}
 	consumer, err := subscribe.Open(found.StateDir, subscriber.Source, subscriber.Name)
 	if err != nil {
 		return err
 	}
 	defer consumer.Close()
-	buffered, write := bufio.NewWriter(out), linePrinter(subscriber.Source, subscriber.Tables)
+	buffered, write := bufio.NewWriter(out), shaped(subscriber, linePrinter(subscriber.Source))
 	end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
 	if err != nil {
 		return err

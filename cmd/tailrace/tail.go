@@ -64,13 +64,13 @@ type follower struct {
 }
 
 func tail(ctx context.Context, found pipeline, options tailOptions, out io.Writer) error {
-	sources, tables := found.Sources, config.Patterns(nil)
+	sources, subscriber := found.Sources, new(config.Subscriber)
 	if options.subscriber != "" {
-		subscriber, err := found.subscriber(options.subscriber)
-		if err != nil {
+		var err error
+		if subscriber, err = found.subscriber(options.subscriber); err != nil {
 			return err
 		}
-		sources, tables = []config.Source{*found.Source(subscriber.Source)}, subscriber.Tables
+		sources = []config.Source{*found.Source(subscriber.Source)}
 	}
 	var followers []*follower
 	for _, source := range sources {
@@ -81,7 +81,10 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 			return err
 		}
 		defer f.reader.Close()
-		f.print = linePrinter(source.Name, tables)
+		if err := daemon.CheckRulesByLog(found.Config, subscriber); err != nil {
+			return err
+		}
+		f.print = shaped(subscriber, linePrinter(source.Name))
 		followers = append(followers, f)
 	}
 	buffered := bufio.NewWriter(out)
@@ -161,8 +164,19 @@ func (f *follower) printTransaction(ctx context.Context, out *bufio.Writer) (boo
 // printer writes what there is to say of a change.
 type printer func(*bufio.Writer, *subscribe.Change) error
 
-func linePrinter(source string, tables config.Patterns) printer {
-	lines := changeLines{source: source, tables: tables}
+// shaped prints only what a subscriber gets.
+func shaped(subscriber *config.Subscriber, write printer) printer {
+	shaper := subscribe.Shaper{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
+	return func(out *bufio.Writer, c *subscribe.Change) error {
+		if !shaper.Shape(c) {
+			return nil
+		}
+		return write(out, c)
+	}
+}
+
+func linePrinter(source string) printer {
+	lines := changeLines{source: source}
 	return func(out *bufio.Writer, c *subscribe.Change) error {
 		line, err := lines.appendRecord(out.AvailableBuffer(), c.Offset, &c.Record, c.Definition)
 		if err == nil {

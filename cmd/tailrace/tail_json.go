@@ -7,7 +7,6 @@ import (
 	"unicode/utf8"
 
 	"tailrace/change"
-	"tailrace/config"
 )
 
 var operations = [change.LastKind + 1]string{
@@ -20,7 +19,6 @@ var operations = [change.LastKind + 1]string{
 // columns in order and numbers exact, and to allocate nothing per cell.
 type changeLines struct {
 	source string
-	tables config.Patterns
 	// open says that something was printed since the last commit.
 	open  bool
 	cells []change.Cell
@@ -30,7 +28,7 @@ type changeLines struct {
 // appendRecord appends a line, or nothing if the record is of no interest.
 func (c *changeLines) appendRecord(dst []byte, offset change.Offset, record *change.Record, table *change.Table) ([]byte, error) {
 	isCommit := record.Kind == change.Commit
-	if isCommit && !c.open || !isCommit && (table == nil || !c.tables.Match(table.Schema, table.Name)) {
+	if isCommit && !c.open || !isCommit && table == nil {
 		return dst, nil
 	}
 	c.open = !isCommit

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"tailrace/change"
-	"tailrace/config"
 )
 
 func TestCellsAsJSON(t *testing.T) {
@@ -48,13 +47,13 @@ func TestCellsAsJSON(t *testing.T) {
 }
 
 func TestCommitIsPrintedOnlyAfterAChange(t *testing.T) {
-	lines := changeLines{source: "shop", tables: config.Patterns{"orders"}}
+	lines := changeLines{source: "shop"}
 	commit := change.CommitRecord(nil, time.Unix(0, 0), new([8]byte))
 	var got []byte
-	for _, table := range []string{"sessions", "orders", "sessions"} {
+	for _, table := range []*change.Table{nil, {Name: "orders"}, nil} {
 		for _, record := range []change.Record{{Kind: change.Stale, New: []byte("why")}, commit} {
 			var err error
-			if got, err = lines.appendRecord(got, 1, &record, &change.Table{Name: table}); err != nil {
+			if got, err = lines.appendRecord(got, 1, &record, table); err != nil {
 				t.Fatal(err)
 			}
 		}

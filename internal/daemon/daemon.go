@@ -99,6 +99,9 @@ func (d *Daemon) operate(ctx context.Context, m mode, work func(context.Context,
 		}
 		pipelines = append(pipelines, p)
 	}
+	if err := checkSharedTargets(ctx, pipelines); err != nil {
+		return err
+	}
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	group, running := errgroup.WithContext(running)

@@ -56,7 +56,9 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 	if err != nil {
 		return nil, err
 	}
-	p.capture = capture.New(nil, log)
+	if p.capture = capture.New(nil, log); !cfg.Rules.Empty() {
+		p.capture.Withhold(cfg.Rules.Hidden)
+	}
 	defer func() {
 		if err != nil {
 			p.close()
@@ -103,7 +105,7 @@ func (d *Daemon) sourceOf(cfg *config.Source, id identity, tables *selection) (c
 	asSetUp := *cfg
 	asSetUp.Capture = id.Capture
 	return d.Engines.Source(&asSetUp, capture.Options{
-		URL: cfg.Resolve, Pipeline: id.Pipeline, Wants: tables.wants, AlterSource: cfg.AlterSource,
+		URL: cfg.Resolve, Pipeline: id.Pipeline, Wants: tables.wants, WholeRows: d.wholeRows(cfg), AlterSource: cfg.AlterSource,
 		Connections: cfg.Connections, Logger: d.Logger.With("source", cfg.Name),
 		Waiting: func(reason string) { d.Board.Source(cfg.Name, func(s *status.Source) { s.Waiting = reason }) },
 	})

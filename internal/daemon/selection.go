@@ -73,19 +73,24 @@ func (s *selection) mistyped(patterns config.Patterns) error {
 	return errors.Join(problems...)
 }
 
-// checkPatterns refuses a new pattern that matches nothing. An old one may name a table that has been dropped since.
+// checkPatterns refuses a new pattern or rule that matches nothing. An old one may name a table that has been dropped since.
 func (p *pipeline) checkPatterns(ctx context.Context) error {
-	patterns := patternsOf(p.config, p.subscribersOf(p.config))
-	unchecked := slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool { return slices.Contains(p.id.Checked, pattern) })
-	if len(unchecked) == 0 {
+	subscribers := p.subscribersOf(p.config)
+	checked := func(claim string) bool { return slices.Contains(p.id.Checked, claim) }
+	claims := claimsOf(p.config, subscribers)
+	if len(slices.DeleteFunc(slices.Clone(claims), checked)) == 0 {
 		return nil
 	}
-	if _, err := p.capture.Source.Check(ctx); err != nil {
+	plan, err := p.capture.Source.Check(ctx)
+	if err != nil {
 		return err
 	}
-	if err := p.selection.mistyped(unchecked); err != nil {
+	if err := p.selection.mistyped(slices.DeleteFunc(patternsOf(p.config, subscribers), checked)); err != nil {
 		return err
 	}
-	p.id.Checked = patterns
+	if err := p.checkRules(p.config, plan.Tables, p.capture.Log.Head().Catalog, p.id.Checked); err != nil {
+		return err
+	}
+	p.id.Checked = claims
 	return nil
 }

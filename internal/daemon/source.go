@@ -69,9 +69,10 @@ type Finding struct {
 // Check examines the sources and targets, and changes none.
 func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 	err = d.eachSource(func(cfg *config.Source, source capture.Source, tables *selection) error {
+		id, _, _ := identityOf(d.Config, cfg) // It has just been read.
 		plan, err := source.Check(ctx)
 		if err == nil {
-			err = tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg)))
+			err = errors.Join(tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg))), d.checkRules(cfg, plan.Tables, change.Catalog{}, id.Checked))
 		}
 		if err != nil {
 			plan.Problems = append(plan.Problems, err)
@@ -104,5 +105,7 @@ func (d *Daemon) checkTarget(ctx context.Context, cfg *config.Subscriber, plan c
 	}
 	defer database.Close()
 	tables := slices.DeleteFunc(slices.Clone(plan.Tables), func(t *change.Table) bool { return cfg.Adopt || !cfg.Tables.Match(t.Schema, t.Name) })
-	return staged.New(database, cfg.Name).Obstacles(ctx, tables)
+	target := staged.New(database, cfg.Name)
+	target.Rules = cfg.Rules
+	return target.Obstacles(ctx, tables)
 }

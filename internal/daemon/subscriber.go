@@ -47,8 +47,10 @@ func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
 	if err != nil {
 		return nil, s.named(err)
 	}
+	target := staged.New(database, cfg.Name)
+	target.Rules = cfg.Rules
 	s.applier = apply.New(apply.Options{
-		Target: staged.New(database, cfg.Name), Log: p.capture.Log, Cursor: p.cursors.Follow(cfg.Name), Logger: s.logger,
+		Target: target, Log: p.capture.Log, Cursor: p.cursors.Follow(cfg.Name), Logger: s.logger,
 		Wants:             func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
 		IgnoresNewColumns: p.config.NewColumns == config.Ignore,
 	})

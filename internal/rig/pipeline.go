@@ -38,6 +38,7 @@ type Source struct {
 	PasswordFile string `yaml:"password_file,omitempty"`
 	Capture      string `yaml:"capture,omitempty"`
 	AlterSource  *bool  `yaml:"alter_source,omitempty"`
+	Tables       YAML   `yaml:"tables,omitempty"`
 	// More holds further keys.
 	More map[string]string `yaml:",inline"`
 }
@@ -48,8 +49,21 @@ type Subscriber struct {
 	Source       string `yaml:"source"`
 	URL          string `yaml:"url"`
 	PasswordFile string `yaml:"password_file,omitempty"`
+	Tables       YAML   `yaml:"tables,omitempty"`
 	// More holds further keys.
 	More map[string]string `yaml:",inline"`
+}
+
+// YAML is a value as it is written in the file.
+type YAML string
+
+// MarshalYAML implements [yaml.Marshaler].
+func (y YAML) MarshalYAML() (any, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(y), &document); err != nil {
+		return nil, err
+	}
+	return document.Content[0], nil
 }
 
 // Pipeline is a working directory with a config of one source.

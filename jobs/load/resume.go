@@ -27,6 +27,8 @@ func (r *round) resume(ctx context.Context, cut *Cut, table *apply.Table) (*tabl
 	resumer, resumes := cut.Snapshot.(capture.Resumer)
 	if table.Partial == nil || !resumes {
 		return nil, nil
+	} else if slices.ContainsFunc(source.Identity, func(at int) bool { return table.Shadow.Layout.Shape.Alters(source.Columns[at].ID) }) {
+		return nil, nil // The log's keys are not the shadow's.
 	}
 	t := &tableLoad{
 		round: r, source: source, shadow: table.Shadow.Layout, rest: slices.Clone(table.Partial.Rest),
@@ -40,7 +42,7 @@ func (r *round) resume(ctx context.Context, cut *Cut, table *apply.Table) (*tabl
 		err = r.Applier.Target.BuildIndexes(ctx, t.shadow)
 	}
 	if err == nil {
-		err = t.eachTouched(func(keys change.Rows) error { return t.filler(ctx).Remove(ctx, keys) })
+		err = t.eachTouched(func(keys change.Rows) error { return t.remove(ctx, keys) })
 	}
 	if errors.Is(err, errStartOver) || errors.Is(err, publish.ErrNotRetained) || concernsOneTable(err) {
 		r.Logger.Info("an interrupted load starts over", "table", source.String(), "reason", err)
@@ -62,7 +64,7 @@ type resumption struct {
 // rereadTouched gives the rows that changed between the cuts their values as of the second.
 func (t *tableLoad) rereadTouched(ctx context.Context) error {
 	return t.eachTouched(func(keys change.Rows) error {
-		if err := t.filler(ctx).Remove(ctx, keys); err != nil {
+		if err := t.remove(ctx, keys); err != nil {
 			return err
 		}
 		return t.copyRows(ctx, false, func(ctx context.Context, emit func(change.Rows) error) error {

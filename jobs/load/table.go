@@ -15,6 +15,7 @@ import (
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // tableLoad fills one shadow. Its parts share the round's workers, which take
@@ -92,24 +93,41 @@ func (t *tableLoad) note(err error) error {
 	return nil
 }
 
-func (t *tableLoad) filler(ctx context.Context) *staged.Filler {
+func (t *tableLoad) filler(ctx context.Context) (*staged.Filler, *subscribe.Projection, error) {
 	target, counters := t.Applier.Target, t.Applier.Counters(t.source.ID)
+	projection, screen, err := target.Projection(t.shadow, t.source, true)
 	return &staged.Filler{
-		Target: target, Layout: t.shadow, Screen: target.Screen(t.shadow.Projection(t.source).Table), SliceRows: t.Limits.RowsPerSecond,
+		Target: target, Layout: t.shadow, Screen: screen, SliceRows: t.Limits.RowsPerSecond,
 		Copied: func(rows int) error {
 			counters.Loaded.Add(int64(rows))
 			return t.Limits.Pace(ctx, rows)
 		},
+	}, projection, err
+}
+
+func (t *tableLoad) remove(ctx context.Context, identities change.Rows) error {
+	filler, _, err := t.filler(ctx)
+	if err != nil {
+		return err
 	}
+	return filler.Remove(ctx, identities)
 }
 
 func (t *tableLoad) copyRows(ctx context.Context, replaces bool, read func(context.Context, func(change.Rows) error) error) error {
-	filler, projection := t.filler(ctx), t.shadow.Projection(t.source)
+	filler, projection, err := t.filler(ctx)
+	if err != nil {
+		return err
+	}
 	filler.Replaces = replaces
 	defer func() { t.Applier.CountRejects(t.source, filler.Screen.Rejected) }()
 	return t.Limits.WithConnection(ctx, func() error {
 		return filler.Fill(ctx, func(emit func(change.Rows) error) error {
-			return read(ctx, func(rows change.Rows) error { return emit(projection.Rows(rows)) })
+			return read(ctx, func(rows change.Rows) error {
+				if rows, err = projection.Rows(rows); err != nil || len(rows) == 0 {
+					return err
+				}
+				return emit(rows)
+			})
 		})
 	})
 }

@@ -52,7 +52,11 @@ type comparison struct {
 
 // run reads both sides once, and again for the buckets that differ.
 func (c *comparison) run(ctx context.Context) error {
-	c.table = c.layout.Projection(c.source).Table
+	projection, _, err := c.Applier.Target.Projection(c.layout, c.source, false)
+	if err != nil {
+		return err
+	}
+	c.table = projection.Table
 	source, target, err := c.digest(ctx)
 	if err != nil {
 		return err

@@ -88,13 +88,19 @@ func (c *comparison) scanSource(ctx context.Context, begin func() (visit func(*s
 	group.SetLimit(c.Limits.Connections)
 	for _, part := range parts {
 		group.Go(func() error {
-			projection := c.layout.Projection(c.source)
-			screen, scanner := c.Applier.Target.Screen(projection.Table), newScanner(projection.Table)
+			projection, screen, err := c.Applier.Target.Projection(c.layout, c.source, false)
+			if err != nil {
+				return err
+			}
+			scanner := newScanner(projection.Table)
 			visit, end := begin()
 			defer func() { end(screen.Rejected) }()
 			return c.Limits.WithConnection(ctx, func() error {
 				return part.Read(ctx, func(raw change.Rows) error {
-					raw = projection.Rows(raw)
+					raw, err := projection.Rows(raw)
+					if err != nil {
+						return err
+					}
 					rows, err := screen.Pass(raw, 0, false)
 					if err != nil {
 						return err

@@ -1,0 +1,251 @@
+package e2e
+
+import (
+	"database/sql"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"tailrace/internal/oracle"
+	"tailrace/internal/rig"
+	"tailrace/internal/testdb"
+)
+
+// table returns a query's column names and its rows, as "a,b" and "1,x 2,-" with - for NULL.
+func (d *database) table(t *testing.T, query string) (columns, rows string) {
+	t.Helper()
+	db, err := oracle.Open(d.url)
+	check(t, err)
+	defer db.Close()
+	result, err := db.QueryContext(t.Context(), query)
+	check(t, err)
+	defer result.Close()
+	names, err := result.Columns()
+	check(t, err)
+	var lines []string
+	for result.Next() {
+		values, places := make([]sql.NullString, len(names)), make([]any, len(names))
+		for i := range values {
+			places[i] = &values[i]
+		}
+		check(t, result.Scan(places...))
+		var cells []string
+		for _, value := range values {
+			cells = append(cells, map[bool]string{true: value.String, false: "-"}[value.Valid])
+		}
+		lines = append(lines, strings.Join(cells, ","))
+	}
+	check(t, result.Err())
+	return strings.Join(slices.Sorted(slices.Values(names)), ","), strings.Join(lines, " ")
+}
+
+// inTargets writes @name as each target calls that table of the source's default schema.
+func (p *pipeline) inTargets(query string, test func(target *database, query string)) {
+	p.t.Helper()
+	for _, target := range p.targets {
+		test(target, strings.ReplaceAll(query, "@", target.name(p.source, "")))
+	}
+}
+
+func (p *pipeline) requireRows(query, want string) {
+	p.t.Helper()
+	p.inTargets(query, func(target *database, query string) {
+		p.t.Helper()
+		if _, got := target.table(p.t, query); got != want {
+			p.t.Fatalf("%s: %s gives\n%s\nwant\n%s", target.engine, query, got, want)
+		}
+	})
+}
+
+func (p *pipeline) requireColumns(table, want string) {
+	p.t.Helper()
+	p.inTargets("SELECT * FROM "+table, func(target *database, query string) {
+		p.t.Helper()
+		if got, _ := target.table(p.t, query); got != want {
+			p.t.Fatalf("%s: %s has the columns %s, want %s", target.engine, table, got, want)
+		}
+	})
+}
+
+// shape gives all subscribers the same tables, and further keys in pairs.
+func (p *pipeline) shape(tables rig.YAML, keys ...string) {
+	more := map[string]string{"hash_key": "0123456789abcdef"}
+	for pair := range slices.Chunk(keys, 2) {
+		more[pair[0]] = pair[1]
+	}
+	for i := range p.Subscribers {
+		p.Subscribers[i].Tables, p.Subscribers[i].More = tables, more
+	}
+}
+
+func (p *pipeline) catchUp() string {
+	p.t.Helper()
+	return p.expect(0, "run", "--once")
+}
+
+func (p *pipeline) requireSilence(output string, secrets ...string) {
+	p.t.Helper()
+	for _, secret := range secrets {
+		if strings.Contains(output, secret) {
+			p.t.Fatalf("%q shows in:\n%.2000s", secret, output)
+		}
+	}
+}
+
+// spread gives the first source all targets, and each other source one of them.
+func spread(t *testing.T, kinds []sourceKind, test func(t *testing.T, p *pipeline)) {
+	forEach(t, kinds, func(t *testing.T, kind sourceKind) {
+		engines := targetEngines()
+		if at := slices.Index(kinds, kind); at > 0 {
+			engines = engines[at%len(engines):][:1]
+		}
+		test(t, newPipeline(t, newSource(t, kind.flavor), kind.capture, newTargets(t, engines...)...))
+	})
+}
+
+const people = `CREATE TABLE person (id integer PRIMARY KEY, country varchar(2), email varchar(40), notes varchar(40), age varchar(9));
+	INSERT INTO person VALUES (1, 'DE', 'a@secret', 'secret 1', '30'), (2, 'FR', 'b@secret', 'secret 2', '40'), (3, 'DE', NULL, 'secret 3', 'old');`
+
+func TestShapingIsSharedByLoadStreamAndVerify(t *testing.T) {
+	spread(t, []sourceKind{postgresLog, mariaDBLog, sqliteTrigger}, func(t *testing.T, p *pipeline) {
+		p.source.run(t, people+`CREATE TABLE visit (person bigint, page varchar(9)); INSERT INTO visit VALUES (1, 'home'), (1, 'home'), (2, 'hidden');`)
+		p.shape(`[{name: person, rename: client, where: country == "DE", exclude: [notes], hash: [id, email], columns: [{name: age, rename: years, type: int}]},
+			{name: visit, hash: person, where: page != "hidden"}]`)
+		p.catchUp()
+		p.requireColumns("@client", "country,email,id,years")
+		p.requireRows("SELECT years + 1, length(email) FROM @client ORDER BY coalesce(years, 0)", "-,- 31,64")
+		p.source.run(t, `UPDATE person SET country = 'DE' WHERE id = 2; UPDATE person SET country = 'IT' WHERE id = 3;
+			INSERT INTO person VALUES (4, 'FR', 'd@secret', '', '50'), (5, 'DE', 'e@secret', '', '60'), (6, 'FR', '', '', '');
+			UPDATE person SET age = '51' WHERE id = 4; DELETE FROM person WHERE id = 6; UPDATE person SET id = 7, age = '61' WHERE id = 5;
+			UPDATE visit SET page = 'shop' WHERE person = 2; INSERT INTO visit VALUES (7, 'cart'), (7, 'hidden')`)
+		p.catchUp()
+		p.requireRows("SELECT c.years, v.page FROM @client c LEFT JOIN @visit v ON v.person = c.id ORDER BY 1", "30,home 30,home 40,shop 61,cart")
+		p.inTargets("UPDATE @client SET years = 0 WHERE years = 30", func(target *database, query string) { target.run(t, query) })
+		output := p.expect(1, "verify") + p.expect(0, "verify", "--repair") + p.expect(0, "verify")
+		changes := p.expect(0, "tail", "--no-follow", "--subscriber", p.Subscribers[0].Name)
+		p.requireMention(changes, `"client"`, `"years":61`)
+		p.requireSilence(output+changes, "secret", "notes", "hidden", `"FR"`)
+		p.requireNoReload()
+		for _, target := range p.targets {
+			rejects := map[bool]string{true: "_tailrace."}[target.engine == postgres || target.engine == duckDB] + "_tailrace_rejects"
+			check(t, target.holds("SELECT count(*) FROM "+rejects+" WHERE value = 'old' AND length(row_key) = 67", 1)())
+		}
+	})
+}
+
+func TestFilterWorksWithoutOldRows(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, newSource(t, testdb.Postgres), byLog, newTargets(t, targetEngines()...)...)
+	p.source.run(t, people+"ALTER TABLE person ADD body text; ALTER TABLE person ALTER body SET STORAGE EXTERNAL; UPDATE person SET body = repeat('x', 9000) WHERE id = 2")
+	p.Sources[0].AlterSource = new(false)
+	p.shape(`[{name: person, where: country == "DE"}]`)
+	p.catchUp()
+	p.source.run(t, `UPDATE person SET country = 'IT' WHERE id = 1; UPDATE person SET age = '1' WHERE id = 1; UPDATE person SET age = '2' WHERE id = 3;
+		UPDATE person SET age = '3' WHERE id = 2; INSERT INTO person VALUES (4, 'FR'), (5, 'FR'); UPDATE person SET country = 'DE' WHERE id = 4; DELETE FROM person WHERE id = 5`)
+	p.catchUp()
+	p.requireRows("SELECT id, age FROM @person ORDER BY 1", "3,2 4,-")
+	p.requireNoReload()
+	p.source.run(t, "UPDATE person SET country = 'DE' WHERE id = 2")
+	p.requireMention(p.catchUp(), "stale")
+	p.requireRows("SELECT id, length(body) FROM @person ORDER BY 1", "2,9000 3,- 4,-")
+}
+
+func TestRenamingNeverExposesAColumn(t *testing.T) {
+	spread(t, sourceKinds, func(t *testing.T, p *pipeline) {
+		p.source.run(t, people+"CREATE TABLE card (id integer PRIMARY KEY, kind varchar(9), pin varchar(9)); INSERT INTO card VALUES (1, 'debit', 'secret')")
+		p.shape(`["*", {name: person, exclude: [notes], hash: [email]}, {name: card, include: [id, kind]}]`)
+		p.catchUp()
+		p.source.run(t, `ALTER TABLE person RENAME COLUMN notes TO remarks; ALTER TABLE person RENAME COLUMN email TO mail;
+			ALTER TABLE card RENAME COLUMN kind TO sort; ALTER TABLE card RENAME COLUMN pin TO kind`)
+		p.catchUp()
+		p.source.run(t, "ALTER TABLE person RENAME TO human")
+		p.catchUp()
+		p.source.run(t, "INSERT INTO human VALUES (4, 'DE', 'd@secret', 'secret 4', '1')")
+		p.catchUp()
+		guarded := func() {
+			t.Helper()
+			p.requireColumns("@human", "age,country,id,mail")
+			p.requireRows("SELECT id, length(mail) FROM @human ORDER BY 1", "1,64 2,64 3,- 4,64")
+			if p.Sources[0].Capture == byTrigger && p.source.engine != postgres {
+				p.requireColumns("@card", "id") // These sources cannot tell which column is which.
+			} else {
+				p.requireColumns("@card", "id,sort")
+			}
+		}
+		guarded()
+		p.requireSilence(p.expect(0, "tail", "--no-follow", "--subscriber", p.Subscribers[0].Name), "secret")
+		check(t, os.RemoveAll(filepath.Join(p.StateDir, "sources", "source", "log")))
+		p.source.run(t, "ALTER TABLE human RENAME COLUMN remarks TO comments")
+		p.catchUp()
+		guarded()
+	})
+}
+
+func TestChangedShapingReloadsOnlyItsTable(t *testing.T) {
+	spread(t, []sourceKind{postgresLog}, func(t *testing.T, p *pipeline) {
+		p.source.run(t, people+shopTable)
+		p.once()
+		for tables, mistake := range map[rig.YAML]string{
+			`[{name: person, exclude: [ntoes]}]`: "ntoes", `["*", {name: presson, hash: [email]}]`: "presson", `[{name: person, where: contry == "DE"}]`: "contry",
+			`[{name: person, exclude: [id]}]`: "hash", `["*", {name: person, rename: item}]`: "both",
+		} {
+			p.shape(tables)
+			p.requireMention(p.expect(2, "run", "--once"), mistake)
+		}
+		p.shape(`["*", {name: person, exclude: [ntoes]}]`)
+		p.requireMention(p.expect(2, "tail", "--no-follow", "--subscriber", p.Subscribers[0].Name), "ntoes")
+		p.shape(`["*", {name: person, exclude: [notes], hash: [email]}]`, "reload", "manual")
+		p.requireSilence(p.catchUp(), "item")
+		p.requireColumns("@person", "age,country,email,id")
+		p.requireRows("SELECT length(email) FROM @person WHERE id = 1", "64")
+		p.requireSilence(p.catchUp(), "copied")
+		p.shape("")
+		p.once()
+	})
+}
+
+func TestColumnsExcludedAtTheSourceNeverReachTheLog(t *testing.T) {
+	spread(t, []sourceKind{postgresLog, mariaDBLog, sqliteTrigger}, func(t *testing.T, p *pipeline) {
+		p.source.run(t, people)
+		p.Sources[0].Tables = `[{name: person, include: [id, country, age]}]`
+		p.catchUp()
+		p.source.run(t, `UPDATE person SET notes = 'secret 5', age = 'visible'; DELETE FROM person WHERE id = 1;
+			ALTER TABLE person ADD pin varchar(9) ; INSERT INTO person VALUES (4, 'DE', 'd@secret', '', '', 'secret 7')`)
+		p.catchUp()
+		p.source.run(t, "UPDATE person SET age = 'visible', notes = 'secret 8'")
+		p.catchUp()
+		p.requireColumns("@person", "age,country,id")
+		var stored []byte
+		check(t, filepath.WalkDir(p.StateDir, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.Type().IsRegular() {
+				return err
+			}
+			content, err := os.ReadFile(path)
+			stored = append(stored, content...)
+			return err
+		}))
+		p.requireMention(string(stored), "visible")
+		p.requireSilence(string(stored), "secret")
+		p.Sources[0].Tables = ""
+		p.once()
+	})
+}
+
+func TestSeveralSourcesFeedOneWarehouse(t *testing.T) {
+	forEach(t, targetEngines(), func(t *testing.T, engine string) {
+		target, second := newTarget(t, engine), newShop(t, sqliteFile)
+		p := newPipeline(t, newShop(t, sqliteFile), byTrigger, target)
+		p.Sources = append(p.Sources, rig.Source{Name: "second", URL: second.url})
+		p.Subscribers = append(p.Subscribers, rig.Subscriber{Name: "second", Source: "second", URL: target.url})
+		p.requireMention(p.expect(2, "run", "--once"), "item", "both")
+		p.Subscribers[1].More = map[string]string{"schema": "east"}
+		p.catchUp()
+		second.run(t, sell)
+		p.catchUp()
+		east := map[bool]string{true: "east.item", false: "east_item"}[engine == postgres || engine == duckDB]
+		p.requireRows("SELECT count(*), (SELECT count(*) FROM "+east+") FROM item", "3,4")
+	})
+}

@@ -1,0 +1,140 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/fault"
+	"tailrace/publish"
+)
+
+// wholeRows reports whether any subscriber needs all the cells of a table's changed rows.
+func (d *Daemon) wholeRows(source *config.Source) func(schema, table string) bool {
+	subscribers := d.subscribersOf(source)
+	return func(schema, table string) bool {
+		return slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool {
+			return s.Tables.Match(schema, table) && s.Rules.NeedsWholeRows(schema, table)
+		})
+	}
+}
+
+// claimsOf lists all that the config takes for granted of a source.
+func claimsOf(source *config.Source, subscribers []*config.Subscriber) []string {
+	claims := append(patternsOf(source, subscribers), source.Rules.Claims()...)
+	for _, subscriber := range subscribers {
+		claims = append(claims, subscriber.Rules.Claims()...)
+		for _, rule := range subscriber.Rules.Tables {
+			if rule.Rename+rule.Schema != "" {
+				claims = append(claims, strings.Join([]string{subscriber.Name, rule.Pattern, rule.Schema, rule.Rename}, "\x00"))
+			}
+		}
+		if subscriber.Rules.Schema != "" {
+			claims = append(claims, subscriber.Name+"\x00"+subscriber.Rules.Schema)
+		}
+	}
+	return claims
+}
+
+// checkRules compares the rules with the tables that the source has now, whose past is in catalog.
+func (d *Daemon) checkRules(source *config.Source, sighted []*change.Table, catalog change.Catalog, checked []string) error {
+	known := make(map[change.Name]*change.Table)
+	for _, table := range catalog.Tables {
+		known[table.FullName()] = table
+	}
+	var tables []*change.Table
+	for _, table := range sighted {
+		anonymous := *table
+		anonymous.ID = 0
+		tables = append(tables, anonymous.After(known[table.FullName()], change.Guessed))
+	}
+	problems := []error{source.Rules.Check(tables, checked)}
+	for _, table := range tables {
+		table.Columns = slices.Clone(table.Columns)
+		for _, at := range source.Rules.Hidden(table) {
+			table.Columns[at].Withheld = true
+		}
+	}
+	for _, subscriber := range d.subscribersOf(source) {
+		taken := takenBy(subscriber, tables)
+		if err := errors.Join(subscriber.Rules.Check(taken, checked), make(places).add(subscriber, taken)); err != nil {
+			problems = append(problems, fmt.Errorf("%s: %w", title("subscriber", subscriber.Name), err))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// CheckRulesByLog serves a reader of the log. It refuses rules that no daemon has checked, unless they fit the log's tables.
+func CheckRulesByLog(cfg *config.Config, subscriber *config.Subscriber) error {
+	if len(subscriber.Rules.Tables) == 0 {
+		return nil
+	}
+	id, _, err := identityOf(cfg, cfg.Source(subscriber.Source))
+	if err != nil {
+		return err
+	}
+	view, err := publish.OpenReadOnly(LogDir(cfg, subscriber.Source))
+	if err != nil {
+		return err
+	}
+	_, head, err := view.Bounds()
+	if err != nil {
+		return err
+	}
+	reader, err := view.Read(head)
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	return subscriber.Rules.Check(takenBy(subscriber, reader.Catalog().Sorted()), id.Checked)
+}
+
+func takenBy(subscriber *config.Subscriber, tables []*change.Table) []*change.Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *change.Table) bool { return !subscriber.Tables.Match(t.Schema, t.Name) })
+}
+
+// places holds what goes to each table of one target.
+type places map[change.Name]string
+
+func (p places) add(subscriber *config.Subscriber, tables []*change.Table) error {
+	var problems []error
+	for _, table := range tables {
+		placed := subscriber.Rules.Place(table)
+		name, engine := placed.FullName(), subscriber.Engine()
+		if hasSchemas := engine != config.MySQL && engine != config.SQLite; placed.InDefaultSchema && !hasSchemas || engine == config.Postgres && name.Schema == "public" {
+			name.Schema = ""
+		}
+		origin := fmt.Sprintf("%s of subscriber %s", table, subscriber.Name)
+		if other, taken := p[name]; taken {
+			problems = append(problems, fault.Usage("%s and %s would both go to the table %s: give one another schema or rename it", other, origin, placed))
+		}
+		p[name] = origin
+	}
+	return errors.Join(problems...)
+}
+
+// checkSharedTargets refuses subscribers that would write the same table. Where
+// a source cannot be reached now, the target refuses the second of them later.
+func checkSharedTargets(ctx context.Context, pipelines []*pipeline) error {
+	byTarget := make(map[string][]*subscriber)
+	for _, s := range allSubscribers(pipelines) {
+		byTarget[s.config.Identity()] = append(byTarget[s.config.Identity()], s)
+	}
+	var problems []error
+	for _, sharing := range byTarget {
+		if len(sharing) == 1 {
+			continue
+		}
+		taken := make(places)
+		for _, s := range sharing {
+			if plan, err := s.pipeline.capture.Source.Check(ctx); err == nil {
+				problems = append(problems, taken.add(s.config, takenBy(s.config, plan.Tables)))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}

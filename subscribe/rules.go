@@ -1,0 +1,279 @@
+package subscribe
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"tailrace/change"
+	"tailrace/internal/fault"
+	"tailrace/jobs/formula"
+)
+
+// Rules say how a subscriber wants its tables. The zero value changes nothing.
+type Rules struct {
+	// Schema is that of tables for which no rule names one.
+	Schema  string
+	HashKey string
+	Tables  []Rule
+}
+
+// Rule shapes the tables that its pattern matches. Of several rules all filters,
+// exclusions and hashes hold; otherwise the last one wins.
+type Rule struct {
+	Pattern string
+	Matches func(schema, table string) bool
+
+	Where                  string
+	Include, Exclude, Hash []string
+	Rename, Schema         string
+	Columns                []ColumnRule
+}
+
+// ColumnRule gives a column another name or type.
+type ColumnRule struct {
+	Name, Rename string
+	// Type has no kind if it stays.
+	Type change.Type
+}
+
+// Empty reports whether the rules change no table.
+func (r *Rules) Empty() bool { return r.Schema == "" && len(r.Tables) == 0 }
+
+// covers reports whether a rule is meant for a table, and whether it at least has to guard it.
+func (r *Rule) covers(table *change.Table) (meant, guards bool) {
+	matches := func(name change.Name) bool { return r.Matches(name.Schema, name.Table) }
+	meant = matches(table.FullName()) || slices.ContainsFunc(table.Formerly, matches)
+	return meant, meant || slices.ContainsFunc(table.Suspected, matches)
+}
+
+// NeedsWholeRows reports whether a table can be followed only with all the cells of each changed row.
+func (r *Rules) NeedsWholeRows(schema, table string) bool {
+	return slices.ContainsFunc(r.Tables, func(rule Rule) bool { return rule.Where != "" && rule.Matches(schema, table) })
+}
+
+// Place returns a table under the name that the subscriber gives it.
+func (r *Rules) Place(table *change.Table) *change.Table {
+	placed, schema := *table, r.Schema
+	for _, rule := range r.Tables {
+		if meant, _ := rule.covers(table); meant {
+			placed.Name, schema = cmp.Or(rule.Rename, placed.Name), cmp.Or(rule.Schema, schema)
+		}
+	}
+	if schema != "" {
+		placed.Schema, placed.InDefaultSchema = schema, false
+	}
+	return &placed
+}
+
+// Placement is a table's name as far as the rules decide it.
+func (r *Rules) Placement(table *change.Table) (name change.Name) {
+	placed := r.Place(table)
+	if placed.Name != table.Name {
+		name.Table = placed.Name
+	}
+	if placed.Schema != table.Schema || placed.InDefaultSchema != table.InDefaultSchema {
+		name.Schema = placed.Schema
+	}
+	return name
+}
+
+// Hidden lists the positions of the columns that the rules leave out.
+func (r *Rules) Hidden(table *change.Table) (positions []int) {
+	for at := range table.Columns {
+		if r.treat(table, at).Hidden {
+			positions = append(positions, at)
+		}
+	}
+	return positions
+}
+
+// Shape applies the rules to a table. It is nil if they leave the rows as they are.
+func (r *Rules) Shape(table *change.Table) (*Shape, error) {
+	shape := &Shape{Columns: make(map[change.ColumnID]Treatment)}
+	for at, column := range table.Columns {
+		treatment := r.treat(table, at)
+		if column.Withheld {
+			treatment = Treatment{Hidden: true}
+		}
+		if treatment.Hidden && (slices.Contains(table.Key, at) || slices.Contains(table.Identity, at)) {
+			return nil, fault.Table("the column %s is left out, but rows are found by it: take it, perhaps with hash", column.Name)
+		}
+		if treatment.Hashed {
+			shape.Key = keyPrint(r.HashKey)
+		}
+		if treatment != (Treatment{}) {
+			shape.Columns[column.ID] = treatment
+		}
+	}
+	if !slices.ContainsFunc(table.Columns, func(c change.Column) bool { return !shape.Columns[c.ID].Hidden }) && len(table.Columns) > 0 {
+		return nil, fault.Table("all of its columns are left out")
+	}
+	for _, rule := range r.Tables {
+		if _, guards := rule.covers(table); guards && rule.Where != "" {
+			if err := shape.addFilter(rule.Where, table); err != nil {
+				return nil, fault.Table("where: %w", err)
+			}
+		}
+	}
+	if len(shape.Columns) == 0 && len(shape.Where) == 0 {
+		return nil, nil
+	}
+	return shape, nil
+}
+
+func (r *Rules) treat(table *change.Table, at int) (t Treatment) {
+	column := &table.Columns[at]
+	for _, rule := range r.Tables {
+		meant, guards := rule.covers(table)
+		if !guards {
+			continue
+		}
+		t.Hidden = t.Hidden || mayBeAmong(column, rule.Exclude) || len(rule.Include) > 0 && !isAmong(column, rule.Include)
+		t.Hashed = t.Hashed || mayBeAmong(column, rule.Hash)
+		for _, wanted := range rule.Columns {
+			if meant && find(table, wanted.Name) == at {
+				t.Name, t.Type = cmp.Or(wanted.Rename, t.Name), cmp.Or(wanted.Type, t.Type)
+			}
+		}
+	}
+	switch {
+	case t.Hidden:
+		return Treatment{Hidden: true}
+	case t.Hashed:
+		t.Type = hashType
+	}
+	if t.Type.Kind != "" {
+		t.From = change.Type{Kind: column.Type.Kind, Scale: column.Type.Scale}
+		if t.From.Kind == change.Int16 || t.From.Kind == change.Int32 {
+			t.From.Kind = change.Int64
+		}
+	}
+	return t
+}
+
+// mayBeAmong errs on the side of hiding.
+func mayBeAmong(column *change.Column, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == column.Name || slices.Contains(column.Formerly, name) || slices.Contains(column.Suspected, name)
+	})
+}
+
+// isAmong does too: a column is not let in by taking another's name.
+func isAmong(column *change.Column, names []string) bool {
+	allListed := !slices.ContainsFunc(slices.Concat(column.Formerly, column.Suspected), func(name string) bool { return !slices.Contains(names, name) })
+	return slices.ContainsFunc(names, func(name string) bool {
+		return (name == column.Name || slices.Contains(column.Formerly, name)) && (allListed || !slices.Contains(column.Usurped, name))
+	})
+}
+
+// find returns the position of the column that has a name or else had it, or -1.
+func find(table *change.Table, name string) int {
+	if at := table.Named(name); at >= 0 {
+		return at
+	}
+	return slices.IndexFunc(table.Columns, func(c change.Column) bool { return slices.Contains(c.Formerly, name) })
+}
+
+// Surprises lists the columns that are hidden or hashed only for their past.
+func (r *Rules) Surprises(table *change.Table) (names []string) {
+	present := &change.Table{Schema: table.Schema, Name: table.Name, Columns: slices.Clone(table.Columns)}
+	for at, column := range table.Columns {
+		present.Columns[at].Past, present.Columns[at].Usurped = change.Past[string]{}, nil
+		if is, would := r.treat(table, at), r.treat(present, at); is.Hidden && !would.Hidden || is.Hashed && !would.Hashed {
+			names = append(names, column.Name)
+		}
+	}
+	return names
+}
+
+// keyPrint tells one key from another without giving it away.
+func keyPrint(key string) string {
+	mac := hmac.New(sha256.New, []byte("tailrace key"))
+	mac.Write([]byte(key))
+	return hex.EncodeToString(mac.Sum(nil)[:8])
+}
+
+// Claims lists what the rules take for granted of the source, each in a form that can be stored.
+func (r *Rules) Claims() (claims []string) {
+	for _, rule := range r.Tables {
+		for _, name := range rule.names() {
+			claims = append(claims, rule.claim(name))
+		}
+		if rule.Where != "" {
+			claims = append(claims, rule.claim("where "+rule.Where))
+		}
+	}
+	return claims
+}
+
+func (r *Rule) claim(subject string) string { return r.Pattern + "\x00" + subject }
+
+func (r *Rule) names() []string {
+	names := slices.Concat(r.Include, r.Exclude, r.Hash)
+	for _, column := range r.Columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+// Check reports the rules that do not fit the tables. Claims that were checked
+// before are taken as read, since what they name may have gone since.
+func (r *Rules) Check(tables []*change.Table, checked []string) error {
+	var problems []error
+	for _, rule := range r.Tables {
+		meant := slices.DeleteFunc(slices.Clone(tables), func(t *change.Table) bool { meant, _ := rule.covers(t); return !meant })
+		isNew := rule.Where != "" && !slices.Contains(checked, rule.claim("where "+rule.Where))
+		for _, name := range rule.names() {
+			if slices.Contains(checked, rule.claim(name)) {
+				continue
+			}
+			if isNew = true; !slices.ContainsFunc(meant, func(t *change.Table) bool {
+				return slices.ContainsFunc(t.Columns, func(c change.Column) bool { return mayBeAmong(&c, []string{name}) })
+			}) {
+				problems = append(problems, fault.Usage("%s has no column %q: correct or remove that name", rule.Pattern, name))
+			}
+		}
+		if isNew && len(meant) == 0 && len(problems) == 0 {
+			problems = append(problems, fault.Usage("no table that is sent matches %q: correct or remove that entry", rule.Pattern))
+		}
+		for _, table := range meant {
+			if _, err := r.Shape(table); err != nil && isNew {
+				problems = append(problems, fault.Usage("table %s: %v", table, err))
+			}
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// CheckWhere finds the mistakes in a filter that show without its table.
+func CheckWhere(where string) error {
+	if _, err := formula.Condition(where, func(string) (*formula.Formula, error) { return formula.Unknown(), nil }); err != nil {
+		return err
+	}
+	if asksTheClock(where) {
+		return errors.New("now() and today() are not allowed, since rows would leave the filter with no change to them")
+	}
+	return nil
+}
+
+func (s *Shape) addFilter(where string, table *change.Table) error {
+	if s.Where = append(s.Where, where); s.Inputs == nil {
+		s.Inputs = make(map[string]change.ColumnID)
+	}
+	_, err := formula.Condition(where, func(written string) (*formula.Formula, error) {
+		name := strings.TrimPrefix(written, "$env.")
+		at := find(table, name)
+		if at < 0 || table.Columns[at].Withheld {
+			return nil, fmt.Errorf("the source sends no column %q", name)
+		}
+		s.Inputs[written] = table.Columns[at].ID
+		return formula.Column(table.Columns[at].Type, &change.Null), nil
+	})
+	return err
+}

@@ -1,0 +1,73 @@
+package subscribe
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/expr-lang/expr/ast"
+	"github.com/expr-lang/expr/parser"
+
+	"tailrace/change"
+)
+
+// Shape is what rules come to for one table. It names columns by id, holds no
+// secret, is stored at targets and is never modified. A nil shape changes nothing.
+type Shape struct {
+	Columns map[change.ColumnID]Treatment `json:"columns,omitempty"`
+	// Where are the filters, and Inputs the columns for their names.
+	Where  []string                   `json:"where,omitempty"`
+	Inputs map[string]change.ColumnID `json:"inputs,omitempty"`
+	// Key tells the key of hashes from any other.
+	Key string `json:"key,omitempty"`
+}
+
+// Treatment is what becomes of one column.
+type Treatment struct {
+	Hidden bool   `json:"hidden,omitempty"`
+	Hashed bool   `json:"hashed,omitempty"`
+	Name   string `json:"name,omitempty"`
+	// Type is set if values are hashed or converted, and From is then what their text depends on.
+	Type change.Type `json:"type,omitzero"`
+	From change.Type `json:"from,omitzero"`
+}
+
+var hashType = change.Type{Kind: change.Text, Length: 64}
+
+func (s *Shape) orPlain() *Shape {
+	if s == nil {
+		return new(Shape)
+	}
+	return s
+}
+
+// Of returns a column's treatment.
+func (s *Shape) Of(id change.ColumnID) Treatment { return s.orPlain().Columns[id] }
+
+// Filters reports whether only some rows are taken.
+func (s *Shape) Filters() bool { return s != nil && len(s.Where) > 0 }
+
+// Alters reports whether a column is left out, or gets other values.
+func (s *Shape) Alters(id change.ColumnID) bool { return s.Of(id).Hidden || s.Of(id).Type.Kind != "" }
+
+// Agrees reports whether both shapes make the same rows of the given columns.
+func (s *Shape) Agrees(other *Shape, columns []change.Column) bool {
+	s, other = s.orPlain(), other.orPlain()
+	return slices.Equal(s.Where, other.Where) && maps.Equal(s.Inputs, other.Inputs) &&
+		!slices.ContainsFunc(columns, func(c change.Column) bool {
+			return s.Columns[c.ID] != other.Columns[c.ID] || s.Columns[c.ID].Hashed && s.Key != other.Key
+		})
+}
+
+func asksTheClock(where string) bool {
+	tree, err := parser.Parse(where)
+	return err == nil && ast.Find(tree.Node, func(node ast.Node) bool {
+		switch call := node.(type) {
+		case *ast.BuiltinNode:
+			return call.Name == "now"
+		case *ast.CallNode:
+			return call.Callee.String() == "now" || call.Callee.String() == "today"
+		default:
+			return false
+		}
+	}) != nil
+}
