@@ -1,10 +1,10 @@
 package capture
 
 import (
+	"fmt"
 	"time"
 
 	"tailrace/change"
-	"tailrace/internal/fault"
 	"tailrace/publish"
 )
 
@@ -68,8 +68,7 @@ func (f *Feed) Identify(identity string) error {
 		}
 		return f.Commit(f.Position(), time.Now())
 	default:
-		return fault.Setting("the source is another database (%s) than this pipeline was following (%s): "+
-			"correct its URL, or run `tailrace reload --new-source` to replace the targets' rows with this one's", identity, known)
+		return OtherDatabase(fmt.Sprintf("(%s) than this pipeline was following (%s)", identity, known))
 	}
 }
 

@@ -29,8 +29,8 @@ type Mark []byte
 
 // Session polls one database from one goroutine.
 type Session interface {
-	// Identity tells this database from any other.
-	Identity() string
+	// Identify is [capture.Feed.Identify] for this database.
+	Identify(ctx context.Context, feed *capture.Feed) error
 	// Poll installs whatever is missing and then looks at one consistent state.
 	Poll(ctx context.Context, request Request) (*Poll, error)
 	// Purge forgets the change rows up to a mark that the log has synced. It can

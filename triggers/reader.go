@@ -73,7 +73,7 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 		return err
 	}
 	defer session.Close()
-	if err := feed.Identify(session.Identity()); err != nil {
+	if err := session.Identify(ctx, feed); err != nil {
 		return err
 	}
 	r := reader{session: session, feed: feed, at: at, unpurged: len(at.mark) > 0, snapshots: s.snapshots}
@@ -234,8 +234,7 @@ func refuseStranger(catalog change.Catalog, definitions []capture.Definition) er
 	if len(catalog.Tables) == 0 || slices.ContainsFunc(definitions, known) {
 		return nil
 	}
-	return fault.Setting("the source holds none of the tables that this pipeline was following: " +
-		"restore it, or run `tailrace reload --new-source` to follow it as it is now")
+	return capture.OtherDatabase("than this pipeline was following, and holds none of its tables")
 }
 
 // refreshUnstreamed marks the tables that have no triggers stale: on connecting, and then now and again.

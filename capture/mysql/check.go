@@ -82,7 +82,7 @@ func (s *Source) serverProblems(ctx context.Context, conn *client.Conn) (problem
 		problems = append(problems, fault.Setting("the binlog leaves out database %s: "+
 			"change binlog_do_db or binlog_ignore_db in the server's option file and restart it", conn.Server.Database))
 	}
-	d, err := s.openDump(ctx, dumpRequest{server: serverName(conn)})
+	d, err := s.openDump(ctx, dumpRequest{server: conn.Server.Instance})
 	switch {
 	case fault.IsSetting(err):
 		problems = append(problems, missingRight(ctx, conn, "read the binlog", "REPLICATION SLAVE", "*.*"))

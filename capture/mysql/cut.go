@@ -135,7 +135,7 @@ func (c *cutter) underLock(ctx context.Context, mode string) (found bool, err er
 	}
 	defer locker.Close()
 	tables := c.source.following.Load().tables
-	if len(tables) == 0 || serverName(locker) != serverName(c.sessions[0]) {
+	if len(tables) == 0 || locker.Server.Instance != c.sessions[0].Server.Instance {
 		return false, nil
 	}
 	locks := dialect.Join(tables, ", ", func(_ int, name schema.Name) string { return client.Qualified(name) + " " + mode })

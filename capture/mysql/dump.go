@@ -64,8 +64,8 @@ func (s *Source) openDump(ctx context.Context, request dumpRequest) (*dump, erro
 }
 
 func (d *dump) begin(ctx context.Context, request dumpRequest) error {
-	if serverName(d.conn) != request.server {
-		return errOtherServer
+	if d.conn.Server.Instance != request.server {
+		return client.ErrOtherServer
 	}
 	const understandsGTIDs = 4
 	settings := fmt.Sprintf("SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = %d, "+

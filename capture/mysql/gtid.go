@@ -68,3 +68,25 @@ func (g *gtids) within(other *gtids) (wire.GTIDSet, error) {
 	}
 	return ours, nil
 }
+
+// sharesOrigin reports whether a server's GTIDs include any that began where some of these did.
+// MariaDB's own id proves nothing, since a stranger may have the same.
+func (g *gtids) sharesOrigin(theirs, theirID string) bool {
+	if g == nil {
+		return false
+	}
+	origins := func(set string) (found []string) {
+		for part := range strings.SplitSeq(set, ",") {
+			origin, _, _ := strings.Cut(strings.TrimSpace(part), ":")
+			if fields := strings.Split(origin, "-"); g.MariaDB && len(fields) > 1 {
+				origin = fields[1]
+			}
+			if origin != "" && (!g.MariaDB || origin != theirID) {
+				found = append(found, origin)
+			}
+		}
+		return found
+	}
+	ours := origins(g.Set + "," + g.Run)
+	return slices.ContainsFunc(origins(theirs), func(origin string) bool { return slices.Contains(ours, origin) })
+}

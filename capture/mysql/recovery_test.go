@@ -2,11 +2,13 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"tailrace/capture"
 	"tailrace/internal/fault"
 	"tailrace/internal/testdb"
 )
@@ -119,6 +121,39 @@ func TestPromotedReplicaNeedsNoReload(t *testing.T) {
 		r.expect("define t#1 1:id 2:v 3:w", "insert t(3,3,3)", "insert t(4,4,4)")
 		r.whileStopped("delete from t where id = 1")
 		r.expect("delete t(1,1,NULL)")
+
+		t.Log("The old primary lacks what was read since, but it is no stranger.")
+		r.stop()
+		if err := primary.Start(); err != nil {
+			t.Fatal(err)
+		}
+		promoted.Server = primary
+		r.use(&promoted)
+		r.start()
+		r.expect("stale t")
+	})
+}
+
+func TestOnlyTheBinlogShowsThatAServerHasMoved(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		r := newRig(t, flavor.Shared(t).Database(t), plain)
+		r.stop()
+		r.url.Store(new(strings.Replace(r.db.URL(), "127.0.0.1", "localhost", 1)))
+		r.whileStopped("insert into t values (2, 2)")
+		r.expect("insert t(2,2)")
+		must(r.capture.Source.Snapshot(t.Context())).Close()
+
+		r.stop()
+		namesake := *r.db
+		namesake.Server = flavor.Private(t)
+		namesake.Server.Admin().Run(t, "create database "+namesake.Name)
+		r.use(&namesake)
+		r.run(plain)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		if err := r.capture.Run(ctx); !errors.Is(err, capture.ErrOtherDatabase) {
+			t.Errorf("the stream ended with %v", err)
+		}
 	})
 }
 

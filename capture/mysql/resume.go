@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
+	"tailrace/capture"
 	"tailrace/internal/dialect/mysql/client"
-	"tailrace/internal/fault"
 )
 
 // The reasons for a gap.
@@ -27,6 +28,9 @@ func (s *stream) resume(ctx context.Context) (d *dump, err error) {
 		if d, gap, err = s.continuation(ctx); d != nil || err != nil {
 			return d, err
 		}
+		if err := s.refuseStranger(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if gap == gapReplaced {
 		if err := s.refuseEmptySource(ctx); err != nil {
@@ -41,7 +45,7 @@ func (s *stream) resume(ctx context.Context) (d *dump, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), from: end, follow: true}); err != nil {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: s.control.Server.Instance, from: end, follow: true}); err != nil {
 		return nil, err
 	}
 	s.beginEpoch(d, logged)
@@ -54,7 +58,7 @@ func (s *stream) resume(ctx context.Context) (d *dump, err error) {
 
 func (s *stream) beginEpoch(d *dump, read *gtids) {
 	s.at = position{
-		epoch: s.at.epoch + 1, Server: serverName(s.control), File: d.start.File, offset: d.start.Offset, Created: d.created, GTIDs: read,
+		epoch: s.at.epoch + 1, Server: s.control.Server.Instance, File: d.start.File, offset: d.start.Offset, Created: d.created, GTIDs: read,
 	}
 }
 
@@ -62,7 +66,8 @@ func (s *stream) beginEpoch(d *dump, read *gtids) {
 // server the file and offset are exact and need no search. GTIDs lead to another
 // server, and past purged files that held nothing new.
 func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err error) {
-	if s.at.Server != serverName(s.control) || s.at.Seeking {
+	here := s.control.Server.Instance
+	if serverID(s.at.Server) != serverID(here) || s.at.Seeking {
 		return s.continueByGTID(ctx, gapReplaced)
 	}
 	files, err := s.control.Query(ctx, "SHOW BINARY LOGS")
@@ -80,17 +85,18 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 	if end, err := parsePlace(from.File, files[at][1]); err != nil || !end.reached(from) {
 		return nil, gapReplaced, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), from: from, follow: true}); refused(err) {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: here, from: from, follow: true}); refused(err) {
 		return nil, gapUnreadable, nil
 	} else if err != nil {
 		return nil, "", err
 	}
 	switch {
-	case s.at.Created != 0 && s.at.Created != d.created:
+	case s.at.Created != d.created && (s.at.Created != 0 || s.at.Server != here):
 		gap = gapReplaced
 	case s.source.refusals > 1 && s.source.refusedAt == from:
 		gap = gapUnreadable
 	default:
+		s.at.Server, s.at.rest = here, nil
 		return d, "", nil
 	}
 	d.conn.Close()
@@ -98,6 +104,10 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 }
 
 func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump, gap string, err error) {
+	// Two MariaDB servers with one id give the same GTIDs to different transactions.
+	if here := s.control.Server.Instance; s.at.Server != here && serverID(s.at.Server) == serverID(here) {
+		return nil, otherwise, nil
+	}
 	logged, err := loggedGTIDs(ctx, s.control)
 	if err != nil {
 		return nil, "", err
@@ -106,7 +116,7 @@ func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump,
 	if read == nil {
 		return nil, otherwise, err
 	}
-	if d, err = s.source.openDump(ctx, dumpRequest{server: serverName(s.control), except: read, follow: true}); refused(err) {
+	if d, err = s.source.openDump(ctx, dumpRequest{server: s.control.Server.Instance, except: read, follow: true}); refused(err) {
 		return nil, otherwise, nil
 	} else if err != nil {
 		return nil, "", err
@@ -114,6 +124,31 @@ func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump,
 	s.beginEpoch(d, s.at.GTIDs)
 	s.at.Seeking = true
 	return d, "", nil
+}
+
+func serverID(instance string) string {
+	id, _, _ := strings.Cut(instance, "@")
+	return id
+}
+
+// refuseStranger lets a gap lead only to a server that was followed before, or that has some of its history.
+func (s *stream) refuseStranger(ctx context.Context) error {
+	server := &s.control.Server
+	if s.at.Server == server.Instance {
+		return nil
+	}
+	history := "gtid_executed"
+	if server.MariaDB {
+		history = "gtid_binlog_state"
+	}
+	row, err := s.control.QueryRow(ctx, "SELECT @@global."+history)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", history, err)
+	}
+	if s.at.GTIDs.sharesOrigin(row[0], serverID(server.Instance)) {
+		return nil
+	}
+	return s.feed.Identify(server.Identity())
 }
 
 // refuseEmptySource keeps a blank server at the old address from emptying the targets.
@@ -133,6 +168,5 @@ func (s *stream) refuseEmptySource(ctx context.Context) error {
 			return err
 		}
 	}
-	return fault.Setting("the source was replaced, and none of this pipeline's tables has a row there: correct its URL, " +
-		"finish restoring it, or run `tailrace reload --new-source` to replace the targets' rows with this one's")
+	return capture.OtherDatabase("than this pipeline was following, and has no row in any of its tables")
 }

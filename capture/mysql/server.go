@@ -1,9 +1,7 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -11,13 +9,6 @@ import (
 
 	"tailrace/internal/dialect/mysql/client"
 )
-
-var errOtherServer = errors.New("the address leads to another server than a moment ago")
-
-// serverName tells a server from the others of its replication topology.
-func serverName(conn *client.Conn) string {
-	return cmp.Or(conn.Server.Variables["server_uuid"], conn.Server.Variables["server_id"])
-}
 
 // binlogStatus holds the file, the offset and the two filters.
 func binlogStatus(ctx context.Context, conn *client.Conn) ([]string, error) {

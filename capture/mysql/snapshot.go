@@ -30,9 +30,9 @@ func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 		return nil, err
 	}
 	stream := s.following.Load()
-	if stream == nil || stream.server != serverName(sessions[0]) {
+	if stream == nil || stream.server != sessions[0].Server.Instance {
 		closeAll(sessions)
-		return nil, errOtherServer
+		return nil, client.ErrOtherServer
 	}
 	c := &cutter{source: s, sessions: sessions}
 	if err := c.cut(ctx); err != nil {
@@ -77,7 +77,7 @@ func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err 
 			return nil, err
 		}
 		// An address can lead to several servers.
-		if len(sessions) > 0 && serverName(conn) != serverName(sessions[0]) {
+		if len(sessions) > 0 && conn.Server.Instance != sessions[0].Server.Instance {
 			conn.Close()
 			continue
 		}

@@ -69,8 +69,11 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 	if problems, err := s.serverProblems(ctx, control); err != nil || len(problems) > 0 {
 		return errors.Join(append(problems, err)...)
 	}
-	if err := feed.Identify(control.Server.Identity()); err != nil {
-		return err
+	// Whether a namesake is the same database shows in its binlog.
+	if identity := control.Server.Identity(); !feed.FollowsNamesake(identity) {
+		if err := feed.Identify(identity); err != nil {
+			return err
+		}
 	}
 	st := &stream{source: s, feed: feed, control: control, bindings: map[uint64]*binding{}, progressAt: time.Now()}
 	st.charsets.Convert = func(charset string, character []byte) (string, error) {

@@ -113,6 +113,16 @@ func (h *Harness) Stop() {
 	h.running = nil
 }
 
+// ExpectOtherDatabase requires that capture, which is stopped, refuses to go on.
+func (h *Harness) ExpectOtherDatabase() {
+	h.t.Helper()
+	ctx, cancel := context.WithTimeout(h.t.Context(), patience)
+	defer cancel()
+	if err := capture.New(h.Source(), h.log).Run(ctx); !errors.Is(err, capture.ErrOtherDatabase) {
+		h.t.Errorf("capture ended with %v", err)
+	}
+}
+
 // WhileStopped runs SQL between a stop and a start, so that the catalog is ahead of the stream.
 func (h *Harness) WhileStopped(script string) {
 	h.t.Helper()

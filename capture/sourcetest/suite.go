@@ -24,6 +24,8 @@ type Subject struct {
 	Open func(t *testing.T) Database
 	// Labels are the server's flavor and "log" or "trigger", as comments in cases name them.
 	Labels []string
+	// KnownByItsObjects says that only what the pipeline installed tells the database from another.
+	KnownByItsObjects bool
 }
 
 // Harness runs setup in a new database.
@@ -52,7 +54,7 @@ insert into visit values (1, null), (1, null);
 func (s Subject) Run(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *Harness){
 		"streams unasked": testStreaming, "resumes": testResume, "new and dropped tables": testTables,
-		"exact cut": testCut, "interrupted load": testResplit, "export": testExport, "teardown": testTeardown,
+		"exact cut": testCut, "interrupted load": testResplit, "export": testExport, "teardown": s.testTeardown,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s.Harness(t, shop)) })
 	}
@@ -208,7 +210,7 @@ func testExport(t *testing.T, h *Harness) {
 	}
 }
 
-func testTeardown(t *testing.T, h *Harness) {
+func (s Subject) testTeardown(t *testing.T, h *Harness) {
 	h.check(h.Source().Teardown(t.Context()))
 	h.Start()
 	h.Settle()
@@ -216,6 +218,11 @@ func testTeardown(t *testing.T, h *Harness) {
 	for range 2 {
 		h.check(h.Source().Teardown(t.Context()))
 		h.expectNothingInstalled()
+	}
+	if s.KnownByItsObjects {
+		h.ExpectOtherDatabase()
+		h.expectNothingInstalled()
+		return
 	}
 	// With its state kept, the pipeline has to notice that it may have missed changes.
 	h.WhileStopped("update visit set n = 5; delete from item where id = 2;")

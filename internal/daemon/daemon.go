@@ -43,6 +43,8 @@ type mode struct {
 	frozenIn string
 	// newSource allows the targets to be refilled from another database.
 	newSource bool
+	// forgets names a source that starts afresh.
+	forgets string
 	// captureOnly pipelines fill their log and write to no target.
 	captureOnly bool
 }

@@ -41,7 +41,7 @@ type pipeline struct {
 
 func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (_ *pipeline, err error) {
 	p := &pipeline{Daemon: d, mode: m, config: cfg, logger: d.Logger.With("source", cfg.Name)}
-	if m.newSource {
+	if m.forgets == cfg.Name {
 		if err := p.forgetOtherSource(ctx); err != nil {
 			return nil, fmt.Errorf("%s: %w", title("source", cfg.Name), err)
 		}
@@ -210,6 +210,9 @@ func (p *pipeline) stream(ctx context.Context) error {
 		}
 	})
 	err := p.capture.Run(attempt)
+	if errors.Is(err, capture.ErrOtherDatabase) {
+		return otherSource{err, p.config.Name}
+	}
 	if err != nil && p.frozenIn != "" && p.started.Load() {
 		return fault.Setting("%w: run the command again", err)
 	}

@@ -11,7 +11,6 @@ import (
 	"tailrace/apply"
 	"tailrace/change"
 	"tailrace/internal/status"
-	"tailrace/publish"
 )
 
 var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Context, pipelines []*pipeline, scope Scope) (struct{}, error) {
@@ -68,8 +67,23 @@ func (d *Daemon) ReloadFromNewSource(ctx context.Context) error {
 	if published, _ := status.Read(d.Config.StateDir); published.Running {
 		return errors.New("this pipeline is running: stop it first")
 	}
-	return d.operate(ctx, mode{finite: true, newSource: true}, settle)
+	for m := (mode{finite: true, newSource: true}); ; {
+		err := d.operate(ctx, m, settle)
+		refused, found := errors.AsType[otherSource](err)
+		if !found || refused.name == m.forgets {
+			return err
+		}
+		m.forgets = refused.name
+	}
 }
+
+// otherSource is the error of a source that refuses the database which its URL names.
+type otherSource struct {
+	error
+	name string
+}
+
+func (e otherSource) Unwrap() error { return e.error }
 
 // forgetOtherSource removes the state of a source whose URL now names another database.
 func (p *pipeline) forgetOtherSource(ctx context.Context) error {
@@ -81,20 +95,7 @@ func (p *pipeline) forgetOtherSource(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	snapshot, catalog, err := source.Export(ctx)
-	if err != nil {
-		return err
-	}
-	snapshot.Close()
-	log, err := publish.Open(LogDir(p.Config, p.config.Name))
-	if err != nil {
-		return err
-	}
-	known := log.Head().Catalog.Source
-	if err := log.Close(); err != nil || known == "" || known == catalog.Source {
-		return err
-	}
-	p.logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "old", known, "pipeline", id.Pipeline)
+	p.logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "pipeline", id.Pipeline)
 	// The new database may be a copy of the old, with this pipeline's objects in it.
 	if err := source.Teardown(ctx); err != nil {
 		p.logger.Warn("the old pipeline's objects could not be removed", "error", err)

@@ -35,7 +35,7 @@ func (s *session) Purge(ctx context.Context, encoded triggers.Mark, _ bool) (don
 	}
 	// A stop closes the connection that was in use.
 	if s.writer.Exec(ctx, "ROLLBACK") != nil {
-		writer, err := s.dial(ctx)
+		writer, err := s.redial(ctx)
 		if err != nil {
 			return false, err
 		}

@@ -64,7 +64,26 @@ func refuseReplica(ctx context.Context, conn *client.Conn) error {
 	return err
 }
 
-func (s *session) Identity() string { return s.writer.Server.Identity() }
+// Identify takes a namesake for the same database if a replication or a backup has brought this pipeline's objects there.
+func (s *session) Identify(ctx context.Context, feed *capture.Feed) error {
+	identity := s.writer.Server.Identity()
+	if feed.FollowsNamesake(identity) {
+		if own, err := s.readInstalled(ctx, s.writer); err != nil || own.hasChanges || len(own.triggers) > 0 {
+			return err
+		}
+	}
+	return feed.Identify(identity)
+}
+
+// redial opens one more connection to the server that was identified.
+func (s *session) redial(ctx context.Context) (*client.Conn, error) {
+	conn, err := s.dial(ctx)
+	if err == nil && conn.Server.Instance != s.writer.Server.Instance {
+		conn.Close()
+		return nil, client.ErrOtherServer
+	}
+	return conn, err
+}
 
 func (s *session) Close() {
 	if s.reader != nil {
@@ -91,7 +110,7 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (poll *tri
 		return nil, triggers.ErrBusy
 	}
 	if s.reader == nil {
-		if s.reader, err = s.dial(ctx); err != nil {
+		if s.reader, err = s.redial(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -86,7 +86,9 @@ func (e *engine) Connect(ctx context.Context) (triggers.Session, error) {
 	return s, nil
 }
 
-func (s *session) Identity() string { return s.identity }
+func (s *session) Identify(_ context.Context, feed *capture.Feed) error {
+	return feed.Identify(s.identity)
+}
 
 func (s *session) Close() {
 	if s.reader != nil {

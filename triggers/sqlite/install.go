@@ -58,6 +58,8 @@ type survey struct {
 	tables  []tracked
 	virtual []string
 	setup   []string
+	// bare says that the file holds nothing of this pipeline.
+	bare bool
 }
 
 // survey takes the change rows after the given id for unread.
@@ -70,7 +72,7 @@ func (e *engine) survey(conn *sqlite.Conn, read int64) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{virtual: virtual}
+	s := &survey{virtual: virtual, bare: own.width == 0 && len(own.triggers) == 0}
 	missing, width := map[string]string{}, 1
 	for _, description := range described {
 		table := tracked{SourceTable: description}

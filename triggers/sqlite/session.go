@@ -81,7 +81,13 @@ func (s *session) connect() (err error) {
 	return err
 }
 
-func (s *session) Identity() string { return identity(s.path) }
+// Identify lets the host change, as a container's name does. Install refuses another file.
+func (s *session) Identify(_ context.Context, feed *capture.Feed) error {
+	if feed.FollowsNamesake(identity(s.path)) {
+		return nil
+	}
+	return feed.Identify(identity(s.path))
+}
 
 func (s *session) Close() {
 	if s.conn != nil {
@@ -250,6 +256,9 @@ func (s *session) install(read int64) error {
 	found, err := s.survey(s.conn, read)
 	if err != nil {
 		return err
+	}
+	if read != 0 && found.bare {
+		return capture.OtherDatabase("than this pipeline was following, and has neither its change table nor its triggers")
 	}
 	if err := s.conn.Run(append(found.setup, s.firstWitness())...); err != nil {
 		return fmt.Errorf("install triggers: %w", err)

@@ -7,6 +7,7 @@ package sqlite
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync"
 
 	"tailrace/capture"
@@ -56,7 +57,10 @@ func (e *engine) with(ctx context.Context, step string, work func(*sqlite.Conn) 
 	return nil
 }
 
-func identity(path string) string { return "sqlite:" + path }
+func identity(path string) string {
+	host, _ := os.Hostname() // With none, the path has to do.
+	return capture.IdentityAt("sqlite:"+path, host)
+}
 
 func virtualProblem(table string) error {
 	return fault.Table("%s is a virtual table, which cannot have triggers and is left out: exclude it to silence this", table)

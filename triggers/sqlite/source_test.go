@@ -62,7 +62,7 @@ func (f *file) start() *Pipeline { return Start(f.t, sqlite.New, f.database()) }
 func TestConformance(t *testing.T) {
 	for _, mode := range []string{"wal", "delete"} {
 		open := func(t *testing.T) sourcetest.Database { return newFile(t, "pragma journal_mode = "+mode).database() }
-		t.Run(mode, sourcetest.Subject{New: sqlite.New, Open: open}.Run)
+		t.Run(mode, sourcetest.Subject{New: sqlite.New, Open: open, KnownByItsObjects: true}.Run)
 	}
 }
 

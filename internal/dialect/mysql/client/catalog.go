@@ -2,11 +2,14 @@ package client
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/schema"
@@ -17,15 +20,17 @@ type Server struct {
 	// Session has the URL's database, and that database's encoding.
 	schema.Session
 	// Variables holds those of the global variables named here that the server has.
-	Variables    map[string]string
+	Variables map[string]string
+	// Instance tells the server from any other. It is the id in its GTIDs, and for MariaDB then "@" and a digest.
+	Instance     string
 	major, minor int
 }
 
 const variablesQuery = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'lower_case_table_names',
 	'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'binlog_checksum', 'gtid_mode', 'log_slave_updates',
-	'log_replica_updates')`
+	'log_replica_updates', 'hostname', 'port', 'binlog_order_commits')`
 
-func (c *Conn) readServer(ctx context.Context) error {
+func (c *Conn) readServer(ctx context.Context, address string) error {
 	rows, err := c.Query(ctx, variablesQuery)
 	if err != nil {
 		return err
@@ -39,6 +44,11 @@ func (c *Conn) readServer(ctx context.Context) error {
 		return fmt.Errorf("read the server's version: %w", err)
 	}
 	s.MariaDB, s.FoldsNames = strings.Contains(s.Variables["version"], "MariaDB"), s.Variables["lower_case_table_names"] != "0"
+	if s.Instance = s.Variables["server_uuid"]; s.MariaDB {
+		// Unrelated servers mostly have the same id, and containers can have the same name.
+		digest := sha256.Sum256(fmt.Appendln(nil, s.Variables["hostname"], s.Variables["port"], address))
+		s.Instance = fmt.Sprintf("%s@%x", s.Variables["server_id"], digest[:6])
+	}
 	row, err := c.QueryRow(ctx, "SELECT DATABASE(), @@collation_database, @@character_set_database")
 	if err != nil {
 		return err
@@ -52,8 +62,8 @@ func (s *Server) AtLeast(major, minor int) bool {
 	return s.major > major || s.major == major && s.minor >= minor
 }
 
-// Identity tells the database from any other, as far as a failover or a restore keeps anything.
-func (s *Server) Identity() string { return "mysql:" + s.Database }
+// Identity names the database on this server.
+func (s *Server) Identity() string { return capture.IdentityAt("mysql:"+s.Database, s.Instance) }
 
 // Qualified is a table's name in SQL.
 func Qualified(name schema.Name) string {
@@ -129,3 +139,6 @@ func (c *Conn) Counter(ctx context.Context, name string) (string, error) {
 	}
 	return row[1], nil
 }
+
+// ErrOtherServer says that two sessions which belong together reached different servers.
+var ErrOtherServer = errors.New("the address leads to another server than a moment ago")

@@ -54,7 +54,7 @@ func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
 		return nil, fmt.Errorf("connect to %s: %w", config.Addr, mysql.Classify(err))
 	}
 	conn := &Conn{socket: socket, packets: packetReader{source: socket}}
-	if err := conn.prepare(ctx); err != nil {
+	if err := conn.prepare(ctx, config.Addr); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("set up a session at %s: %w", config.Addr, err)
 	}
@@ -106,11 +106,11 @@ func (g passwordGuard) Write(packet []byte) (int, error) {
 	return g.Conn.Write(packet)
 }
 
-func (c *Conn) prepare(ctx context.Context) (err error) {
+func (c *Conn) prepare(ctx context.Context, address string) (err error) {
 	if err := c.Exec(ctx, sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	}
-	if err := c.readServer(ctx); err != nil {
+	if err := c.readServer(ctx, address); err != nil {
 		return err
 	}
 	if !c.Server.AtLeast(5, 7) || c.Server.MariaDB && !c.Server.AtLeast(10, 6) {
