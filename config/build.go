@@ -3,14 +3,9 @@ package config
 import (
 	"fmt"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 )
 
-const (
-	defaultConnections = 4
-	defaultMaxLogBytes = 20 * humanize.GByte
-)
+const defaultConnections = 4
 
 func (b *builder) config(written document) *Config {
 	reportUnknown[document](b, "", written.Unknown)
@@ -25,6 +20,7 @@ func (b *builder) config(written document) *Config {
 	for i, entry := range written.Subscribers {
 		at := fmt.Sprintf("subscribers[%d].", i)
 		subscriber := b.subscriber(at, entry, subscriberNames)
+		b.events(at, entry, &subscriber)
 		b.link(at, &subscriber, config)
 		config.Subscribers = append(config.Subscribers, subscriber)
 	}
@@ -39,7 +35,7 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		AlterSource:      b.truth(at+"alter_source", written.AlterSource, true),
 		Connections:      b.count(at+"connections", written.Connections, 1, defaultConnections),
 		MaxRowsPerSecond: b.count(at+"max_rows_per_second", written.MaxRowsPerSecond, 0, 0),
-		MaxLogBytes:      b.size(at+"max_log_size", written.MaxLogSize, defaultMaxLogBytes),
+		MaxLogBytes:      b.size(at+"max_log_size", written.MaxLogSize, 0),
 		NewTables:        b.choice(at+"new_tables", written.NewTables, Add, Ignore),
 		NewColumns:       b.choice(at+"new_columns", written.NewColumns, Add, Ignore),
 		Capture:          b.choice(at+"capture", written.Capture, CaptureLog, CaptureTrigger),
@@ -50,7 +46,7 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		source.Capture = CaptureTrigger
 	case DuckDB:
 		b.report(at+"url", "DuckDB can only be a target; a source is PostgreSQL, MySQL or SQLite")
-	case Pull:
+	case Pull, Kafka, Parquet, S3, ClickHouse:
 		b.report(at+"url", "%s can only be a target; a source is PostgreSQL, MySQL or SQLite", source.Engine())
 	}
 	return source

@@ -44,7 +44,8 @@ type Source struct {
 	// Connections and MaxRowsPerSecond limit loads and verify. A rate of 0 is no limit.
 	Connections      int
 	MaxRowsPerSecond int
-	MaxLogBytes      int64
+	// MaxLogBytes is 0 for half of the disk.
+	MaxLogBytes int64
 	// NewTables and NewColumns are Add or Ignore.
 	NewTables  string
 	NewColumns string
@@ -64,6 +65,11 @@ type Subscriber struct {
 	Reload ReloadPolicy
 	// VerifyEvery is 0 if the daemon never verifies by itself.
 	VerifyEvery time.Duration
+	// OnFull is Hold, Reload or empty; see [Subscriber.ReloadsWhenFull].
+	OnFull string
+	// SkipsLoad has a new subscriber get only the changes from From on, or else from now on.
+	SkipsLoad bool
+	From      time.Time
 	Endpoint
 }
 

@@ -18,6 +18,11 @@ const (
 	MySQL    = "mysql"
 	SQLite   = "sqlite"
 	DuckDB   = "duckdb"
+	// Parquet is a directory of files, and S3 the same in a bucket.
+	Parquet    = "parquet"
+	S3         = "s3"
+	Kafka      = "kafka"
+	ClickHouse = "clickhouse"
 	// Pull is no database: a consumer takes its changes out of the log.
 	Pull = "pull"
 )
@@ -27,7 +32,7 @@ var engineOfScheme = map[string]string{
 	"mysql": MySQL, "mariadb": MySQL,
 	"sqlite": SQLite, "sqlite3": SQLite,
 	"duckdb": DuckDB,
-	"pull":   Pull,
+	"pull":   Pull, "kafka": Kafka, "parquet": Parquet, "s3": S3, "clickhouse": ClickHouse,
 }
 
 // Endpoint is the address of a database. Printing one shows no password.
@@ -48,10 +53,13 @@ func (e Endpoint) Engine() string {
 
 // Path returns the database's file, or "" if it is on a server.
 func (e Endpoint) Path() string {
-	if engine := e.Engine(); engine != SQLite && engine != DuckDB {
+	if engine := e.Engine(); engine != SQLite && engine != DuckDB && engine != Parquet {
 		return ""
 	}
 	_, path, _ := strings.Cut(e.URL, ":")
+	if e.Engine() == Parquet {
+		path, _, _ = strings.Cut(path, "?")
+	}
 	return strings.TrimPrefix(path, "//")
 }
 
@@ -161,10 +169,13 @@ func normalURL(text, dir string) (string, error) {
 	endpoint := Endpoint{URL: strings.TrimSpace(text)}
 	switch engine, path := endpoint.Engine(), endpoint.Path(); {
 	case engine == "" || !strings.Contains(text, ":"):
-		return "", errors.New("the address must start with postgres://, mysql://, sqlite: or duckdb:, as in sqlite:shop.db")
+		return "", errors.New("the address must start with postgres://, mysql://, sqlite:, duckdb:, kafka://, clickhouse://, parquet:, s3:// or pull:, as in sqlite:shop.db")
 	case engine == Pull:
 		return Pull + ":", nil
-	case engine == Postgres || engine == MySQL:
+	case engine == Parquet && path != "":
+		_, options, _ := strings.Cut(endpoint.URL, "?")
+		return strings.TrimSuffix(engine+":"+absolute(path, dir)+"?"+options, "?"), nil
+	case engine == Kafka || engine == S3 || engine == ClickHouse || engine == Postgres || engine == MySQL:
 		_, rest, _ := strings.Cut(endpoint.URL, ":")
 		_, err := parseServerURL(endpoint.URL)
 		return engine + ":" + rest, err

@@ -61,6 +61,9 @@ type subscriberEntry struct {
 	Schema      string        `mapstructure:"schema" doc:"The schema for all tables at the target."`
 	HashKey     string        `mapstructure:"hash_key" doc:"The secret for hashed columns. Best a ${VARIABLE} or ENC(...)."`
 	VerifyEvery string        `mapstructure:"verify_every" doc:"Such as 24h."`
+	OnFull      string        `mapstructure:"on_full" enum:"hold,reload" doc:"Whether a full log holds capture back for this subscriber, or has it reload later."`
+	Snapshot    string        `mapstructure:"snapshot" enum:"initial,never" doc:"never sends Kafka or Parquet only changes at first."`
+	From        string        `mapstructure:"from" doc:"With snapshot: never, the commit time to start at."`
 	Unknown     unknownKeys   `mapstructure:",remain"`
 }
 

@@ -35,7 +35,7 @@ func TestEveryKeyAndDefault(t *testing.T) {
 			Connections: 8, MaxRowsPerSecond: 50000, MaxLogBytes: 1_500_000_000, NewTables: Ignore, NewColumns: Ignore,
 			Endpoint: Endpoint{URL: "postgres://cdc@db.example/shop?sslmode=require", Password: password},
 		}, {
-			Name: "till", Capture: CaptureTrigger, AlterSource: true, Connections: 4, MaxLogBytes: 20e9, NewTables: Add, NewColumns: Add,
+			Name: "till", Capture: CaptureTrigger, AlterSource: true, Connections: 4, NewTables: Add, NewColumns: Add,
 			Endpoint: Endpoint{URL: "sqlite:" + dir + "/till.db"},
 		}},
 		Subscribers: []Subscriber{{

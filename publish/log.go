@@ -110,12 +110,15 @@ func (l *Log) Read(after change.Offset) (*Reader, error) {
 }
 
 // Trim deletes the segments that hold nothing after through.
-func (l *Log) Trim(through change.Offset) error {
+func (l *Log) Trim(through change.Offset) error { return l.TrimTo(0, through) }
+
+// TrimTo is Trim, but stops once the log has no more than size bytes.
+func (l *Log) TrimTo(size int64, through change.Offset) error {
 	l.trimming.Lock()
 	defer l.trimming.Unlock()
 	for {
 		start, spent := l.spentSegment(through)
-		if !spent {
+		if !spent || l.Size() <= size {
 			return nil
 		}
 		if err := os.Remove(segmentPath(l.dir, start)); err != nil && !errors.Is(err, os.ErrNotExist) {
@@ -159,6 +162,21 @@ func (l *Log) Size() int64 {
 		size += segment.size
 	}
 	return size
+}
+
+// SizeBehind is the number of bytes in the segments after the one that holds an offset.
+func (l *Log) SizeBehind(offset change.Offset) (size int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.active <= offset {
+		return 0
+	}
+	for _, segment := range l.full {
+		if segment.start > offset {
+			size += segment.size
+		}
+	}
+	return size + l.activeSize.Load()
 }
 
 // Close drops the open transaction, syncs the rest and releases the lock.

@@ -3,6 +3,10 @@ package main
 import (
 	"log/slog"
 
+	"tailrace/apply/events"
+	"tailrace/apply/events/clickhouse"
+	"tailrace/apply/events/kafka"
+	"tailrace/apply/events/parquet"
 	"tailrace/capture"
 	mysqllog "tailrace/capture/mysql"
 	postgreslog "tailrace/capture/postgres"
@@ -36,7 +40,17 @@ var targets = map[string]func(url func() (string, error), logger *slog.Logger) d
 	config.DuckDB:   duckdb.NewTarget,
 }
 
+var eventTargets = map[string]func(events.Settings) (events.Target, error){
+	config.Kafka:      kafka.New,
+	config.Parquet:    parquet.New,
+	config.S3:         parquet.New,
+	config.ClickHouse: clickhouse.New,
+}
+
 var engines = daemon.Engines{
+	Events: func(subscriber *config.Subscriber, settings events.Settings) (events.Target, error) {
+		return eventTargets[subscriber.Engine()](settings)
+	},
 	Source: func(source *config.Source, options capture.Options) (capture.Source, error) {
 		create := sources[sourceKind{source.Engine(), source.Capture}]
 		if create == nil {

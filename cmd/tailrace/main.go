@@ -80,7 +80,8 @@ func rootCommand(screen *console) *cobra.Command {
 		Long: `Tailrace loads a database into another and then streams its changes.
 
 Sources:  postgres://USER@HOST/DB   mysql://USER@HOST/DB   sqlite:PATH
-Targets:  the same, and duckdb:PATH`,
+Targets:  the same, and duckdb:PATH   clickhouse://USER@HOST/DB
+          kafka://BROKER/PREFIX   parquet:DIR   s3://BUCKET/PREFIX`,
 		Example: `  tailrace demo
   tailrace sync postgres://me@localhost/shop duckdb:warehouse.duckdb`,
 		Version:       version(),

@@ -23,6 +23,10 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 	} else if subscriber.Engine() != config.Pull {
 		return fault.Usage(`subscriber %s has a target of its own: to pull changes, add one with url: "pull:"`, subscriber.Name)
 	}
+	write, err := printerOf(found.Config, *subscriber, options.format)
+	if err != nil {
+		return err
+	}
 	if err := found.daemon().CatchUp(ctx, subscriber.Source); err != nil {
 		return err
 	}
@@ -34,7 +38,7 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		return err
 	}
 	defer consumer.Close()
-	buffered, write := bufio.NewWriter(out), shaped(subscriber, linePrinter(subscriber.Source))
+	buffered := bufio.NewWriter(out)
 	end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
 	if err != nil {
 		return err

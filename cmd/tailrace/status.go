@@ -63,6 +63,7 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 	for _, source := range published.Sources {
 		fmt.Fprintf(columns, "\nSource %s: %s, offset %d, log %s\n", source.Name, source.State, source.Offset, humanize.Bytes(uint64(source.LogBytes)))
 		printNote(columns, "waiting", source.Waiting)
+		printNote(columns, "warning", source.Warning)
 		printNote(columns, "last error", source.LastError)
 	}
 	for _, subscriber := range published.Subscribers {

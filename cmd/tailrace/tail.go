@@ -23,7 +23,7 @@ import (
 const tailInterval = 50 * time.Millisecond
 
 type tailOptions struct {
-	subscriber          string
+	subscriber, format  string
 	fromStart, noFollow bool
 	once, keep          bool
 }
@@ -48,6 +48,7 @@ func tailCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&options.subscriber, "subscriber", "", "print only the tables of the subscriber of this `NAME`")
+	command.Flags().StringVar(&options.format, "format", "json", "the `FORMAT`: json, or debezium for the records that Kafka gets")
 	command.Flags().BoolVar(&options.fromStart, "from-start", false, "begin with the oldest change that the log still holds")
 	command.Flags().BoolVar(&options.noFollow, "no-follow", false, "print what the log holds now, and end")
 	command.Flags().BoolVar(&options.once, "once", false, "print what changed since the subscriber's last pull, and move its cursor")
@@ -84,7 +85,10 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		if err := daemon.CheckRulesByLog(found.Config, subscriber); err != nil {
 			return err
 		}
-		f.print = shaped(subscriber, linePrinter(source.Name))
+		subscriber.Source = source.Name
+		if f.print, err = printerOf(found.Config, *subscriber, options.format); err != nil {
+			return err
+		}
 		followers = append(followers, f)
 	}
 	buffered := bufio.NewWriter(out)

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"tailrace/apply/events"
 	"tailrace/capture"
 	"tailrace/config"
 	"tailrace/internal/dialect"
@@ -20,6 +21,7 @@ import (
 type Engines struct {
 	Source func(*config.Source, capture.Options) (capture.Source, error)
 	Target func(*config.Subscriber, *slog.Logger) (dialect.Database, error)
+	Events func(*config.Subscriber, events.Settings) (events.Target, error)
 }
 
 // Daemon does what a config describes.

@@ -8,6 +8,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/config"
+	"tailrace/subscribe"
 )
 
 // follower is a subscriber that takes a source's changes as events, and has no tables to verify.
@@ -24,14 +25,18 @@ type follower interface {
 func (p *pipeline) newFollower(cfg *config.Subscriber) (follower, error) {
 	if cfg.Engine() == config.Pull {
 		return p.newPuller(cfg), nil
+	} else if cfg.TakesEvents() {
+		return p.newForwarder(cfg)
 	}
 	return nil, nil
 }
 
+func notReading() bool { return true }
+
 // subscribe adds a subscriber of any kind.
 func (p *pipeline) subscribe(cfg *config.Subscriber) error {
 	if p.captureOnly && cfg.Engine() != config.Pull {
-		p.cursors.Follow(cfg.Name) // It keeps the log for a later run.
+		p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Down: notReading}) // It keeps the log for a later run.
 		return nil
 	}
 	f, err := p.newFollower(cfg)

@@ -73,7 +73,11 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 	if p.capture.Source, err = d.sourceOf(cfg, id, p.selection); err != nil {
 		return nil, err
 	}
-	p.cursors, p.limits = subscribe.New(log, cfg.MaxLogBytes), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
+	limit, err := p.logLimit()
+	if err != nil {
+		return nil, err
+	}
+	p.cursors, p.limits = subscribe.New(log, limit), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
 	p.capture.AwaitRoom = p.awaitRoom
 	for _, cfg := range d.subscribersOf(cfg) {
 		if err := p.subscribe(cfg); err != nil {
@@ -223,24 +227,13 @@ func (p *pipeline) noteFailure(err error) {
 	p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = status.Retrying, err.Error(), "" })
 }
 
-func (p *pipeline) awaitRoom(ctx context.Context) error {
-	reason := ""
-	err := p.cursors.AwaitRoom(ctx, func(subscriber string) {
-		reason = "the log has reached max_log_size, so the source keeps its changes until subscriber " + subscriber + " catches up"
-		p.Board.Source(p.config.Name, func(s *status.Source) { s.Waiting = reason })
-	})
-	if reason != "" {
-		p.Board.Source(p.config.Name, func(s *status.Source) { s.Waiting = "" })
-	}
-	return err
-}
-
 const reportEvery = 100 * time.Millisecond
 
 func (p *pipeline) report() {
-	head := p.capture.Log.Head()
+	head, warning := p.capture.Log.Head(), p.retentionWarning()
 	p.Board.Source(p.config.Name, func(s *status.Source) {
 		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.capture.Log.Size()
+		s.LogLimit, s.Warning = p.cursors.Limit(), warning
 	})
 	for _, s := range p.subscribers {
 		s.report(head)

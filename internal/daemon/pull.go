@@ -26,7 +26,7 @@ type puller struct {
 }
 
 func (p *pipeline) newPuller(cfg *config.Subscriber) *puller {
-	return &puller{pipeline: p, config: cfg, home: subscribe.HomeOf(p.Config.StateDir, cfg.Name), cursor: p.cursors.Follow(cfg.Name)}
+	return &puller{pipeline: p, config: cfg, home: subscribe.HomeOf(p.Config.StateDir, cfg.Name), cursor: p.follow(cfg, notReading)}
 }
 
 func (*puller) ping(context.Context) error { return nil }

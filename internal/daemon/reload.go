@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -14,11 +15,16 @@ import (
 )
 
 var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Context, pipelines []*pipeline, scope Scope) (struct{}, error) {
-	subscribers, err := scope.subscribers(ctx, pipelines)
+	forwarded, names := scope.forwarded(pipelines)
+	subscribers, err := scope.subscribers(ctx, pipelines, names)
 	if err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, each(subscribers, func(s *subscriber) error {
+	resent := make(chan error, 1)
+	go func() {
+		resent <- each(slices.Collect(maps.Keys(forwarded)), func(f *forwarder) error { return f.reload(ctx, forwarded[f]) })
+	}()
+	err = each(subscribers, func(s *subscriber) error {
 		var ids []change.TableID
 		for _, table := range s.applier.View().Tables {
 			if scope.has(&table) {
@@ -27,6 +33,7 @@ var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Cont
 		}
 		return s.reload(ctx, ids)
 	})
+	return struct{}{}, errors.Join(err, <-resent)
 }}
 
 // Reload loads tables again, and returns when they are in place.

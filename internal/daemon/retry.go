@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"tailrace/apply/events"
 	"tailrace/apply/staged"
 	"tailrace/internal/fault"
 )
@@ -42,7 +43,7 @@ func (r retrier) run(ctx context.Context, attempt func(context.Context) error) e
 		r.failed(err)
 		settled := time.Since(began) > settledAfter
 		atStart := first && !r.started()
-		if errors.Is(err, staged.ErrFenced) || atStart && r.attended ||
+		if errors.Is(err, staged.ErrFenced) || errors.Is(err, events.ErrRefused) || atStart && r.attended ||
 			(fault.IsSetting(err) || fault.IsUsage(err) || fault.IsTable(err)) && (r.finite || atStart && !settled) {
 			return err
 		}

@@ -20,15 +20,15 @@ func (s Scope) has(table *apply.Table) bool {
 	return table.ID != 0 && s.Tables.Match(table.Schema, table.Name)
 }
 
-// subscribers returns those in scope, once they know the source's tables, and refuses names that match nothing.
-func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline) ([]*subscriber, error) {
+// subscribers returns those in scope, once they know the source's tables, and refuses names that match
+// nothing. Unless names is nil, subscribers of another kind are in scope too, and have those tables.
+func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline, names []config.TableName) ([]*subscriber, error) {
 	subscribers := slices.DeleteFunc(allSubscribers(pipelines), func(candidate *subscriber) bool {
 		return s.Subscriber != "" && candidate.config.Name != s.Subscriber
 	})
-	if len(subscribers) == 0 {
-		return nil, fault.Usage("there is no subscriber %q: `tailrace status` lists them", s.Subscriber)
+	if len(subscribers) == 0 && names == nil {
+		return nil, fault.Usage("there is no subscriber %q whose target allows that: `tailrace status` lists them", s.Subscriber)
 	}
-	var names []config.TableName
 	for _, subscriber := range subscribers {
 		view, err := subscriber.current(ctx)
 		if err != nil {

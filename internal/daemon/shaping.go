@@ -18,7 +18,9 @@ func (d *Daemon) wholeRows(source *config.Source) func(schema, table string) boo
 	subscribers := d.subscribersOf(source)
 	return func(schema, table string) bool {
 		return slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool {
-			return s.Tables.Match(schema, table) && s.Rules.NeedsWholeRows(schema, table)
+			// ClickHouse can look up what an update leaves out, and a pull prints what there is.
+			forwardsRows := s.TakesEvents() && s.Engine() != config.ClickHouse && s.Engine() != config.Pull
+			return s.Tables.Match(schema, table) && (forwardsRows || s.Rules.NeedsWholeRows(schema, table))
 		})
 	}
 }

@@ -87,8 +87,8 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 }
 
 func (d *Daemon) checkTarget(ctx context.Context, cfg *config.Subscriber, plan capture.Plan) []error {
-	if cfg.Engine() == config.Pull {
-		return nil
+	if cfg.TakesEvents() {
+		return d.checkEventTarget(ctx, cfg)
 	}
 	if path := cfg.Path(); path != "" {
 		// Opening the file would create it.

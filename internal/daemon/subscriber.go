@@ -50,7 +50,7 @@ func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
 	target := staged.New(database, cfg.Name)
 	target.Rules = cfg.Rules
 	s.applier = apply.New(apply.Options{
-		Target: target, Log: p.capture.Log, Cursor: p.cursors.Follow(cfg.Name), Logger: s.logger,
+		Target: target, Log: p.capture.Log, Cursor: p.follow(cfg, s.isDown), Logger: s.logger,
 		Wants:             func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
 		IgnoresNewColumns: p.config.NewColumns == config.Ignore,
 	})
@@ -68,6 +68,8 @@ func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
 	s.alive, s.gaveUp = context.WithCancelCause(context.Background())
 	return s, nil
 }
+
+func (s *subscriber) isDown() bool { return s.failure.Load() != nil && !s.applier.View().Ready }
 
 func (s *subscriber) named(err error) error {
 	if err == nil {

@@ -19,7 +19,7 @@ type VerifyRequest struct {
 
 var verifyCommand = command[VerifyRequest, []verify.Report]{"/v1/verify",
 	func(ctx context.Context, pipelines []*pipeline, request VerifyRequest) (reports []verify.Report, err error) {
-		subscribers, err := request.subscribers(ctx, pipelines)
+		subscribers, err := request.subscribers(ctx, pipelines, nil)
 		if err != nil {
 			return nil, err
 		}

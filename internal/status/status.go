@@ -41,6 +41,9 @@ type Source struct {
 	Offset    change.Offset `json:"offset"`
 	Committed time.Time     `json:"committed,omitzero"`
 	LogBytes  int64         `json:"log_bytes"`
+	// LogLimit is the size at which the log is full, and Warning says whom it grows towards that for.
+	LogLimit int64  `json:"log_limit"`
+	Warning  string `json:"warning,omitempty"`
 }
 
 // Subscriber is the state of one target.

@@ -1,0 +1,108 @@
+// Package events is the one loop of all targets that take a source's changes as
+// events: each table's rows at an exact cut, then its changes in commit order.
+// Progress is kept in the state directory, and only once the target has the events.
+package events
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"tailrace/change"
+	"tailrace/subscribe"
+)
+
+// Op says what an event means.
+type Op string
+
+// What happens to a table.
+const (
+	// Reset voids all earlier events of the table, for the Reason. Its rows follow as Read, and then Loaded.
+	Reset  Op = "reset"
+	Read   Op = "read"
+	Loaded Op = "loaded"
+	// Resume comes first in a session for each table that the target should have.
+	Resume Op = "resume"
+	// Redefine gives the table other columns than Former has.
+	Redefine Op = "redefine"
+	Truncate Op = "truncate"
+)
+
+// What happens to a row. The rows are as in [change.Insert], [change.Update] and [change.Delete].
+const (
+	Insert Op = "insert"
+	Update Op = "update"
+	Delete Op = "delete"
+)
+
+// What happens to rows that the source does not list. Only the cells that select or change them are present.
+const (
+	// DeleteWhere deletes the rows that have the cells of Before.
+	DeleteWhere Op = "delete_where"
+	// UpdateWhere gives those the cells of After.
+	UpdateWhere Op = "update_where"
+	// DeleteRange deletes the rows from Before to below After, where NULL is no bound.
+	DeleteRange Op = "delete_range"
+	// Indirect says that foreign keys passed one of these on from the table that Reason names.
+	Indirect Op = "indirect"
+)
+
+// Event is valid only during the call that gets it.
+type Event struct {
+	Op            Op
+	Table, Former *change.Table
+	Before, After change.Row
+	Reason        string
+	// Offset and Committed are those of the change, or those of the load's cut.
+	Offset    change.Offset
+	Committed time.Time
+}
+
+// Target is a place that takes events. Making one does not connect.
+type Target interface {
+	// Ping changes nothing.
+	Ping(context.Context) error
+	// Name says where a table's events go. No two tables are sent to one name.
+	Name(*change.Table) string
+	// Open starts a session, given the last receipt that was stored.
+	Open(ctx context.Context, receipt json.RawMessage) (Sink, error)
+}
+
+// Sink is a session with a target. One goroutine uses it.
+type Sink interface {
+	// Identity names what the session writes to. If it changes, all tables are loaded again.
+	Identity() string
+	// Write may hold the event back. [ErrReload] and a fault.Table concern only
+	// the event's table, and any other error ends the session.
+	Write(context.Context, *Event) error
+	// Patience is how long after a Write the Flush should come.
+	Patience() time.Duration
+	// Flush is called between transactions. It calls commit once nothing that was
+	// written can be lost. A receipt is stored with the progress before commit returns.
+	Flush(ctx context.Context, commit func(receipt json.RawMessage) error) error
+	Close()
+}
+
+var (
+	// ErrReload is a sink's answer to an event that it can follow only by having the table loaded again.
+	ErrReload = errors.New("the target cannot follow a change in place")
+	// ErrRefused marks an event that the target will refuse each time. Nothing after it is sent.
+	ErrRefused = errors.New("the target refuses an event")
+)
+
+// Settings are what every target is made from.
+type Settings struct {
+	// URL returns the address with its password.
+	URL func() (string, error)
+	// Home is the subscriber's directory.
+	Home subscribe.Home
+	// Source is the source's name in the config, with its engine and database.
+	Source, Engine, Database string
+	// Adopt allows replacing tables that Tailrace did not create.
+	Adopt bool
+}
+
+// Reload returns the [ErrReload] for an event.
+func (e *Event) Reload() error { return fmt.Errorf("%w (%s)", ErrReload, e.Op) }

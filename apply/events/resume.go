@@ -1,0 +1,107 @@
+package events
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"tailrace/change"
+	"tailrace/internal/fault"
+	"tailrace/subscribe"
+)
+
+// resume opens the target, and the log where the target left off.
+func (s *session) resume(ctx context.Context) error {
+	progress, err := s.Home.Load()
+	if err != nil {
+		return err
+	}
+	isNew := progress.Detail == nil
+	if !isNew {
+		if err := json.Unmarshal(progress.Detail, &s.detail); err != nil {
+			return fault.Setting("the cursor in %s is damaged: delete it to have the tables loaded again: %w", s.Home, err)
+		}
+	}
+	if s.sink, err = s.Target.Open(ctx, s.Receipt); err != nil {
+		return err
+	}
+	var lost string
+	continues := !isNew && s.SentTo == s.sink.Identity()
+	if continues {
+		s.changes, lost, err = progress.Resume(s.Log.Read, s.Log.Head().Offset)
+	} else {
+		s.changes, err = s.begin(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	known, skips := s.Tables, s.SkipsLoad && isNew
+	s.Tables, s.SentTo, s.altered = make(map[change.TableID]*table), s.sink.Identity(), true
+	byName := make(map[change.Name]*table)
+	for _, t := range known {
+		byName[t.Source] = t
+	}
+	for _, source := range s.changes.Catalog().Sorted() {
+		switch t := known[source.ID]; {
+		case !s.Wants(source):
+		case lost != "":
+			s.admit(source, byName[source.FullName()], lost)
+		case skips:
+			s.admit(source, nil, "")
+		case t == nil || !continues:
+			s.admit(source, byName[source.FullName()], firstLoad)
+		default:
+			s.Tables[source.ID], t.counters = t, s.countersOf(source.ID)
+			ignored := !s.IgnoresNewColumns && t.Columns != nil && slices.ContainsFunc(source.Columns, func(c change.Column) bool { return !t.takes(c) })
+			if s.define(t, source, source.Columns); ignored {
+				s.lose(t, 0, "it now takes the columns that were ignored")
+			}
+		}
+	}
+	at := s.changes.Place()
+	for _, t := range s.Tables {
+		if t.Stale != "" {
+			continue
+		} else if err := s.obstacle(t); err != nil {
+			return fault.Setting("table %s: %w", t.source, err)
+		} else if err := s.send(ctx, t, &Event{Op: Resume, Table: t.placed, Offset: at.Offset, Committed: at.Committed}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin finds where a new subscriber starts.
+func (s *session) begin(ctx context.Context) (*subscribe.Changes, error) {
+	pin := s.Cursors.Pin()
+	defer pin.Close()
+	head, err := s.Source.CatchUp(ctx)
+	if err != nil {
+		return nil, err
+	} else if s.From.IsZero() {
+		return subscribe.ReadChanges(s.Log.Read, head.Offset)
+	}
+	changes, err := subscribe.ReadChanges(s.Log.Read, s.Log.Oldest())
+	if err != nil {
+		return nil, err
+	}
+	defer changes.Close()
+	// Until the first table is defined, changes at the source may not have reached the log.
+	start, covered := changes.Offset(), changes.Offset() > 0 && changes.Checkpoint().Time.Before(s.From)
+	for changes.Offset() < head.Offset {
+		c, err := changes.Next()
+		if err != nil {
+			return nil, err
+		} else if !c.Committed.Before(s.From) {
+			break
+		} else if c.Kind == change.Commit {
+			start, covered = c.Offset, len(c.Catalog.Tables) > 0
+		}
+	}
+	if !covered {
+		return nil, fault.Setting("the log does not reach back to %s: give `from` a later time, or leave it and `snapshot` out to send all rows",
+			s.From.Format(time.RFC3339))
+	}
+	return subscribe.ReadChanges(s.Log.Read, start)
+}

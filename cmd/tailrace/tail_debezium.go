@@ -1,0 +1,56 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+
+	"tailrace/apply/events"
+	"tailrace/apply/events/debezium"
+	"tailrace/apply/events/kafka"
+	"tailrace/config"
+	"tailrace/internal/daemon"
+	"tailrace/internal/fault"
+	"tailrace/subscribe"
+)
+
+// printerOf prints what a subscriber gets of its source. With no URL it stands for none in particular.
+func printerOf(cfg *config.Config, subscriber config.Subscriber, format string) (printer, error) {
+	switch format {
+	case "json":
+		return shaped(&subscriber, linePrinter(subscriber.Source)), nil
+	case "debezium":
+	default:
+		return nil, fault.Usage("--format must be json or debezium")
+	}
+	settings := daemon.EventSettings(cfg, &subscriber)
+	encoder := debezium.Encoder{Format: debezium.Format{Prefix: settings.Source, Engine: settings.Engine, Database: settings.Database, Schemas: true}}
+	if subscriber.Engine() == config.Kafka {
+		var err error
+		if encoder.Format, err = kafka.Format(settings); err != nil {
+			return nil, err
+		}
+	}
+	viewer := events.Viewer{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
+	return func(out *bufio.Writer, c *subscribe.Change) error {
+		return viewer.View(c, func(event *events.Event) error {
+			return encoder.Encode(event, func(message *debezium.Message) error {
+				_, err := out.Write(appendMessage(out.AvailableBuffer(), message))
+				return err
+			})
+		})
+	}, nil
+}
+
+func appendMessage(dst []byte, message *debezium.Message) []byte {
+	dst = appendString(append(dst, `{"topic":`...), message.Topic)
+	for i, part := range [...][]byte{message.Key, message.Value} {
+		if dst = append(appendKey(dst, [...]string{"key", "value"}[i]), part...); part == nil {
+			dst = append(dst, "null"...)
+		}
+	}
+	dst = append(dst, `,"headers":{`...)
+	for _, header := range message.Headers {
+		dst = appendString(appendKey(dst, header.Key), bytes.ToValidUTF8(header.Value, []byte("\ufffd")))
+	}
+	return append(dst, "}}\n"...)
+}

@@ -1,0 +1,191 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/apply/events"
+	"tailrace/change"
+	"tailrace/config"
+	"tailrace/internal/status"
+	"tailrace/subscribe"
+)
+
+// forwarder is a subscriber whose target takes events.
+type forwarder struct {
+	*events.Forwarder
+	pipeline *pipeline
+	config   *config.Subscriber
+	logger   *slog.Logger
+	failure  atomic.Pointer[error]
+	gaveUp   atomic.Bool
+}
+
+// EventSettings describe a subscriber to its target.
+func EventSettings(cfg *config.Config, subscriber *config.Subscriber) events.Settings {
+	source := cfg.Source(subscriber.Source)
+	database := filepath.Base(source.Identity())
+	if source.Path() != "" {
+		database = strings.TrimSuffix(database, filepath.Ext(database))
+	}
+	return events.Settings{
+		URL: subscriber.Resolve, Home: subscribe.HomeOf(cfg.StateDir, subscriber.Name), Adopt: subscriber.Adopt,
+		Source: source.Name, Engine: source.Engine(), Database: database,
+	}
+}
+
+func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
+	f := &forwarder{pipeline: p, config: cfg, logger: p.Logger.With("subscriber", cfg.Name)}
+	settings := EventSettings(p.Config, cfg)
+	options := events.Options{
+		Source: snapshotter{p}, Log: p.capture.Log, Cursors: p.cursors, Cursor: p.follow(cfg, f.isDown), Logger: f.logger,
+		Wants: func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
+		Rules: &cfg.Rules, IgnoresNewColumns: p.config.NewColumns == config.Ignore,
+		MayReload: cfg.Reload.Allows, SkipsLoad: cfg.SkipsLoad, From: cfg.From,
+	}
+	if p.frozenIn != "" {
+		settings.Home, options.SkipsLoad, options.From = subscribe.HomeOf(filepath.Join(p.frozenIn, ".state"), cfg.Name), false, time.Time{}
+	}
+	var err error
+	if options.Target, err = p.Engines.Events(cfg, settings); err != nil {
+		return nil, err
+	}
+	options.Home = settings.Home
+	f.Forwarder = events.New(options)
+	return f, nil
+}
+
+func (d *Daemon) checkEventTarget(ctx context.Context, cfg *config.Subscriber) []error {
+	if cfg.Engine() == config.Pull {
+		return nil
+	}
+	target, err := d.Engines.Events(cfg, EventSettings(d.Config, cfg))
+	if err == nil {
+		err = target.Ping(ctx)
+	}
+	if err != nil {
+		return []error{err}
+	}
+	return nil
+}
+
+func (f *forwarder) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", title("subscriber", f.config.Name), err)
+}
+
+func (f *forwarder) ping(ctx context.Context) error { return f.named(f.Target.Ping(ctx)) }
+
+func (f *forwarder) isDown() bool { return f.failure.Load() != nil && !f.View().Ready }
+
+func (f *forwarder) retry(ctx context.Context, attempt func(context.Context) error) error {
+	p := f.pipeline
+	err := retrier{
+		logger: f.logger, finite: p.finite, attended: p.Attended || p.finite,
+		started: func() bool { return f.View().Started }, failed: func(err error) { f.failure.Store(&err) },
+	}.run(ctx, attempt)
+	f.gaveUp.Store(err != nil && ctx.Err() == nil)
+	return f.named(err)
+}
+
+func (f *forwarder) start(ctx context.Context, group *errgroup.Group) {
+	if f.pipeline.finite {
+		return
+	}
+	group.Go(func() error {
+		err := f.retry(ctx, f.Run)
+		if ctx.Err() != nil {
+			return nil
+		} else if errors.Is(err, events.ErrRefused) && len(f.pipeline.Config.Subscribers) > 1 {
+			f.logger.Error("stopped", "error", err)
+			return nil
+		}
+		return err
+	})
+}
+
+func (f *forwarder) settle(ctx context.Context) error {
+	var unsettled error
+	err := f.retry(ctx, func(ctx context.Context) (err error) {
+		unsettled, err = f.Settle(ctx)
+		return err
+	})
+	return errors.Join(err, f.named(unsettled))
+}
+
+// reload returns when the tables have been sent again.
+func (f *forwarder) reload(ctx context.Context, ids []change.TableID) error {
+	if f.Request(ids); f.pipeline.finite {
+		return f.settle(ctx)
+	}
+	for ; ctx.Err() == nil; time.Sleep(reportEvery) {
+		if f.isDown() {
+			return f.named(*f.failure.Load())
+		} else if f.Requested() {
+			continue
+		}
+		states := slices.DeleteFunc(f.View().Tables, func(t status.Table) bool { return !slices.Contains(ids, t.ID) })
+		if slices.ContainsFunc(states, func(t status.Table) bool { return t.State == status.Loading }) {
+			continue
+		} else if at := slices.IndexFunc(states, func(t status.Table) bool { return t.State == status.Stopped }); at >= 0 {
+			return f.named(fmt.Errorf("table %s cannot be loaded: %s", states[at].Name, states[at].Reason))
+		}
+		return nil
+	}
+	return ctx.Err()
+}
+
+// forwarded returns the tables in scope, by the forwarder that sends them, and the names of all that those send.
+func (s Scope) forwarded(pipelines []*pipeline) (found map[*forwarder][]change.TableID, names []config.TableName) {
+	found = make(map[*forwarder][]change.TableID)
+	for _, candidate := range allSettlers(pipelines) {
+		f, is := candidate.(*forwarder)
+		if !is || s.Subscriber != "" && f.config.Name != s.Subscriber {
+			continue
+		}
+		found[f], names = nil, append([]config.TableName{}, names...)
+		for _, table := range f.Log.Head().Catalog.Sorted() {
+			if !f.Wants(table) {
+				continue
+			} else if names = append(names, config.TableName{Schema: table.Schema, Table: table.Name}); s.Tables.Match(table.Schema, table.Name) {
+				found[f] = append(found[f], table.ID)
+			}
+		}
+	}
+	return found, names
+}
+
+func (f *forwarder) report(head change.Checkpoint) {
+	view := f.View()
+	entry := status.Subscriber{
+		Name: f.config.Name, Source: f.config.Source, State: status.Starting,
+		Offset: view.Offset, Committed: view.Committed, Tables: append([]status.Table{}, view.Tables...),
+	}
+	if failure := f.failure.Load(); view.Ready {
+		entry.State = status.Streaming
+	} else if failure != nil {
+		if entry.State, entry.LastError = status.Retrying, (*failure).Error(); f.gaveUp.Load() {
+			entry.State = status.Stopped
+		}
+	}
+	if view.Started && view.Offset < head.Offset {
+		oldest := cmp.Or(view.Oldest, view.Committed)
+		if view.Ready {
+			oldest = cmp.Or(view.Oldest, head.Time)
+		}
+		entry.LagSeconds = max(time.Since(oldest).Round(time.Millisecond).Seconds(), 0)
+	}
+	f.pipeline.Board.Subscriber(entry.Name, func(shown *status.Subscriber) { *shown = entry })
+}
