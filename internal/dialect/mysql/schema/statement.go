@@ -24,6 +24,8 @@ type Effect struct {
 	Pruned []change.Pruning
 	// Unknown says that it may have changed rows of any table.
 	Unknown bool
+	// Target is then the only table that it names, if it is a plain write.
+	Target *Name
 }
 
 // idleStatements are the only ones that are taken to change no table.
@@ -58,7 +60,7 @@ func (s Schema) Apply(statement Statement, home string) Effect {
 		}
 	}
 	if !f.statement() || f.failed && len(f.effect.Named) == 0 {
-		return Effect{Unknown: f.concernsHome(tokens)}
+		return Effect{Unknown: f.concernsHome(tokens), Target: soleTarget(&parser{Session: statement.Session, tokens: tokens})}
 	}
 	if f.failed || statement.Doubtful || f.SQLMode&(modeOracle|modeMaxDB) != 0 {
 		for _, name := range append(f.effect.Named, f.effect.Truncated...) {

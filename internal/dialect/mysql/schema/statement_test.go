@@ -64,6 +64,20 @@ func TestWhatStatementsDoToRows(t *testing.T) {
 	}
 }
 
+func TestOnlyPlainWritesHaveATarget(t *testing.T) {
+	for sql, plain := range map[string]bool{
+		"insert ignore into d.p (id) values (1), (2) on duplicate key update v = concat(v, 'f(')": true,
+		"replace p set id = 1": true, "delete from `p`": true, "update p set v = (1 + 2) where id in (3)": true,
+		"insert into p select * from a_view": false, "insert into p (table a_view)": false, "update p, c set c.p = 1": false,
+		"delete from p using p join c": false, "update p set v = f(1)": false, "update p set v = d.now()": false, "update p set v = `abs`(1)": false,
+	} {
+		target := sample().Apply(Statement{SQL: sql, Session: home}, "d").Target
+		if (target != nil) != plain || plain && *target != (Name{"d", "p"}) {
+			t.Errorf("%s: the target is %v", sql, target)
+		}
+	}
+}
+
 func TestReachTurnsInexactAfterATableThatIsNotCaptured(t *testing.T) {
 	s := sample()
 	child := s[Name{"d", "c"}]
