@@ -6,10 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	wire "github.com/go-mysql-org/go-mysql/mysql"
-
 	"tailrace/capture"
-	"tailrace/change"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/fault"
@@ -28,10 +25,6 @@ func (s *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if conn.Server.Variables["binlog_row_value_options"] != "" {
 		plan.Problems = append(plan.Problems, fault.Setting("binlog_row_value_options makes each partial JSON update reload its table: "+
 			"run SET PERSIST binlog_row_value_options = ''"))
-	}
-	// The right is checked before the table is looked for, so this locks nothing.
-	if !conn.Server.MariaDB && mysql.ErrorNumber(conn.Exec(ctx, "LOCK TABLES "+change.OwnPrefix+"_absent READ")) == wire.ER_DBACCESS_DENIED_ERROR {
-		plan.Problems = append(plan.Problems, missingRight(ctx, conn, "start a load while the server is busy", "LOCK TABLES", mysql.Quote(conn.Server.Database)+".*"))
 	}
 	names, err := conn.Tables(ctx, s.options.Wants)
 	if err != nil {

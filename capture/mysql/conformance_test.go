@@ -10,7 +10,7 @@ import (
 func TestConformance(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
 		subject := sourcetest.Subject{
-			New: New, Labels: []string{string(flavor), "log"},
+			New: New,
 			Open: func(t *testing.T) sourcetest.Database {
 				db := flavor.Shared(t).Database(t)
 				return sourcetest.Database{URL: db.URL(), Script: db.Script}

@@ -6,20 +6,16 @@ import (
 	"slices"
 	"time"
 
-	wire "github.com/go-mysql-org/go-mysql/mysql"
-
-	"tailrace/internal/dialect"
-	"tailrace/internal/dialect/mysql"
+	"tailrace/change"
 	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/dialect/mysql/schema"
-	"tailrace/internal/fault"
 )
 
 const (
 	// For so long a snapshot tries to be shared by all sessions, and then by any.
 	parallelPatience = 500 * time.Millisecond
-	lockFreePatience = time.Second
-	longestLockPause = time.Minute
+	cutPatience      = time.Second
+	longestPatience  = time.Minute
 	// xaSettling is longer than an XA COMMIT takes from the binlog to the engine.
 	xaSettling = 200 * time.Millisecond
 )
@@ -30,21 +26,24 @@ type cutter struct {
 	// sessions ends up holding those that share the snapshot. The others are closed.
 	sessions []*client.Conn
 	place    place
-	locked   []schema.Name
+	// doubted are the tables for which the place is not exact, and doubtedNames those that were written directly.
+	doubted      []change.TableID
+	doubtedNames []schema.Name
 }
 
-// cut locks tables only as a last resort, since that can make the application's transactions deadlock.
 func (c *cutter) cut(ctx context.Context) error {
 	defer c.source.options.Waiting("")
+	server := &c.sessions[0].Server
 	for attempt := 1; ; attempt++ {
-		found, err := c.withoutLock(ctx, min(time.Duration(attempt)*lockFreePatience, longestLockPause))
+		found, err := c.atOnce(ctx, cutPatience)
 		reason := "a moment in which no XA transaction commits"
-		if !found && err == nil && !c.sessions[0].Server.MariaDB {
-			reason = "open transactions to end, so that the tables can be locked for a moment"
-			// Writers that overlap starve a READ lock, and long queries hold up a WRITE lock.
-			if found, err = c.underLock(ctx, [...]string{"WRITE", "READ"}[attempt%2]); fault.IsSetting(err) {
-				reason, err = "a moment in which nothing commits, since the user may not LOCK TABLES", nil
-			}
+		switch {
+		case found || err != nil || server.MariaDB:
+		case server.Variables["binlog_order_commits"] == "OFF":
+			reason = "a moment in which nothing commits: run SET GLOBAL binlog_order_commits = ON"
+		default:
+			reason = "a moment with no DDL, XA or very large transaction"
+			found, err = c.locate(ctx, min(time.Duration(attempt)*cutPatience, longestPatience))
 		}
 		if found || err != nil {
 			return err
@@ -53,7 +52,13 @@ func (c *cutter) cut(ctx context.Context) error {
 	}
 }
 
-func (c *cutter) withoutLock(ctx context.Context, patience time.Duration) (found bool, err error) {
+func (c *cutter) keep(sessions int) {
+	closeAll(c.sessions[sessions:])
+	c.sessions = c.sessions[:sessions]
+}
+
+// atOnce tries for a snapshot whose place the server itself can tell.
+func (c *cutter) atOnce(ctx context.Context, patience time.Duration) (found bool, err error) {
 	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
 		sessions := c.sessions
 		if time.Since(start) > parallelPatience {
@@ -64,8 +69,7 @@ func (c *cutter) withoutLock(ctx context.Context, patience time.Duration) (found
 			begin = beginAtReportedPlace
 		}
 		if found, err = c.avoidingXA(ctx, func() (bool, error) { return begin(ctx, sessions, &c.place) }); found {
-			closeAll(c.sessions[len(sessions):])
-			c.sessions = sessions
+			c.keep(len(sessions))
 		}
 		if found || err != nil {
 			break
@@ -76,7 +80,7 @@ func (c *cutter) withoutLock(ctx context.Context, patience time.Duration) (found
 
 func beginAll(ctx context.Context, sessions []*client.Conn) error {
 	for _, conn := range sessions {
-		if err := conn.Exec(ctx, client.BeginSnapshot); err != nil {
+		if err := conn.BeginSnapshot(ctx); err != nil {
 			return err
 		}
 	}
@@ -126,37 +130,6 @@ func beginInLull(ctx context.Context, sessions []*client.Conn, cut *place) (foun
 	}
 	after, err := binlogEnd(ctx, conn)
 	return after == *cut, err
-}
-
-func (c *cutter) underLock(ctx context.Context, mode string) (found bool, err error) {
-	locker, err := c.source.dial(ctx)
-	if err != nil {
-		return false, err
-	}
-	defer locker.Close()
-	tables := c.source.following.Load().tables
-	if len(tables) == 0 || locker.Server.Instance != c.sessions[0].Server.Instance {
-		return false, nil
-	}
-	locks := dialect.Join(tables, ", ", func(_ int, name schema.Name) string { return client.Qualified(name) + " " + mode })
-	err = locker.Exec(ctx, "LOCK TABLES "+locks)
-	if client.IsBusy(err) || mysql.ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	found, err = c.avoidingXA(ctx, func() (_ bool, err error) {
-		if err := beginAll(ctx, c.sessions); err != nil {
-			return false, err
-		}
-		// Asking in the locker's session proves that it still holds the lock.
-		c.place, err = binlogEnd(ctx, locker)
-		return err == nil, err
-	})
-	if found {
-		c.locked = tables
-	}
-	return found, err
 }
 
 // avoidingXA fails an attempt that an XA COMMIT may have overlapped. In MariaDB and

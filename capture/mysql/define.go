@@ -3,7 +3,6 @@ package mysql
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -60,7 +59,6 @@ func (s *stream) define(stale map[change.TableID]string) error {
 		s.published[table.ID] = table.Clone()
 	}
 	clear(s.bindings)
-	s.announce()
 	_, err := s.feed.Define(definitions, s.position())
 	return err
 }
@@ -115,20 +113,4 @@ func unstreamed(table *schema.Table) string {
 		return ""
 	}
 	return "its engine, " + table.Engine + ", has no snapshots, so it is loaded again after each change: convert it with ALTER TABLE … ENGINE=InnoDB"
-}
-
-// announce tells snapshots what the stream follows.
-func (s *stream) announce() {
-	names := map[schema.Name]bool{}
-	for _, table := range s.schema {
-		if table.ID == 0 {
-			continue
-		}
-		for _, name := range append(s.schema.Ancestors(table), table.Name) {
-			if s.schema[name] != nil {
-				names[name] = true
-			}
-		}
-	}
-	s.source.following.Store(&following{server: s.at.Server, epoch: s.at.epoch, tables: slices.Collect(maps.Keys(names))})
 }

@@ -21,6 +21,8 @@ type group struct {
 	// undoes says that some of its rows were rolled back, so that it has to be read again.
 	undoes bool
 	stale  map[change.TableID]string
+	// witness is nil unless a snapshot was being located when it began.
+	witness *witness
 }
 
 // verb is a statement that only steers a transaction.
@@ -127,6 +129,7 @@ func (s *stream) changeFile(event *binlog.Event) error {
 // abandon drops a group that has no end. A server that crashed has rolled it back.
 func (s *stream) abandon() error {
 	wrote := s.group.wrote
+	s.group.witness.spoil()
 	s.group = group{}
 	if s.held.take(); !wrote {
 		return nil
@@ -142,6 +145,8 @@ func (s *stream) begin(event *binlog.Event) (err error) {
 		clear(s.bindings)
 	}
 	s.group.open, s.group.start = true, place{s.at.File, s.offset - event.Size()}
+	s.group.witness = s.source.witness.Load()
+	s.group.witness.begin(s)
 	s.group.Group, err = event.Group()
 	return err
 }
@@ -157,7 +162,9 @@ func (s *stream) commit(ctx context.Context, last *binlog.Event) error {
 
 // end moves the position past the group, and commits what it wrote.
 func (s *stream) end(last *binlog.Event) error {
-	s.at.offset = s.offset
+	if s.at.offset = s.offset; s.at.Untriggered != nil && s.at.place().reached(*s.at.Untriggered) {
+		s.at.Untriggered, s.at.rest = nil, nil
+	}
 	if read := s.at.GTIDs; read != nil && s.group.Number != 0 {
 		changed, err := read.add(s.group.Group)
 		if err != nil {
@@ -171,6 +178,7 @@ func (s *stream) end(last *binlog.Event) error {
 	}
 	g := s.group
 	s.group = group{}
+	g.witness.end(s.at.place())
 	switch {
 	case g.redefines:
 		if err := s.feed.Rollback(); err != nil {
@@ -195,6 +203,7 @@ func (s *stream) stale(reason string, tables ...change.TableID) error {
 			g.stale = map[change.TableID]string{}
 		}
 		g.stale[id], g.wrote = reason, true
+		g.witness.stale(id)
 		if err := s.feed.Stale(id, reason); err != nil {
 			return err
 		}

@@ -189,3 +189,11 @@ func (r *rig) read(snapshot capture.Snapshot, name string) (rows []change.Row, p
 	}
 	return rows, parts
 }
+
+// useReader has later connections made by a user with the least rights.
+func (r *rig) useReader() (user string) {
+	user = "r_" + r.db.Name
+	r.run(strings.ReplaceAll("create user ? identified by 'p'; grant select on * to ?; grant replication client, replication slave on *.* to ?", "?", user))
+	r.url.Store(new(r.db.As(user, "p").URL()))
+	return user
+}

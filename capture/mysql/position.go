@@ -47,6 +47,8 @@ type position struct {
 	GTIDs *gtids `json:"gtids,omitempty"`
 	// Seeking says that transactions that were read elsewhere may follow this place, so only the GTIDs can resume.
 	Seeking bool `json:"seeking,omitempty"`
+	// Untriggered is where the binlog ended when the catalog showed that a statement here fired no trigger.
+	Untriggered *place `json:"untriggered,omitempty"`
 	// Prepared says where each undecided XA transaction begins.
 	Prepared map[string]place `json:"prepared,omitempty"`
 

@@ -163,7 +163,7 @@ func TestCheckNamesEachFix(t *testing.T) {
 		db.Run(t, plain+"create user reader identified by 'secret'; grant insert on t to reader")
 		source := New(optionsFor(db.As("reader", "secret").URL))
 		problems := must(source.Check(t.Context())).Problems
-		if want := map[bool]int{true: 4, false: 5}[flavor == testdb.MariaDB]; len(problems) != want {
+		if want := 4; len(problems) != want {
 			t.Errorf("found %q, want %d problems", problems, want)
 		}
 		for _, problem := range problems {

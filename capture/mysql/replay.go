@@ -103,6 +103,10 @@ func (s *stream) replay(ctx context.Context, start place, held []binlog.Event) e
 		}
 		return nil
 	}
+	// Older servers let an XA COMMIT show out of the binlog's order.
+	if s.group.wrote || !s.control.Server.AtLeast(8, 1) {
+		s.group.witness.spoil()
+	}
 	if s.group.wrote {
 		if err := s.feed.Rollback(); err != nil {
 			return err

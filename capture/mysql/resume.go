@@ -104,8 +104,8 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 }
 
 func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump, gap string, err error) {
-	// Two MariaDB servers with one id give the same GTIDs to different transactions.
-	if here := s.control.Server.Instance; s.at.Server != here && serverID(s.at.Server) == serverID(here) {
+	// Two MariaDB servers with one id give the same GTIDs to different transactions. Untriggered is a place on the old server.
+	if here := s.control.Server.Instance; s.at.Server != here && serverID(s.at.Server) == serverID(here) || s.at.Untriggered != nil {
 		return nil, otherwise, nil
 	}
 	logged, err := loggedGTIDs(ctx, s.control)

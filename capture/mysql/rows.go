@@ -74,6 +74,7 @@ func (s *stream) emitRow(b *binding, kind binlog.Type, rows *binlog.Rows) error 
 	if b.id == 0 || before == nil && after == nil {
 		return nil
 	}
+	s.group.witness.row(b, before, after)
 	switch s.group.wrote = true; {
 	case before == nil:
 		return s.feed.Insert(b.id, after)
@@ -155,5 +156,6 @@ func (s *stream) cascade(b *binding, before, after change.Row) error {
 	if !followed {
 		return nil
 	}
+	s.group.witness.cascade(b.descendants)
 	return s.feed.Cascade(b.id, before, after)
 }

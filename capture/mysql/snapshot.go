@@ -10,7 +10,6 @@ import (
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/mysql/client"
-	"tailrace/internal/dialect/mysql/schema"
 	"tailrace/internal/fault"
 )
 
@@ -19,8 +18,8 @@ type snapshot struct {
 	source *Source
 	// cut is the start of the last position that the snapshot sees.
 	cut []byte
-	// locked, unless nil, lists the only tables for which the cut is exact.
-	locked []schema.Name
+	// doubted lists the tables for which the cut is not exact.
+	doubted []change.TableID
 }
 
 // Snapshot implements [capture.Source].
@@ -40,7 +39,8 @@ func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 		return nil, fmt.Errorf("take a snapshot: %w", err)
 	}
 	cut := appendOrder(nil, stream.epoch, c.place.fileNumber(), c.place.Offset)
-	return &snapshot{Reader: client.NewReader(c.sessions...), source: s, cut: cut, locked: c.locked}, nil
+	reader := client.NewReader(c.sessions...).YieldWith(s.options.URL, client.ErrYielded)
+	return &snapshot{Reader: reader, source: s, cut: cut, doubted: c.doubted}, nil
 }
 
 // Export implements [capture.Source]. It needs only the right to read. The binlog,
@@ -52,11 +52,11 @@ func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 	}
 	c, found := &cutter{source: s, sessions: sessions}, false
 	if variables := sessions[0].Server.Variables; variables["log_bin"] == "ON" {
-		found, err = c.withoutLock(ctx, lockFreePatience)
+		found, err = c.atOnce(ctx, cutPatience)
 	}
 	if !found && (err == nil || fault.IsSetting(err)) {
-		closeAll(sessions[1:])
-		c.sessions, err = sessions[:1], sessions[0].Exec(ctx, client.BeginSnapshot)
+		c.keep(1)
+		err = sessions[0].BeginSnapshot(ctx)
 	}
 	var catalog change.Catalog
 	if err == nil {
@@ -66,7 +66,7 @@ func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 		closeAll(sessions)
 		return nil, catalog, fmt.Errorf("take a snapshot: %w", err)
 	}
-	return &snapshot{Reader: client.NewReader(c.sessions...), source: s}, catalog, nil
+	return &snapshot{Reader: client.NewReader(c.sessions...).YieldWith(s.options.URL, client.ErrExportYielded), source: s}, catalog, nil
 }
 
 func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err error) {
@@ -80,10 +80,6 @@ func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err 
 		if len(sessions) > 0 && conn.Server.Instance != sessions[0].Server.Instance {
 			conn.Close()
 			continue
-		}
-		if conn.Server.MariaDB {
-			// Only then does MariaDB unlock each table after it is read. Users who may not do this keep the locks.
-			_ = conn.Exec(ctx, "SET sql_log_bin = 0")
 		}
 		sessions = append(sessions, conn)
 	}
@@ -119,5 +115,10 @@ func (s *snapshot) Resplit(ctx context.Context, table *change.Table, ranges []st
 }
 
 func (s *snapshot) covers(table *change.Table) bool {
-	return s.locked == nil || slices.ContainsFunc(s.locked, func(name schema.Name) bool { return name.Table == table.Name })
+	if slices.Contains(s.doubted, table.ID) {
+		s.source.options.Logger.Warn("a table waits for a pause in its writes to be read; a primary key, full row images "+
+			"and the right LOCK TABLES each shorten that", "table", table.Name)
+		return false
+	}
+	return true
 }

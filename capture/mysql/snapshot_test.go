@@ -2,64 +2,15 @@ package mysql
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 
 	"tailrace/capture"
 	"tailrace/change"
-	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/testdb"
 )
-
-func TestCutIsExactWhileWritersCommit(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
-		r := newRig(t, flavor.Shared(t).Database(t), "create table t (v int)")
-		source, db := r.capture.Source.(*Source), r.db.Open(t)
-		writing, stop := context.WithCancel(t.Context())
-		var writers sync.WaitGroup
-		for range 3 {
-			writers.Go(func() {
-				for writing.Err() == nil {
-					must(db.ExecContext(t.Context(), "insert into t values (1)"))
-				}
-			})
-		}
-		var snapshots []capture.Snapshot
-		for range 2 {
-			snapshots = append(snapshots, must(source.Snapshot(t.Context())))
-		}
-		if flavor != testdb.MariaDB {
-			c := &cutter{source: source, sessions: must(source.dialReaders(t.Context()))}
-			for found := false; !found; {
-				found = must(c.underLock(t.Context(), "WRITE"))
-			}
-			cut := appendOrder(nil, source.following.Load().epoch, c.place.fileNumber(), c.place.Offset)
-			snapshots = append(snapshots, &snapshot{Reader: client.NewReader(c.sessions...), cut: cut})
-		}
-		stop()
-		writers.Wait()
-		r.records()
-		for i, snapshot := range snapshots {
-			reader, contained := must(r.log.Read(0)), 0
-			for record, pending := new(change.Record), 0; must(reader.Next(record)); {
-				if record.Kind == change.Insert {
-					pending++
-				} else if record.Kind == change.Commit && snapshot.Contains(record.Position()) {
-					contained = pending
-				}
-			}
-			if rows, _ := r.read(snapshot, "t"); len(rows) != contained {
-				t.Errorf("snapshot %d has %d rows, and the log %d before its cut", i, len(rows), contained)
-			}
-			reader.Close()
-			snapshot.Close()
-		}
-	})
-}
 
 func TestPartsHoldEachRowOnce(t *testing.T) {
 	const rows = 1 << 16

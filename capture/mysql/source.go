@@ -8,7 +8,6 @@ import (
 
 	"tailrace/capture"
 	"tailrace/internal/dialect/mysql/client"
-	"tailrace/internal/dialect/mysql/schema"
 )
 
 // Source implements [capture.Source].
@@ -16,6 +15,9 @@ type Source struct {
 	options capture.Options
 	// following is set while the stream is connected.
 	following atomic.Pointer[following]
+	// witness is set while a snapshot is being located, and locating lets one do that at a time.
+	witness  atomic.Pointer[witness]
+	locating chan struct{}
 	// doubt asks the stream to compare its definitions with the server's.
 	doubt atomic.Bool
 	// refusedAt is where the server last broke off a dump because it could not read on, and refusals how often.
@@ -27,8 +29,6 @@ type Source struct {
 type following struct {
 	server string
 	epoch  uint32
-	// tables are the captured ones and those that cascade into them.
-	tables []schema.Name
 }
 
 // New does not connect.
@@ -36,7 +36,7 @@ func New(options capture.Options) capture.Source {
 	if options.Waiting == nil {
 		options.Waiting = func(string) {}
 	}
-	return &Source{options: options}
+	return &Source{options: options, locating: make(chan struct{}, 1)}
 }
 
 func (s *Source) dial(ctx context.Context) (*client.Conn, error) {

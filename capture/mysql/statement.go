@@ -61,10 +61,16 @@ func (s *stream) applyStatement(ctx context.Context, event *binlog.Event) error 
 	statement.SQL = string(sql)
 	effect := s.schema.Apply(statement, home)
 	if effect.Unknown {
-		return s.loseTrack("a statement was logged as text, so its rows are not known: keep binlog_format=ROW in every session")
+		return s.followTextual(ctx, effect.Target)
+	}
+	if err := s.reconsiderTextual(); err != nil {
+		return err
 	}
 	if s.goal != nil && s.goal.audit != nil && s.goal.audit.outdate(effect.Named) {
 		s.source.doubt.Store(true)
+	}
+	if slices.ContainsFunc(slices.Concat(effect.Named, effect.Truncated), s.matters) {
+		s.group.witness.spoil()
 	}
 	if effect.Pruned != nil && s.schema[effect.Named[0]].ID != 0 && s.schema[effect.Named[0]].Transactional() {
 		return s.prune(s.schema[effect.Named[0]].ID, effect.Pruned)
@@ -83,6 +89,9 @@ func (s *stream) applyStatement(ctx context.Context, event *binlog.Event) error 
 // prune commits the new list of partitions first, at the position before the
 // statement. After a crash in between, the partition is unknown and the table reloads.
 func (s *stream) prune(table change.TableID, pruned []change.Pruning) error {
+	if s.group.wrote {
+		return s.noteDDL()
+	}
 	if err := s.define(nil); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 	}
 	defer d.conn.Close()
 	st.offset = st.at.offset
-	st.announce()
+	s.following.Store(&following{server: st.at.Server, epoch: st.at.epoch})
 	s.doubt.Store(true)
 	if err = st.run(ctx, d); refused(err) || errors.Is(err, binlog.ErrChecksum) {
 		s.noteRefusal(feed.Position())

@@ -106,6 +106,18 @@ var scenarios = []scenario{
 		script: "insert into t values ('a'); insert into t values ('😀')", want: []string{"insert t(a)", "stale t"},
 	},
 	{name: "statement format", setup: plain, script: "set binlog_format = 'STATEMENT'; update t set v = 9", want: []string{"stale t"}},
+	{
+		name: "a statement reaches its table's children", setup: textual,
+		script: "set binlog_format = 'STATEMENT'; delete from t where id in (7, abs(8)); insert into skipped values (now())", want: []string{"stale t", "stale child"},
+	},
+	{
+		name: "a statement fires a trigger", setup: textual + logsToOther,
+		script: "set binlog_format = 'STATEMENT'; update t set v = 9", want: []string{"stale child", "stale other", "stale t"},
+	},
+	{
+		name: "a statement fires a trigger that is gone", setup: textual + logsToOther,
+		script: "set binlog_format = 'STATEMENT'; update t set v = 9; drop trigger g", want: []string{"stale t", "stale child", "stale other"},
+	},
 	{name: "no snapshots", setup: "create table t (id int) engine MyISAM", script: "insert into t values (1)", want: []string{"stale t"}},
 	{
 		name: "savepoints", except: testdb.MySQL84, setup: plain + myISAM,
@@ -214,5 +226,22 @@ func TestFullMetadataAndCompression(t *testing.T) {
 			return
 		}
 		r.expect("define t#1 1:n 2:e 3:s 4:f", "insert t(4294967295,why?,x,😀,😡)", "update t(4294967295,why?,x,😀,😡)(1,why?,x,😀,😡)")
+	})
+}
+
+const (
+	textual = plain + `create table child (p int, foreign key (p) references t (id) on delete cascade);
+		create table other (v int); create table skipped (at datetime);`
+	logsToOther = "create trigger g after update on t for each row insert into other values (new.v);"
+)
+
+func TestStatementReachesAllWhereTriggersAreHidden(t *testing.T) {
+	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
+		r := newRig(t, flavor.Shared(t).Database(t), textual+logsToOther)
+		user := r.useReader()
+		r.whileStopped("set binlog_format = 'STATEMENT'; update t set v = 9")
+		r.expect("stale child", "stale other", "stale t")
+		r.whileStopped("grant trigger on * to " + user + "; set binlog_format = 'STATEMENT'; delete from other")
+		r.expect("stale other")
 	})
 }

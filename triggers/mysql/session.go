@@ -128,8 +128,12 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (poll *tri
 		return nil, orBusy(err)
 	}
 	if poll.Release = end; request.Keep {
-		s.reader, poll.Tables = nil, client.NewReader(conn)
-		poll.Release = func() { _ = conn.Exec(ctx, "ROLLBACK TO SAVEPOINT unlocked") }
+		tables := client.NewReader(conn)
+		s.reader, poll.Tables = nil, tables
+		poll.Release = func() {
+			_ = conn.Exec(ctx, "ROLLBACK TO SAVEPOINT unlocked")
+			tables.YieldWith(s.options.URL, client.ErrYielded)
+		}
 	}
 	return poll, nil
 }
@@ -185,7 +189,7 @@ func (s *session) compare(ctx context.Context, conn *client.Conn, request trigge
 func (s *session) begin(ctx context.Context, conn *client.Conn) error {
 	waited := false
 	for range surveysPerPoll {
-		if err := conn.Exec(ctx, client.BeginSnapshot, "SAVEPOINT unlocked"); err != nil {
+		if err := errors.Join(conn.BeginSnapshot(ctx), conn.Exec(ctx, "SAVEPOINT unlocked")); err != nil {
 			return err
 		}
 		found, err := s.survey(ctx, s.writer)

@@ -51,14 +51,14 @@ func (e *engine) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 		return nil, change.Catalog{}, err
 	}
 	var catalog change.Catalog
-	if err = conn.Exec(ctx, client.BeginSnapshot); err == nil {
+	if err = conn.BeginSnapshot(ctx); err == nil {
 		catalog, err = conn.Catalog(ctx, e.options.Wants)
 	}
 	if err != nil {
 		conn.Close()
 		return nil, catalog, err
 	}
-	return triggers.Cut{TableReader: client.NewReader(conn)}, catalog, nil
+	return triggers.Cut{TableReader: client.NewReader(conn).YieldWith(e.options.URL, client.ErrExportYielded)}, catalog, nil
 }
 
 func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {

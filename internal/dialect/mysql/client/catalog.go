@@ -28,7 +28,7 @@ type Server struct {
 
 const variablesQuery = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'lower_case_table_names',
 	'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'binlog_checksum', 'gtid_mode', 'log_slave_updates',
-	'log_replica_updates', 'hostname', 'port', 'binlog_order_commits')`
+	'log_replica_updates', 'hostname', 'port', 'binlog_order_commits', 'partial_revokes')`
 
 func (c *Conn) readServer(ctx context.Context, address string) error {
 	rows, err := c.Query(ctx, variablesQuery)

@@ -29,6 +29,7 @@ type Conn struct {
 	socket  net.Conn
 	packets packetReader
 	fields  [][]byte
+	held    heldTables
 
 	truncationsAtStart string
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -16,20 +17,21 @@ import (
 	"tailrace/internal/fault"
 )
 
-// BeginSnapshot starts the transaction that a [Reader] needs.
-const BeginSnapshot = "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
-
 const chunkSize = 256 << 10
 
 // Reader reads tables through sessions that all see the same snapshot.
 type Reader struct {
 	all  []*Conn
 	idle chan *Conn
+	// open ends with the reader, and its cause says why.
+	open context.Context
+	end  context.CancelCauseFunc
 }
 
-// NewReader takes over one or more sessions that have run [BeginSnapshot].
+// NewReader takes over one or more sessions that have run [Conn.BeginSnapshot].
 func NewReader(sessions ...*Conn) *Reader {
 	r := &Reader{all: sessions, idle: make(chan *Conn, len(sessions))}
+	r.open, r.end = context.WithCancelCause(context.Background())
 	for _, conn := range sessions {
 		r.idle <- conn
 	}
@@ -38,6 +40,7 @@ func NewReader(sessions ...*Conn) *Reader {
 
 // Close ends the sessions.
 func (r *Reader) Close() {
+	r.end(net.ErrClosed)
 	for _, conn := range r.all {
 		conn.Close()
 	}
@@ -110,7 +113,9 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 		return ctx.Err()
 	}
 	defer func() { r.idle <- conn }()
-	live, err := conn.lock(ctx, table)
+	name := conn.Server.Name(conn.Server.Database, table.Name)
+	defer conn.held.set(name, false)
+	live, err := conn.lock(ctx, name, table)
 	if err == nil {
 		err = use(conn, live)
 	}
@@ -120,17 +125,19 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 	switch number := mysql.ErrorNumber(err); {
 	case err == nil:
 		return nil
+	case r.open.Err() != nil:
+		err = context.Cause(r.open)
 	case number == wire.ER_TABLE_DEF_CHANGED || number == wire.ER_NO_SUCH_TABLE || IsBusy(err):
 		err = capture.ErrTableChanged
 	}
 	return fmt.Errorf("read table %s: %w", table, err)
 }
 
-func (c *Conn) lock(ctx context.Context, table *change.Table) (*schema.Table, error) {
-	name := c.Server.Name(c.Server.Database, table.Name)
+func (c *Conn) lock(ctx context.Context, name schema.Name, table *change.Table) (*schema.Table, error) {
 	if err := c.Exec(ctx, "SAVEPOINT before_table", "SELECT 1 FROM "+Qualified(name)+" LIMIT 0"); err != nil {
 		return nil, err
 	}
+	c.held.set(name, true)
 	live, err := c.Describe(ctx, name)
 	if err != nil {
 		return nil, err
