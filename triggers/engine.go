@@ -34,9 +34,9 @@ type Session interface {
 	// Poll installs whatever is missing and then looks at one consistent state.
 	Poll(ctx context.Context, request Request) (*Poll, error)
 	// Purge forgets the change rows up to a mark that the log has synced. It can
-	// be repeated. It is called again later unless it reports that it is done,
-	// or last says that the session is about to end.
-	Purge(ctx context.Context, mark Mark, last bool) (done bool, err error)
+	// be repeated. It is called again later unless it reports that it is done.
+	// With whole, only a lock makes it stop early.
+	Purge(ctx context.Context, mark Mark, whole bool) (done bool, err error)
 	Close()
 }
 

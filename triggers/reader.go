@@ -21,7 +21,7 @@ const (
 	longestOverhead = time.Second
 	// refreshInterval is how often tables that have no triggers are loaded again.
 	refreshInterval = 5 * time.Minute
-	// purgeGrace lets a purge end after a stop, so that a single run leaves no backlog behind.
+	// purgeGrace lets a purge end after a stop.
 	purgeGrace = 5 * time.Second
 )
 
@@ -113,11 +113,20 @@ func (r *reader) run(ctx context.Context) error {
 	}
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		before := r.at.serial
-		if err := r.poll(ctx); err != nil && !errors.Is(err, ErrBusy) {
+		err := r.poll(ctx)
+		if err != nil && !errors.Is(err, ErrBusy) {
 			return err
 		}
-		if err := r.purge(ctx, false); err != nil {
+		// A single run ends soon after it has caught up, and must leave no backlog behind.
+		caughtUp := err == nil && len(r.catchUps) > 0
+		if err := r.purge(ctx, caughtUp); err != nil {
 			return err
+		}
+		if caughtUp {
+			if err := r.feed.CaughtUp(r.catchUps...); err != nil {
+				return err
+			}
+			r.catchUps = nil
 		}
 		if r.at.serial != before {
 			pause = shortestPause
@@ -158,9 +167,8 @@ func (r *reader) poll(ctx context.Context) error {
 	if poll.Release != nil {
 		poll.Release()
 	}
-	if err == nil && (r.at.serial != before || keep || len(r.catchUps) > 0) {
-		err = r.feed.CaughtUp(r.catchUps...)
-		r.catchUps = nil
+	if err == nil && (r.at.serial != before || keep) {
+		err = r.feed.Sync()
 	}
 	switch {
 	case err != nil && keep:
@@ -266,7 +274,7 @@ func (r *reader) advance(mark Mark) position {
 	return r.at
 }
 
-func (r *reader) purge(ctx context.Context, last bool) error {
+func (r *reader) purge(ctx context.Context, whole bool) error {
 	if !r.unpurged {
 		return nil
 	}
@@ -277,7 +285,7 @@ func (r *reader) purge(ctx context.Context, last bool) error {
 	lenient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(purgeGrace, cancel) })()
-	done, err := r.session.Purge(lenient, r.at.mark, last)
+	done, err := r.session.Purge(lenient, r.at.mark, whole)
 	if err != nil {
 		return fmt.Errorf("purge the change table: %w", err)
 	}

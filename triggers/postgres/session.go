@@ -214,7 +214,7 @@ func (s *session) bookmark(ctx context.Context, v *view, afresh bool) (triggers.
 	return json.Marshal(to)
 }
 
-func (s *session) Purge(ctx context.Context, encoded triggers.Mark, last bool) (done bool, err error) {
+func (s *session) Purge(ctx context.Context, encoded triggers.Mark, whole bool) (done bool, err error) {
 	upTo, err := decodeMark(encoded)
 	if err != nil {
 		return false, err
@@ -233,7 +233,7 @@ func (s *session) Purge(ctx context.Context, encoded triggers.Mark, last bool) (
 			}
 			return err
 		})
-		if !last {
+		if !whole {
 			break
 		}
 	}

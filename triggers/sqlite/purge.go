@@ -15,8 +15,8 @@ const (
 	purgeInterval = 5 * time.Second
 )
 
-func (s *session) Purge(ctx context.Context, encoded triggers.Mark, last bool) (done bool, err error) {
-	if !last && time.Since(s.purgedAt) < purgeInterval {
+func (s *session) Purge(ctx context.Context, encoded triggers.Mark, whole bool) (done bool, err error) {
+	if !whole && time.Since(s.purgedAt) < purgeInterval {
 		return false, nil
 	}
 	upTo, err := decodeMark(encoded)
@@ -32,7 +32,7 @@ func (s *session) Purge(ctx context.Context, encoded triggers.Mark, last bool) (
 			s.purgedAt = time.Now()
 			return true, nil
 		}
-		if !last {
+		if !whole {
 			break
 		}
 		select {

@@ -199,7 +199,7 @@ func TestConcurrentWriters(t *testing.T) {
 			if got := f.value("pragma journal_mode"); got != mode {
 				t.Errorf("the journal mode became %s", got)
 			}
-			p.Stop()
+			p.CatchUp()
 			if left := f.value("select count(*) from _tailrace_0123456789ab_changes"); left != "1" {
 				t.Errorf("%s change rows are left, want only the last", left)
 			}
