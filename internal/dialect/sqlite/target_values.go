@@ -106,6 +106,8 @@ func (c *rawConn) appendColumn(dst []byte, kind change.Kind, statement uintptr, 
 		case kind == change.Int64, kind == change.Int32 && n == int64(int32(n)),
 			kind == change.Int16 && n == int64(int16(n)), kind == change.Bool && n>>1 == 0:
 			return change.AppendInt(dst, kind, n)
+		case kind == change.Float64 && -largestExactFloat <= n && n <= largestExactFloat:
+			return change.AppendFloat(dst, kind, float64(n)) // A NUMERIC column stores 2.0 as 2.
 		}
 	case codes.SQLITE_FLOAT:
 		f := codes.Xsqlite3_column_double(c.tls, statement, column)
