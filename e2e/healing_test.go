@@ -95,6 +95,7 @@ func TestAnotherOrEmptySourceNeverEmptiesTheTarget(t *testing.T) {
 
 	source.run(t, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database(); DELETE FROM item")
 	p.requireMention(p.expect(1, "run", "--once"), "no rows", "tailrace reload")
+	p.requireMention(p.expect(1, "verify", "--repair"), "tailrace reload")
 	source.run(t, "INSERT INTO item VALUES (7, 7)")
 	p.expect(1, "run", "--once")
 	check(t, intact())

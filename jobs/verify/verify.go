@@ -65,7 +65,8 @@ func (j *Job) Run(ctx context.Context) ([]Table, error) {
 			if err != nil {
 				return fmt.Errorf("verify %s: %w", &table, err)
 			}
-			if j.Reload != nil && (result.Outcome == Different || result.Outcome == Unchecked) {
+			// A reload on request would skip the check that keeps an empty source from emptying the target.
+			if j.Reload != nil && !table.AfterGap && (result.Outcome == Different || result.Outcome == Unchecked) {
 				result.Outcome, reload = Reloaded, append(reload, table.ID)
 			}
 			results = append(results, result)
