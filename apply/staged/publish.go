@@ -52,6 +52,11 @@ func (s *Session) Publish(ctx context.Context, shadow, previous *Layout, name di
 
 func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialect.Alteration) error {
 	table := alteration.To
+	if inspector, inspects := s.Session.(dialect.Inspector); inspects {
+		if err := inspector.Interference(ctx, table.Name); err != nil {
+			return err
+		}
+	}
 	if err := s.Empty(ctx, table.Name); err != nil {
 		return err
 	}
@@ -61,7 +66,7 @@ func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialec
 		}
 	}
 	columns := dialect.Names(s, table.Columns)
-	if err := s.execf(ctx, "INSERT INTO %s (%s) SELECT %s FROM %s", table.Name.SQL(s), columns, columns, shadow.Name.SQL(s)); err != nil {
+	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT %s FROM %s", table.Name.SQL(s), columns, s.Traits().AsGiven, columns, shadow.Name.SQL(s)); err != nil {
 		return err
 	}
 	return s.Index(ctx, table)

@@ -203,7 +203,7 @@ func (w *Writer) insertMoved(ctx context.Context, s *Session, net *fold.Net) err
 	if net.Moves.Count == 0 {
 		return nil
 	}
-	if err := s.execf(ctx, "INSERT INTO %s (%s) SELECT * FROM %s", w.table(s), dialect.Names(s, w.Layout.Columns), movedRows); err != nil {
+	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT * FROM %s", w.table(s), dialect.Names(s, w.Layout.Columns), s.Traits().AsGiven, movedRows); err != nil {
 		return err
 	}
 	_, err := s.Exec(ctx, s.DropTemporary(movedRows))

@@ -125,6 +125,12 @@ type Swapper interface {
 	Swap(ctx context.Context, a, b Name) error
 }
 
+// Inspector is a further ability of the sessions of an engine in which users' triggers and foreign keys may act.
+type Inspector interface {
+	// Interference is an error if replacing a table's rows would change those or any others.
+	Interference(ctx context.Context, name Name) error
+}
+
 // Alteration turns a table into another shape. Its steps apply in the order of the fields.
 type Alteration struct {
 	// To is the table as it will be. Columns may end up in another order.

@@ -8,6 +8,8 @@ import (
 
 // Traits are the facts about an engine that shared code depends on.
 type Traits struct {
+	// AsGiven follows the columns of an INSERT, so that no identity column refuses its value.
+	AsGiven string
 	// Schemas says that tables live in schemas.
 	Schemas bool
 	// FoldsCase says that names which differ only in case are the same name.

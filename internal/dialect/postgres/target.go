@@ -30,6 +30,8 @@ type Target struct {
 	dialect.Standard
 	url      func() (string, error)
 	settings map[string]string
+	// mirrors says that the rows are copies of a source's.
+	mirrors bool
 
 	mu   sync.Mutex
 	idle []*targetSession
@@ -37,11 +39,13 @@ type Target struct {
 
 // NewTarget does not connect.
 func NewTarget(url func() (string, error), _ *slog.Logger) dialect.Database {
-	return &Target{url: url, settings: targetSettings}
+	return &Target{url: url, settings: targetSettings, mirrors: true}
 }
 
 // Traits implements [dialect.Syntax].
-func (*Target) Traits() dialect.Traits { return dialect.Traits{Schemas: true, MaxName: 63} }
+func (*Target) Traits() dialect.Traits {
+	return dialect.Traits{Schemas: true, MaxName: 63, AsGiven: "OVERRIDING SYSTEM VALUE"}
+}
 
 // DropTemporary implements [dialect.Syntax].
 func (*Target) DropTemporary(table string) string { return "DROP TABLE IF EXISTS pg_temp." + table }
@@ -59,6 +63,12 @@ func (t *Target) Acquire(ctx context.Context) (dialect.Session, error) {
 	conn, err := t.connect(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if t.mirrors {
+		if err := actAsReplica(ctx, conn); err != nil {
+			Close(conn)
+			return nil, err
+		}
 	}
 	return &targetSession{target: t, conn: conn, prepared: make(map[string]*pgconn.StatementDescription)}, nil
 }
