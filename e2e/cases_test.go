@@ -49,15 +49,17 @@ func (r caseRun) labels() []string { return []string{string(r.flavor), r.capture
 
 func runsOn(flavor testdb.Flavor) []caseRun {
 	log, trigger, targets := sourceKind{flavor, byLog}, sourceKind{flavor, byTrigger}, targetEngines()
+	cheapest := []string{sqlite}
 	switch flavor {
 	case sqliteFile:
 		return []caseRun{{trigger, withDaemon, targets}, {trigger, withOnce, targets}}
 	case testdb.Postgres, testdb.MariaDB:
-		return []caseRun{{log, withDaemon, targets}, {log, withOnce, targets}, {trigger, withDaemon, targets}, {trigger, withOnce, targets}}
+		// Each way of capture meets every target, and so does each mode.
+		return []caseRun{{log, withDaemon, cheapest}, {log, withOnce, targets}, {trigger, withDaemon, targets}, {trigger, withOnce, cheapest}}
 	default:
 		// Other versions differ in capture, which the cheapest target shows as well as any.
 		own := []string{engineOf(flavor)}
-		return []caseRun{{log, withDaemon, []string{sqlite}}, {log, withOnce, own}, {trigger, withOnce, []string{sqlite}}}
+		return []caseRun{{log, withDaemon, cheapest}, {log, withOnce, own}, {trigger, withOnce, cheapest}}
 	}
 }
 

@@ -150,7 +150,7 @@ func TestBacklogInWindows(t *testing.T) {
 		h.Options.Wants = func(_, table string) bool { return table == "t" }
 		h.Start()
 		h.Settle()
-		h.WhileStopped(strings.Repeat("insert into t select g from generate_series(1, 50) g; insert into ballast values (repeat('x', 900000));", 40) +
+		h.WhileStopped(strings.Repeat("insert into t select g from generate_series(1, 3000) g; insert into ballast values (repeat('x', 900000));", 40) +
 			"alter table t add c int default 1; update t set n = -n where n < 5;")
 		h.SettleInPlace()
 		if windows := strings.Count(server.Log(), "statement: COPY (SELECT data"); windows != 2 {

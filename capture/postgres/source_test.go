@@ -18,7 +18,7 @@ func eachFlavor(t *testing.T, test func(*testing.T, testdb.Flavor)) {
 }
 
 func subject(flavor testdb.Flavor) sourcetest.Subject {
-	return sourcetest.Subject{New: New, Labels: []string{string(flavor), "log"}, Open: func(t *testing.T) sourcetest.Database {
+	return sourcetest.Subject{New: New, Open: func(t *testing.T) sourcetest.Database {
 		db := flavor.Database(t)
 		return sourcetest.Database{URL: db.URL(), Script: db.Script}
 	}}
@@ -26,8 +26,4 @@ func subject(flavor testdb.Flavor) sourcetest.Subject {
 
 func TestConformance(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) { subject(flavor).Run(t) })
-}
-
-func TestCases(t *testing.T) {
-	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) { subject(flavor).RunCases(t, "../../testdata/cases/postgres") })
 }

@@ -5,10 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,8 +18,6 @@ type Subject struct {
 	New func(capture.Options) capture.Source
 	// Open makes an empty database.
 	Open func(t *testing.T) Database
-	// Labels are the server's flavor and "log" or "trigger", as comments in cases name them.
-	Labels []string
 	// KnownByItsObjects says that only what the pipeline installed tells the database from another.
 	KnownByItsObjects bool
 }
@@ -237,44 +231,5 @@ func (h *Harness) expectNothingInstalled() {
 	h.check(err)
 	if len(installed) > 0 {
 		h.t.Errorf("the source still has %q", installed)
-	}
-}
-
-var (
-	roundLine = regexp.MustCompile(`(?m)^-- stream$`)
-	notRun    = regexp.MustCompile(`(?m)^-- not run with ([^:\n]+):`)
-)
-
-// RunCases runs the cases in dir, both with capture running and with it stopped during each round.
-func (s Subject) RunCases(t *testing.T, dir string) {
-	prelude, err := os.ReadFile(filepath.Join(dir, "_prelude.sql"))
-	paths, _ := filepath.Glob(filepath.Join(dir, "[^_]*.sql"))
-	if len(paths) == 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		t.Fatalf("no cases in %s: %v", dir, err)
-	}
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		excludes := func(comment []string) bool {
-			return slices.ContainsFunc(strings.Fields(comment[1]), func(label string) bool { return slices.Contains(s.Labels, label) })
-		}
-		if slices.ContainsFunc(notRun.FindAllStringSubmatch(string(text), -1), excludes) {
-			continue
-		}
-		rounds := roundLine.Split(string(prelude)+string(text), -1)
-		for mode, run := range map[string]func(*Harness, string){"running": (*Harness).Run, "stopped": (*Harness).WhileStopped} {
-			t.Run(strings.TrimSuffix(filepath.Base(path), ".sql")+"/"+mode, func(t *testing.T) {
-				h := s.Harness(t, rounds[0])
-				h.Start()
-				h.Settle()
-				for _, round := range rounds[1:] {
-					run(h, round)
-					h.Settle()
-				}
-				t.Logf("reloads: %q", h.Reloads())
-			})
-		}
 	}
 }

@@ -27,7 +27,11 @@ func (s *Server) Admin() *Database {
 func (s *Server) CreateDatabase(ctx context.Context) (*Database, error) {
 	d := s.Admin()
 	d.Name = fmt.Sprintf("db%d", s.databases.Add(1))
-	return d, s.Admin().exec(ctx, "CREATE DATABASE "+d.Name)
+	create := "CREATE DATABASE " + d.Name
+	if s.Flavor.IsPostgres() && !s.options.Durable && s.majorVersion() >= 15 {
+		create += " STRATEGY file_copy" // Otherwise every slot on the server has to read past the template's pages.
+	}
+	return d, s.Admin().exec(ctx, create)
 }
 
 // Database makes an empty database, which is dropped with its replication slots when the test ends.

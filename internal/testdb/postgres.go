@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -40,7 +41,7 @@ func (postgresEngine) serve(s *Server) (*exec.Cmd, error) {
 		"wal_level=logical", "max_replication_slots=100", "max_wal_senders=100", "max_connections=400",
 	}
 	if !s.options.Durable {
-		settings = append(settings, "fsync=off")
+		settings = append(settings, "fsync=off", "full_page_writes=off", "shared_buffers=48MB")
 	}
 	args := []string{"-D", s.dataDir()}
 	for _, setting := range slices.Concat(settings, s.options.Settings) {
@@ -73,4 +74,11 @@ func (postgresEngine) drop(ctx context.Context, d *Database) (err error) {
 		time.Sleep(50 * time.Millisecond)
 	}
 	return err
+}
+
+// majorVersion is that of a PostgreSQL server.
+func (s *Server) majorVersion() int {
+	text, _ := os.ReadFile(filepath.Join(s.dataDir(), "PG_VERSION"))
+	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return version
 }
