@@ -139,12 +139,19 @@ func TestZerosKeepTheirSignInStorage(t *testing.T) {
 	eachTarget(t, func(f *fixture) {
 		table := f.define("zeros", "a float64", "b float32", "c float64")
 		if fits := f.Fits(table.Columns[0].Type); fits != nil && !fits(change.Cell(change.AppendFloat(nil, change.Float64, math.Copysign(0, -1))).Value()) {
-			f.load(table, f.parse(table.Columns, "-0|-0|-0"))
-			f.expect(table, f.parse(table.Columns, "0|0|0")) // Which is why it is refused.
+			f.load(table, f.parse(table.Columns, "0|0|0", "-0|-0|-0"))
+			f.reopen()
+			f.expect(table, f.parse(table.Columns, "0|0|0", "0|0|0")) // Which is why it is refused.
 			return
 		}
 		rows := slices.Concat(slices.Repeat(f.parse(table.Columns, "0|-0|-0"), 3000), slices.Repeat(f.parse(table.Columns, "-0|0|-0"), 3000),
 			f.parse(table.Columns, "1|1|-0"))
+		f.load(table, rows)
+		f.reopen()
+		f.expect(table, rows)
+
+		table = f.define("only_zeros", "a float64")
+		rows = f.parse(table.Columns, "0", "-0")
 		f.load(table, rows)
 		f.reopen()
 		f.expect(table, rows)

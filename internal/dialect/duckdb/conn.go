@@ -57,8 +57,7 @@ func openDatabase(ctx context.Context, path string) (db api.Database, err error)
 		api.Close(&db)
 		return db, errors.New("cannot connect to DuckDB")
 	}
-	// Run-length encoding would join -0 to a run of 0.
-	_, err = c.exec(ctx, "SET disabled_compression_methods = 'rle'; ATTACH "+quoteText(path)+" AS "+catalog+" (TYPE duckdb)")
+	_, err = c.exec(ctx, "ATTACH "+quoteText(path)+" AS "+catalog+" (TYPE duckdb)")
 	c.close()
 	if err == nil {
 		return db, nil

@@ -66,6 +66,12 @@ func (*target) Fits(t change.Type) func([]byte) bool {
 		return utf8.Valid
 	case change.Variant:
 		return func(value []byte) bool { return value[0] != change.VariantText || utf8.Valid(value) }
+	case change.Float32, change.Float64:
+		// DuckDB stores a stretch of zeros as one value, whatever their signs.
+		return func(value []byte) bool {
+			f := change.Float(value)
+			return f != 0 || !math.Signbit(f)
+		}
 	case change.Date, change.Timestamp, change.TimestampTZ:
 		return func(value []byte) bool {
 			_, fits := toUnix(t.Kind, value)
