@@ -96,3 +96,8 @@ type Options struct {
 	// Waiting, if set, shows in status what holds the source up. "" clears that.
 	Waiting func(reason string)
 }
+
+// WantsWholeRows asks [Options.WholeRows], if that is set.
+func (o Options) WantsWholeRows(schema, table string) bool {
+	return o.WholeRows != nil && o.WholeRows(schema, table)
+}

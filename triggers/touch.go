@@ -41,6 +41,9 @@ type Touched struct {
 	Key   change.Row
 	// Image is the first that was logged.
 	Image change.Row
+	// events counts them all, and original says that the image came with the first.
+	events   int
+	original bool
 	// gained counts insertions less deletions, up to the first threat.
 	gained     int
 	threatened bool
@@ -79,8 +82,8 @@ func (n *Net) EachTouched(ctx context.Context, yield func(*Touched) error) error
 }
 
 func (t *Touched) add(event Event, image []byte) {
-	if len(t.Image) == 0 {
-		t.Image = append(t.Image, image...)
+	if t.events++; len(t.Image) == 0 {
+		t.Image, t.original = append(t.Image, image...), t.events == 1 && len(image) > 0
 	}
 	switch {
 	case t.threatened:
@@ -114,6 +117,10 @@ func (n *Net) WriteKeyed(out RowWriter, table *change.Table, t *Touched, now cha
 	switch existed := n.Existed(t, len(now) > 0); {
 	case n.stale[table.ID] != "":
 		return nil
+	case existed && t.original && len(now) > 0:
+		return out.Update(table.ID, t.Image, now)
+	case existed && t.original:
+		return out.Delete(table.ID, t.Image)
 	case existed && len(now) > 0:
 		return out.Update(table.ID, nil, now)
 	case existed:

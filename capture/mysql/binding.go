@@ -18,8 +18,9 @@ type binding struct {
 	event []byte
 	table *schema.Table
 	// id is 0 unless the table is captured.
-	id       change.TableID
-	identity []int
+	id         change.TableID
+	identity   []int
+	wantsWhole bool
 	// descendants are the captured tables that its changes can cascade into.
 	descendants []change.TableID
 	cascades    []cascade
@@ -47,6 +48,7 @@ func (s *stream) bind(event *binlog.Event) {
 	s.bindings[number] = b
 	if b.table != nil {
 		b.id, b.identity = b.table.ID, b.table.Identity()
+		b.wantsWhole = b.id != 0 && s.source.options.WantsWholeRows("", name.Table)
 	}
 	switch {
 	case !b.matters():

@@ -61,6 +61,7 @@ func (s *stream) emitRow(b *binding, kind binlog.Type, rows *binlog.Rows) error 
 		}
 	}
 	if before != nil && m.before.Partial || after != nil && m.after.Partial {
+		s.source.notePartialRow(b)
 		var err error
 		if after, err = m.complete(b, before, after); err != nil {
 			return err
@@ -158,4 +159,11 @@ func (s *stream) cascade(b *binding, before, after change.Row) error {
 	}
 	s.group.witness.cascade(b.descendants)
 	return s.feed.Cascade(b.id, before, after)
+}
+
+func (s *Source) notePartialRow(b *binding) {
+	if b.wantsWhole && !s.warnedOfPartialRows.Swap(true) {
+		s.options.Logger.Warn("a subscriber needs whole rows, but the binlog has only some columns: set binlog_row_image=FULL in every session",
+			"table", b.table.Name.Table)
+	}
 }

@@ -19,7 +19,8 @@ type Source struct {
 	witness  atomic.Pointer[witness]
 	locating chan struct{}
 	// doubt asks the stream to compare its definitions with the server's.
-	doubt atomic.Bool
+	doubt               atomic.Bool
+	warnedOfPartialRows atomic.Bool
 	// refusedAt is where the server last broke off a dump because it could not read on, and refusals how often.
 	refusedAt place
 	refusals  int

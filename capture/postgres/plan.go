@@ -40,7 +40,7 @@ func (src *Source) planTable(found *survey, table *pg.Relation) *tablePlan {
 			plan.obstacle, plan.final = fmt.Sprintf(format, args...), final
 		}
 	}
-	wholeRows := src.options.WholeRows != nil && src.options.WholeRows(table.Schema, table.Name)
+	wholeRows := src.options.WantsWholeRows(table.Schema, table.Name)
 	for _, leaf := range table.Leaves {
 		isFull := leaf.ReplicaIdentity == string(fullIdentity)
 		needsFull := !isFull && !found.logsIdentity(table, leaf)

@@ -66,7 +66,7 @@ func (s *session) whyUnstreamed(table *tracked) string {
 	switch {
 	case table.unfit != "":
 		return table.unfit
-	case len(s.found.missing(table)) > 0:
+	case len(s.found.missing(table.triggers)) > 0:
 		return cmp.Or(s.obstacles[table.Name.Table], table.Name.String()+" is waiting for its triggers")
 	case table.storage == "":
 		return table.Name.String() + " is not in InnoDB's list of tables, so a TRUNCATE would go unnoticed"

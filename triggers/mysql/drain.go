@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"slices"
 	"sort"
 	"strconv"
 
@@ -14,8 +15,9 @@ import (
 )
 
 const (
-	keysPerLookup  = 5000
-	reasonUnlogged = "a trigger could not log a change: a key column was altered, a row was too long, or a cascade could not be followed"
+	keysPerLookup       = 5000
+	imageBytesPerLookup = 4 << 20
+	reasonUnlogged      = "a trigger could not log a change: a key column was altered, a row was too long, or a cascade could not be followed"
 )
 
 // drain turns one snapshot's change rows into the changes of rows.
@@ -29,12 +31,14 @@ type drain struct {
 	sawChange bool
 
 	// columns holds, by table, the definitions of those in its images.
-	columns  map[change.TableID][]change.Column
-	byID     map[change.TableID]*followed
-	batch    []pending
-	row, key change.Row
-	cells    []change.Cell
-	keys     change.Rows
+	columns    map[change.TableID][]change.Column
+	byID       map[change.TableID]*followed
+	byImager   map[int64]*followed
+	batch      []pending
+	imageBytes int
+	row, key   change.Row
+	cells      []change.Cell
+	keys       change.Rows
 }
 
 // pending is a touched key that waits for its row to be looked up.
@@ -45,7 +49,11 @@ type pending struct {
 
 func (d *drain) run(ctx context.Context, changes string) error {
 	d.columns, d.byID = map[change.TableID][]change.Column{}, map[change.TableID]*followed{}
+	d.byImager = map[int64]*followed{}
 	for _, table := range d.tables {
+		if table.imager != nil {
+			d.byImager[table.imager.tag] = table
+		}
 		id := table.definition.ID
 		for _, column := range table.logged {
 			d.columns[id] = append(d.columns[id], table.definition.Columns[table.Position(column.Name)])
@@ -56,15 +64,16 @@ func (d *drain) run(ctx context.Context, changes string) error {
 		return err
 	}
 	err := d.net.EachTouched(ctx, func(touched *triggers.Touched) (err error) {
-		if len(d.batch) == keysPerLookup || len(d.batch) > 0 && d.batch[0].Table != touched.Table {
+		if len(d.batch) == keysPerLookup || d.imageBytes > imageBytesPerLookup || len(d.batch) > 0 && d.batch[0].Table != touched.Table {
 			err = d.lookUp(ctx)
 		}
-		var key change.Row
+		var spare pending
 		if len(d.batch) < cap(d.batch) {
-			key = d.batch[:len(d.batch)+1][len(d.batch)].Key[:0]
+			spare = d.batch[:len(d.batch)+1][len(d.batch)]
 		}
-		d.batch = append(d.batch, pending{Touched: *touched})
-		d.batch[len(d.batch)-1].Key = append(key, touched.Key...)
+		next := pending{Touched: *touched}
+		next.Key, next.Image = append(spare.Key[:0], touched.Key...), slices.Clone(touched.Image)
+		d.batch, d.imageBytes = append(d.batch, next), d.imageBytes+len(next.Image)
 		return err
 	})
 	if err == nil && len(d.batch) > 0 {
@@ -86,7 +95,7 @@ func (d *drain) note(fields [][]byte) error {
 	d.sawChange = d.sawChange || tag != 0
 	table, event := d.tables[tag], triggers.Event(fields[2][0]-'0')
 	if table == nil {
-		return nil
+		return d.noteOldRow(d.byImager[tag], fields[3])
 	}
 	var valid bool
 	switch d.row, valid = appendImage(d.row[:0], d.columns[table.definition.ID], fields[3]); {
@@ -100,6 +109,19 @@ func (d *drain) note(fields [][]byte) error {
 	default:
 		return d.net.Add(table.definition, d.row, 1)
 	}
+}
+
+func (d *drain) noteOldRow(table *followed, image []byte) error {
+	if table == nil {
+		return nil
+	}
+	var valid bool
+	if d.row, valid = appendImage(d.row[:0], table.definition.Columns, image); !valid {
+		return nil
+	}
+	d.cells = d.row.Cells(d.cells)
+	d.key = change.AppendPicked(d.key[:0], d.cells, table.definition.Identity)
+	return d.net.Touch(table.definition.ID, d.key, triggers.Changed, d.row)
 }
 
 // appendImage appends the row in an image; see [field].
@@ -128,7 +150,7 @@ func appendImage(dst []byte, columns []change.Column, image []byte) (_ []byte, v
 // lookUp reads the rows of the batch, and writes what became of each key.
 func (d *drain) lookUp(ctx context.Context) error {
 	batch, table := d.batch, d.byID[d.batch[0].Table].definition
-	d.batch, d.keys = batch[:0], d.keys[:0]
+	d.batch, d.keys, d.imageBytes = batch[:0], d.keys[:0], 0
 	for i := range batch {
 		d.keys = append(d.keys, batch[i].Key...)
 	}
@@ -154,6 +176,7 @@ func (d *drain) lookUp(ctx context.Context) error {
 		if err == nil && !batch[i].found {
 			err = d.net.WriteKeyed(d.out, table, &batch[i].Touched, nil)
 		}
+		batch[i].Image = nil
 	}
 	return err
 }

@@ -233,7 +233,7 @@ func (s *session) install(ctx context.Context, found *survey) error {
 	s.obstacles = map[string]string{}
 	for _, table := range found.tables {
 		var statements []string
-		for _, t := range found.missing(table) {
+		for _, t := range found.missing(table.withImager()) {
 			statements = append(statements, dropTrigger(t.name), t.statement())
 		}
 		switch err := s.writer.Exec(ctx, statements...); {

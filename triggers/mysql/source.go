@@ -83,7 +83,7 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 		if table.unfit != "" && !found.blind {
 			plan.Problems = append(plan.Problems, fault.Table("%s", table.unfit))
 		}
-		for _, missing := range found.missing(table) {
+		for _, missing := range found.missing(table.withImager()) {
 			// A user who may only read does not see the triggers that are there.
 			creations = append(creations, dropTrigger(missing.name), missing.statement())
 		}

@@ -187,3 +187,13 @@ func TestReplicaIsRefused(t *testing.T) {
 		t.Errorf("got %v, %v", plan.Problems, err)
 	}
 }
+
+func TestWholeRows(t *testing.T) {
+	// MySQL 5.7 rebuilds a table to drop a column.
+	t.Parallel()
+	for _, flavor := range testdb.MySQLFlavors() {
+		if flavor != testdb.MySQL57 {
+			WholeRows(t, mysql.New, database(flavor.Database(t)))
+		}
+	}
+}

@@ -130,7 +130,9 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 		}
 		table, key := e.track(all[name], all), storageKey(&conn.Server, name.Table)
 		table.storage, table.alteration = s.storage[key], s.alterations[key]
-		s.tables = append(s.tables, table)
+		if s.tables = append(s.tables, table); e.options.WantsWholeRows("", name.Table) {
+			e.addImager(table)
+		}
 		if slices.ContainsFunc(all[name].Columns, func(c schema.Column) bool { return c.Generated }) {
 			row, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
 				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = _utf8mb4 x'%x' AND GENERATION_EXPRESSION <> ''`, name.Table))
@@ -166,16 +168,16 @@ func describe(ctx context.Context, conn *client.Conn, wanted []schema.Name) (sch
 	return all, nil
 }
 
-// missing lists those of a table's triggers that are not in place.
-func (s *survey) missing(table *tracked) []trigger {
-	return slices.DeleteFunc(slices.Clone(table.triggers), func(t trigger) bool { return s.triggers[t.name].table == t.table })
+// missing lists those of the triggers that are not in place.
+func (s *survey) missing(wanted []trigger) []trigger {
+	return slices.DeleteFunc(slices.Clone(wanted), func(t trigger) bool { return s.triggers[t.name].table == t.table })
 }
 
 // surplus returns the statements that drop the triggers which no table needs.
 func (s *survey) surplus() (statements []string) {
 	unwanted := maps.Clone(s.triggers)
 	for _, table := range s.tables {
-		for _, t := range table.triggers {
+		for _, t := range table.withImager() {
 			delete(unwanted, t.name)
 		}
 	}

@@ -39,6 +39,8 @@ type tracked struct {
 	// tag marks its change rows. It is a digest of its triggers.
 	tag      int64
 	triggers []trigger
+	// imager, if set, logs its whole old rows under a tag of its own. No change depends on that.
+	imager *tracked
 	// unfit says why it cannot have triggers, if so.
 	unfit string
 	// storage and alteration are as in [installed]. Expressions is a digest of its generated columns.
@@ -74,12 +76,40 @@ func (n names) track(table *schema.Table, all schema.Schema) *tracked {
 	case stranger >= 0:
 		t.unfit = fmt.Sprintf("changes cascade into %s from %s, which is missing, unreadable or in another database", table.Name, all.Ancestors(table)[stranger])
 	default:
-		digest := sha256.Sum256(fmt.Append(nil, n.write(t, all)))
-		t.tag = int64(binary.BigEndian.Uint64(digest[:])>>1 | 1)
+		t.tag = tagOf(n.write(t, all))
 		t.triggers = n.write(t, all)
 	}
 	return t
 }
+
+func tagOf(untagged []trigger) int64 {
+	digest := sha256.Sum256(fmt.Append(nil, untagged))
+	return int64(binary.BigEndian.Uint64(digest[:])>>1 | 1)
+}
+
+// addImager has old rows logged before the events that name their keys.
+func (n names) addImager(t *tracked) {
+	if !t.byKey || t.unfit != "" {
+		return
+	}
+	imager := &tracked{Table: t.Table, logged: t.Columns}
+	write := func() (written []trigger) {
+		for i, event := range []string{"BEFORE DELETE", "BEFORE UPDATE"} {
+			body := "DECLARE EXIT HANDLER FOR " + harmlessErrors + " BEGIN END;\n" + n.log(imager, triggers.Changed, imager.image("OLD"))
+			written = append(written, trigger{n.trigger(imager.tag, i), event, t.Name.Table, body})
+		}
+		return written
+	}
+	imager.tag = tagOf(write())
+	imager.triggers, t.imager = write(), imager
+}
+
+func (n names) trigger(tag int64, number int) string {
+	return fmt.Sprintf("%s%016x_%d", n.prefix, tag, number)
+}
+
+// Whatever became of a column (1054, 1267), a table (1146) or a huge value (1301), the write goes on.
+const harmlessErrors = "1054, 1146, 1267, 1301"
 
 // field is the SQL for a value in an image: "-" for NULL, or its length, ":" and
 // its text, which is the same under any session's settings.
@@ -110,11 +140,10 @@ func (n names) log(t *tracked, event triggers.Event, image string) string {
 
 func (n names) write(t *tracked, all schema.Schema) (written []trigger) {
 	add := func(event, table string, statements ...string) {
-		// Whatever became of a column (1054, 1267), a table (1146) or a huge value (1301), the write goes on.
-		const guard = "DECLARE was, became LONGBLOB;\nDECLARE EXIT HANDLER FOR 1054, 1146, 1267, 1301 " +
-			"BEGIN DECLARE EXIT HANDLER FOR 1146 BEGIN END; %s END;\n"
+		const guard = "DECLARE was, became LONGBLOB;\nDECLARE EXIT HANDLER FOR " + harmlessErrors +
+			" BEGIN DECLARE EXIT HANDLER FOR 1146 BEGIN END; %s END;\n"
 		body := fmt.Sprintf(guard, n.log(t, triggers.Changed, "NULL")) + strings.Join(statements, "\n")
-		written = append(written, trigger{fmt.Sprintf("%s%016x_%d", n.prefix, t.tag, len(written)), event, table, body})
+		written = append(written, trigger{n.trigger(t.tag, len(written)), event, table, body})
 	}
 	was, became := "SET was = "+t.image("OLD")+";", "SET became = "+t.image("NEW")+";"
 	deleted, inserted, changed := n.log(t, triggers.Deleted, "was"), n.log(t, triggers.Inserted, "became"), "DO 0;"
@@ -139,4 +168,12 @@ func (n names) write(t *tracked, all schema.Schema) (written []trigger) {
 		}
 	}
 	return written
+}
+
+// withImager lists all of the table's triggers.
+func (t *tracked) withImager() []trigger {
+	if t.imager == nil {
+		return t.triggers
+	}
+	return slices.Concat(t.triggers, t.imager.triggers)
 }

@@ -208,3 +208,8 @@ func TestSetupScriptAndTeardown(t *testing.T) {
 		t.Errorf("%d objects are left: %v", left, err)
 	}
 }
+
+func TestWholeRows(t *testing.T) {
+	t.Parallel()
+	WholeRows(t, postgres.New, database(testdb.Postgres.Database(t)))
+}

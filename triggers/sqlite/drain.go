@@ -49,6 +49,8 @@ func (s *session) drain(ctx context.Context, v *view, definitions []capture.Defi
 		}
 		t := &drained{tracked: table, keyColumns: []change.Column{{Type: change.Type{Kind: change.Int64}}}}
 		if len(table.Key) > 0 {
+			// Until they were made anew, the triggers may have logged other columns.
+			t.imaged = t.imaged && v.to.SchemaVersion == v.from.SchemaVersion
 			t.keyColumns = sqlite.KeyColumns(&table.Table)
 		}
 		d.byTag[table.tag], d.byID[table.ID], width = t, t, max(width, table.width())
@@ -92,9 +94,9 @@ func (d *drain) note(logged *direct.Stmt) (err error) {
 		return d.noteStrayKey(table, logged, firstValue)
 	}
 	d.row = d.row[:0]
-	if len(table.Key) == 0 && (event == triggers.Changed || event == triggers.Threatened) {
+	if table.imaged && (event == triggers.Changed || event == triggers.Threatened) {
 		// An image that does not fit is of a row that no target has held.
-		if d.row, err = sqlite.AppendRow(d.row, table.Columns, logged, firstValue+1); err != nil {
+		if d.row, err = sqlite.AppendRow(d.row, table.Columns, logged, firstValue+len(table.keyColumns)); err != nil {
 			d.row = d.row[:0]
 		}
 	}

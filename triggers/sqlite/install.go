@@ -75,7 +75,8 @@ func (e *engine) survey(conn *sqlite.Conn, read int64) (*survey, error) {
 	s := &survey{virtual: virtual, bare: own.width == 0 && len(own.triggers) == 0}
 	missing, width := map[string]string{}, 1
 	for _, description := range described {
-		table := tracked{SourceTable: description}
+		table := tracked{SourceTable: description, imaged: true}
+		table.imaged = len(table.Key) == 0 || e.options.WantsWholeRows("", table.Name) && table.width() <= maxWidth
 		if len(table.Key) == 0 && (table.Rowid == "" || table.width() > maxWidth) {
 			table.Unstreamed = "its rows cannot be told apart, so it is reloaded now and again: give it a primary key"
 		} else if table.tag, err = e.chooseTag(conn, table, own, read); err != nil {
@@ -111,7 +112,7 @@ func (n names) chooseTag(conn *sqlite.Conn, table tracked, own installed, read i
 			present[trigger.name], table.tag = trigger.statement, trigger.tag
 		}
 	}
-	wanted := n.wanted(table)
+	present, wanted := n.essentials(table, present), n.essentials(table, n.wanted(table))
 	if maps.Equal(present, wanted) {
 		return table.tag, nil
 	}

@@ -255,3 +255,7 @@ func TestLargeTableLoadsInRanges(t *testing.T) {
 		t.Errorf("%d parts held %d rows, %d of them distinct: %v", len(parts), count, len(seen), err)
 	}
 }
+
+func TestWholeRows(t *testing.T) {
+	WholeRows(t, sqlite.New, newFile(t, "pragma journal_mode = wal").database())
+}

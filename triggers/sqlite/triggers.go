@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 type names struct{ prefix string }
 
 // changes is the change table. Each row has a random witness, the tag of its table,
-// an event, and in v0, v1, … the key, or else the rowid and the old row.
+// an event, and in v0, v1, … the key or else the rowid, and perhaps the old row.
 func (n names) changes() string { return n.prefix + "changes" }
 
 // seal is a trigger that does nothing and is made after all others. One that
@@ -37,6 +38,8 @@ type tracked struct {
 	*sqlite.SourceTable
 	// tag marks its change rows. A new one is drawn when its triggers may have missed a write.
 	tag int64
+	// imaged says that its old rows are logged too. With no key they always are.
+	imaged bool
 }
 
 // locator lists the quoted names that find a row.
@@ -49,10 +52,10 @@ func (t tracked) locator() []string {
 
 // width is the number of values that its change rows hold at most.
 func (t tracked) width() int {
-	if len(t.Key) == 0 {
-		return 1 + len(t.Columns)
+	if t.imaged {
+		return len(t.locator()) + len(t.Columns)
 	}
-	return len(t.Key)
+	return len(t.locator())
 }
 
 // of takes the named values from a row, such as new.
@@ -123,14 +126,35 @@ func (t tracked) inTheWay(unique sqlite.Unique) []string {
 // log writes the statement that logs an event for the located row, if there is one and the condition holds.
 func (n names) log(t tracked, event triggers.Event, locator []string, condition string) string {
 	found := dialect.Join(locator, ", ", func(i int, value string) string { return fmt.Sprintf("%s AS %s_%d", value, change.OwnPrefix, i) })
-	values := t.found()
-	if len(t.Key) == 0 && (event == triggers.Changed || event == triggers.Threatened) {
+	values, imageColumns, image := t.found(), "", ""
+	if t.imaged && (event == triggers.Changed || event == triggers.Threatened) {
+		located := dialect.Join(t.locator(), " AND ", func(i int, name string) string { return name + " = " + values[i] })
 		for at, column := range t.Columns {
-			values = append(values, t.droppable(sqlite.Quote(column.Name), t.Rowid+" = "+values[0], t.Columns[at:at+1]))
+			imageColumns += fmt.Sprint(", v", len(values)+at)
+			image += ", " + t.droppable(sqlite.Quote(column.Name), located, t.Columns[at:at+1])
+		}
+		if len(t.Key) > 0 {
+			imageColumns, image = optionalStart+imageColumns+optionalEnd, optionalStart+image+optionalEnd
 		}
 	}
-	return fmt.Sprintf("  INSERT INTO %s (witness, tag, event, %s) SELECT random(), %d, %d, %s FROM (SELECT %s) WHERE %s;\n",
-		n.changes(), valueColumns(len(values)), t.tag, event, strings.Join(values, ", "), found, condition)
+	return fmt.Sprintf("  INSERT INTO %s (witness, tag, event, %s%s) SELECT random(), %d, %d, %s%s FROM (SELECT %s) WHERE %s;\n",
+		n.changes(), valueColumns(len(values)), imageColumns, t.tag, event, strings.Join(values, ", "), image, found, condition)
+}
+
+// These enclose what logs the old row of a table with a key.
+const optionalStart, optionalEnd = "/*image(*/", "/*)image*/"
+
+var optionalPart = regexp.MustCompile(`(?s)` + regexp.QuoteMeta(optionalStart) + `.*?` + regexp.QuoteMeta(optionalEnd))
+
+// essentials returns a table's triggers without the parts that no change depends on.
+func (n names) essentials(t tracked, statements map[string]string) map[string]string {
+	kept := map[string]string{}
+	for name, statement := range statements {
+		if len(t.Key) == 0 || name != n.trigger(t.tag, "bd") {
+			kept[name] = optionalPart.ReplaceAllString(statement, "")
+		}
+	}
+	return kept
 }
 
 // found names the locator's values inside the statement of [names.log].
@@ -171,7 +195,7 @@ func (n names) wanted(t tracked) map[string]string {
 	add("bu", "BEFORE UPDATE", "", beforeUpdate)
 	add("au", "AFTER UPDATE", " WHEN "+differ(before, after), n.log(t, triggers.Deleted, before, "1")+n.log(t, triggers.Inserted, after, "1"))
 	add("ad", "AFTER DELETE", "", n.log(t, triggers.Deleted, before, "1"))
-	if len(t.Key) == 0 {
+	if t.imaged {
 		add("bd", "BEFORE DELETE", "", n.log(t, triggers.Changed, before, "1"))
 	}
 	return statements
