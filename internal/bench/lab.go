@@ -115,6 +115,9 @@ type contender struct {
 	pipeline       *rig.Pipeline    // nil for a peer
 	// work is what is timed. It returns Tailrace's process, if there is one.
 	work func() *rig.Process
+	// verify takes the place of a comparison for a target that is sent that many events.
+	verify func() error
+	events int64
 }
 
 // peer returns nothing if peers are skipped. Prepare returns the work.
@@ -191,10 +194,13 @@ func (l *lab) profile(c contender) {
 // record keeps a figure if the target is right, and ends the target's server.
 func (l *lab) record(c contender, figure float64, process *rig.Process) {
 	log.Printf("%s: %s: %.2f; comparing", l.name, c.name, figure)
-	if err := oracle.Compare(context.Background(), c.source, c.target, oracle.Options{}); err != nil {
+	if c.verify == nil {
+		c.verify = func() error { return oracle.Compare(context.Background(), c.source, c.target, oracle.Options{}) }
+	}
+	if err := c.verify(); err != nil {
 		check(fmt.Errorf("%s: %w", c.name, err))
 	}
-	r := result{kind: c.kind, name: c.name, figure: figure}
+	r := result{kind: c.kind, name: c.name, figure: figure, events: c.events}
 	if process != nil {
 		r.peakRSS, r.cpu = process.PeakRSS(), process.CPU()
 	}

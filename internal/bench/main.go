@@ -26,6 +26,7 @@ var benchmarks = []benchmark{
 	{"tpcb", seconds, "3x", tpcb.drainByLog},
 	{"spread", seconds, "2.5x", spread.drainByLog},
 	{"append", seconds, "2x", appendOnly.drainByLog},
+	{"append-events", seconds, "2x", drainEvents},
 	{"load", seconds, "2x", loadPostgres},
 	{"latency", milliseconds, "p99 under 50 ms", latency},
 	{"big-transaction", seconds, "under 200 MB", bigTransaction("log", server, duckDB)},
@@ -60,7 +61,7 @@ func main() {
 		names = append(names, b.name)
 	}
 	flag.Func("only", "run only these of "+strings.Join(names, ","), listOf(names, &s.only))
-	flag.Func("skip", "leave out these of the contenders peer,server,duckdb", listOf([]string{peer, server, duckDB}, &s.skip))
+	flag.Func("skip", "leave out these of the contenders peer,server,duckdb,kafka,parquet,clickhouse", listOf(kinds, &s.skip))
 	flag.Float64Var(&s.scale, "scale", 1, "multiply every size by this")
 	flag.IntVar(&s.runs, "runs", 1, "repeat each benchmark and report the median")
 	flag.Func("profile", "keep the binary and a CPU profile of each timed run in this `directory`", func(dir string) (err error) {

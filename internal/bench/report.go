@@ -24,10 +24,14 @@ const (
 	duckDB = "duckdb" // Tailrace into DuckDB
 )
 
+// kinds is in the order of the report.
+var kinds = []string{peer, server, duckDB, kafka, parquet, clickHouse}
+
 // result is one turn of one contender, whose target was then found equal to the source.
 type result struct {
 	kind, name string
 	figure     float64
+	events     int64
 	peakRSS    int64
 	cpu        time.Duration
 }
@@ -38,9 +42,8 @@ const tableHeader = `| Benchmark | Contender | Median | Range | Ratio | Goal | P
 
 // tableRows compares Tailrace with the best peer, and Tailrace into DuckDB with Tailrace into a server.
 func tableRows(b benchmark, results []result) string {
-	order := []string{peer, server, duckDB}
 	slices.SortFunc(results, func(x, y result) int {
-		return cmp.Or(slices.Index(order, x.kind)-slices.Index(order, y.kind), cmp.Compare(x.name, y.name), cmp.Compare(x.figure, y.figure))
+		return cmp.Or(slices.Index(kinds, x.kind)-slices.Index(kinds, y.kind), cmp.Compare(x.name, y.name), cmp.Compare(x.figure, y.figure))
 	})
 	var rows strings.Builder
 	bestSpeed := map[string]float64{}
@@ -68,6 +71,8 @@ func tableRows(b benchmark, results []result) string {
 			if bestSpeed[peer] > 0 {
 				ratio = fmt.Sprintf("%.2fx", speed/bestSpeed[peer])
 			}
+		case median.events > 0:
+			ratio, goal = eventRatios(median, bestSpeed), eventGoals[median.kind]
 		case median.kind == duckDB && bestSpeed[server] > 0:
 			ratio = fmt.Sprintf("%.2fx the row above", speed/bestSpeed[server])
 		}

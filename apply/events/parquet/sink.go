@@ -100,7 +100,7 @@ func (s *sink) add(event *events.Event, op events.Op, row change.Row) error {
 	switch s.held += f.held; {
 	case err != nil:
 		return err
-	case f.size >= s.rollBytes:
+	case f.size+uint64(f.held) >= s.rollBytes:
 		s.full = true
 		return s.finish(f)
 	case s.held > maxHeldBytes:
