@@ -134,7 +134,7 @@ func (a *Applier) inspect(ctx context.Context, table *Table) error {
 		if err != nil {
 			return err
 		} else if existing == nil {
-			table.Visible.lose("it was dropped at the target", 0)
+			table.Visible.lose(droppedAtTarget, 0)
 		} else if reason := a.faults[table.ID]; reason != "" {
 			table.Visible.lose(reason, 0)
 		} else if table.Altering {

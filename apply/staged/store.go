@@ -70,7 +70,8 @@ func (s *Session) takeOver(ctx context.Context, id, source string, first bool) (
 	// The update waits for a commit that the previous owner may still have under way.
 	takeOver := fmt.Sprintf("UPDATE %s SET owner = '%s' WHERE id = '%s' AND version <= %d", table, s.owner, id, StateVersion)
 	if !first {
-		takeOver += " AND owner = '" + s.owner + "'"
+		// An earlier owner comes back when the target is restored from a copy.
+		takeOver += " AND owner <> '' AND owner <= '" + s.owner + "'"
 	}
 	if _, err := s.Exec(ctx, takeOver); err != nil {
 		return Progress{}, err

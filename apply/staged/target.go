@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"time"
 
 	"tailrace/internal/dialect"
 	"tailrace/subscribe"
@@ -15,7 +16,7 @@ type Target struct {
 	// Rules shape the tables. They are set before any use.
 	Rules      subscribe.Rules
 	subscriber string
-	// owner tells this process's applier from any other.
+	// owner tells this process's applier from any other. Owners sort by when they started.
 	owner string
 
 	// These are set by the first Claim.
@@ -25,7 +26,7 @@ type Target struct {
 
 // New does not connect.
 func New(database dialect.Database, subscriber string) *Target {
-	return &Target{Database: database, subscriber: subscriber, owner: rand.Text()}
+	return &Target{Database: database, subscriber: subscriber, owner: fmt.Sprintf("%019d%s", time.Now().UnixNano(), rand.Text())}
 }
 
 // Subscriber is the name that was given to [New].

@@ -105,6 +105,10 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 			_ = s.whileAlive(ctx, s.loader.Run) // It only ends with ctx or the applier.
 			return nil
 		})
+		group.Go(func() error {
+			s.applier.Patrol(ctx)
+			return nil
+		})
 	}
 	if !s.pipeline.finite && s.config.VerifyEvery > 0 {
 		group.Go(func() error {
