@@ -24,7 +24,7 @@ func shortName(table *change.Table) dialect.Name {
 
 // listTables returns tables without their columns.
 func (f *frame) listTables(ctx context.Context, db *database) (tables []*change.Table, err error) {
-	err = db.use(ctx, f.shared, func(s session) error {
+	err = db.use(ctx, f.transactionIn(db), func(s session) error {
 		rows, err := s.Query(ctx, db.syntax.Tables)
 		for _, row := range rows {
 			if !change.IsOwn(row[0]) && !change.IsOwn(row[1]) {
@@ -79,7 +79,7 @@ func (f *frame) readCatalog(ctx context.Context, db *database, r *spec.Read, use
 	columns := catalogColumns[r.List]
 	for i := 0; i < len(tables) && err == nil; i++ {
 		name := shortName(tables[i])
-		err = db.use(ctx, f.shared, func(s session) error {
+		err = db.use(ctx, f.transactionIn(db), func(s session) error {
 			entries, err := s.catalogEntries(ctx, r.List, name)
 			for _, entry := range entries {
 				rows = change.AppendCell(change.BeginRow(rows, len(columns)), name.String())

@@ -31,8 +31,11 @@ func (d *delivery) readChanges(ctx context.Context, c *spec.Changes, use func(*s
 	if err != nil || len(tables) != 1 {
 		return fmt.Errorf("%s is not the name of one table of the subscriber %s", names[2], taken.Subscriber)
 	}
-	r := &changeReader{frame: d.frame, spec: c, table: tables[0], after: f.placeOf(tables[0].String())}
-	taken.Table, taken.Until = r.table.String(), f.head
+	taken.Table, taken.Until = tables[0].String(), f.head
+	r := &changeReader{frame: d.frame, spec: c, source: tables[0], after: f.placeOf(taken.Table)}
+	if _, r.table, err = f.rules.Project(r.source); err != nil {
+		return err
+	}
 	d.consumed = append(d.consumed, taken)
 	if err := d.commitPlace(ctx, taken, &r.after); err != nil {
 		return err
@@ -72,10 +75,11 @@ func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *su
 // changeReader gives all rows the table's latest columns.
 type changeReader struct {
 	*frame
-	spec    *spec.Changes
-	table   *change.Table
-	after   subscribe.Place
-	batcher dialect.Batcher
+	spec *spec.Changes
+	// table is source as the subscriber's rules shape it.
+	source, table *change.Table
+	after         subscribe.Place
+	batcher       dialect.Batcher
 	// before and now are the cells of the current record.
 	before, now []change.Cell
 }
@@ -88,13 +92,14 @@ func (r *changeReader) read(ctx context.Context, f *feed, emit func(change.Rows)
 		}
 		r.after = subscribe.Place{}
 	}
+	shaper := subscribe.Shaper{Rules: f.rules, Wants: f.tables.Match}
 	err := f.read(ctx, func(c *subscribe.Change) error {
 		switch {
 		case c.Offset <= r.after.Offset && string(c.Old) != change.WholeSource:
 			return nil
-		case c.Kind == change.Cascade && slices.ContainsFunc(r.table.References, func(k change.ForeignKey) bool { return k.Parent == c.Table }):
+		case c.Kind == change.Cascade && slices.ContainsFunc(r.source.References, func(k change.ForeignKey) bool { return k.Parent == c.Table }):
 			return r.gap("a foreign key has changed its rows")
-		case c.Table != r.table.ID || !concernsRows(c):
+		case c.Table != r.source.ID || !concernsRows(c) || !shaper.Shape(c):
 			return nil
 		case c.Kind == change.Stale:
 			return r.gap(c.Text())
@@ -157,7 +162,7 @@ func (r *changeReader) add(c *subscribe.Change, operation string, cells []change
 	}
 	row := change.BeginRow(r.batcher.Rows, len(r.table.Columns)+3)
 	for at, column := range r.table.Columns {
-		if c.Definition != r.table && (at >= len(cells) || c.Definition.Columns[at].ID != column.ID) {
+		if at >= len(cells) || c.Definition.Columns[at].ID != column.ID {
 			at = c.Definition.Position(column.ID)
 		}
 		switch {

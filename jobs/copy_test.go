@@ -3,6 +3,7 @@ package jobs_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 
 	"tailrace/change"
@@ -69,6 +70,9 @@ func TestCopyWithinADatabase(t *testing.T) {
 		p.run(copyTo(`, table: "old_${table}", mode: replace`))
 		p.run(copyTo(`, table: "old_${table}", mode: upsert`))
 		p.expect("SELECT * FROM old_a", "2 y")
+		// The second table is read while the first one's transaction is open.
+		p.run(strings.Replace(copyTo(`, table: "${table}2", mode: upsert, key: id`), "tables: a", `tables: "*a"`, 1))
+		p.expect("SELECT * FROM old_a2", "2 y")
 		p.fails("\n- {name: c, copy: {tables: b, from: {database: db}, to: {file: \"${table}.csv\"}}}", "no table matches b")
 	})
 }

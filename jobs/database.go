@@ -218,10 +218,18 @@ func (f *frame) whenSettled(settle func(committed bool) error) error {
 	return nil
 }
 
-// atomically runs work in the shared transaction or one of its own, which a preview rolls back.
+// transactionIn returns the one that is open in a database, or nil. Reads use it too, as a file has one session at a time.
+func (f *frame) transactionIn(db *database) *transaction {
+	if f.shared.covers(db) {
+		return f.shared
+	}
+	return f.own[db]
+}
+
+// atomically runs work in the open transaction or one of its own, which a preview rolls back.
 func (f *frame) atomically(ctx context.Context, db *database, work func(session) error) error {
-	return db.use(ctx, f.shared, func(s session) error {
-		if f.shared.covers(db) {
+	return db.use(ctx, f.transactionIn(db), func(s session) error {
+		if f.transactionIn(db) != nil {
 			return work(s)
 		}
 		if err := s.Begin(ctx); err != nil {

@@ -32,7 +32,6 @@ type sink struct {
 // delivery is all that one step writes. It commits one transaction in each database, then the files and caches.
 type delivery struct {
 	*attempt
-	open map[*database]*transaction
 	// publishers run in the transactions just before they commit.
 	publishers  []publisher
 	afterCommit []func() error
@@ -56,9 +55,11 @@ const (
 
 // deliver commits what write has written.
 func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err error) {
-	d := &delivery{attempt: a, open: map[*database]*transaction{}, written: map[string]bool{}}
+	inner := *a.frame
+	inner.own, a.frame = map[*database]*transaction{}, &inner
+	d := &delivery{attempt: a, written: map[string]bool{}}
 	defer func() {
-		for _, t := range d.open {
+		for _, t := range d.own {
 			t.session.Release()
 		}
 		for _, cleanup := range d.cleanups {
@@ -77,7 +78,7 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 			return err
 		}
 	}
-	for _, t := range d.open {
+	for _, t := range d.own {
 		if err := t.session.Commit(ctx); err != nil {
 			return err
 		}
@@ -90,14 +91,6 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 	return nil
 }
 
-// transactionIn returns the one that is open in a database, or nil.
-func (d *delivery) transactionIn(db *database) *transaction {
-	if d.shared.covers(db) {
-		return d.shared
-	}
-	return d.open[db]
-}
-
 // begin is not called while rows flow.
 func (d *delivery) begin(ctx context.Context, db *database) error {
 	if d.transactionIn(db) != nil {
@@ -105,7 +98,7 @@ func (d *delivery) begin(ctx context.Context, db *database) error {
 	}
 	t, err := db.begin(ctx)
 	if err == nil {
-		d.open[db] = t
+		d.own[db] = t
 	}
 	return err
 }

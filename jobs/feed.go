@@ -29,6 +29,7 @@ type feed struct {
 	consumer *subscribe.Consumer
 	home     subscribe.Home
 	tables   config.Patterns
+	rules    *subscribe.Rules
 	head     subscribe.Place
 	catalog  change.Catalog
 	places   map[string]subscribe.Place
@@ -56,7 +57,7 @@ func (r *run) feed(ctx context.Context, configPath, name string) (*feed, error) 
 	if subscriber == nil || subscriber.Engine() != config.Pull {
 		return nil, fmt.Errorf(`%s has no subscriber %s with the url "pull:"`, configPath, name)
 	}
-	f := &feed{home: subscribe.HomeOf(cfg.StateDir, name), tables: subscriber.Tables, places: map[string]subscribe.Place{}}
+	f := &feed{home: subscribe.HomeOf(cfg.StateDir, name), tables: subscriber.Tables, rules: &subscriber.Rules, places: map[string]subscribe.Place{}}
 	if f.consumer, err = subscribe.Open(cfg.StateDir, subscriber.Source, name); err != nil {
 		return nil, err
 	}

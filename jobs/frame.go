@@ -44,6 +44,8 @@ type frame struct {
 	items map[string]formula.Value
 	// shared is the transaction of an enclosing group, which holds a slot for all of its steps.
 	shared *transaction
+	// own has the transactions that the step itself has open.
+	own map[*database]*transaction
 	// afterFailure says that the step runs although an earlier one has failed the job.
 	afterFailure bool
 }

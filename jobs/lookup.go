@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"hash/maphash"
-	"math/bits"
 	"slices"
 
 	"tailrace/change"
@@ -21,7 +20,9 @@ type lookup struct {
 	// cells are those of the current match, at which formulas point.
 	cells []change.Cell
 	// find appends the matches to found, in the order of the input.
-	find  func(ctx context.Context, found []change.Row) ([]change.Row, error)
+	find func(ctx context.Context, found []change.Row) ([]change.Row, error)
+	// index is set if the lookup is in memory and is probed with columns of the input.
+	index *lookupIndex
 	found []change.Row
 	nulls change.Row
 }
@@ -49,6 +50,9 @@ func (m *mapper) openLookup(ctx context.Context, declared *spec.Lookup) (l *look
 			return index.load(columns, names, in.reader(ctx))
 		})
 		l.find = index.find
+		if !slices.ContainsFunc(probes, func(probe *formula.Formula) bool { return !m.isInput(probe) }) {
+			l.index = index
+		}
 	}
 	l.cells, l.nulls = make([]change.Cell, len(columns)), append(change.BeginRow(nil, len(columns)), bytes.Repeat(change.Null, len(columns))...)
 	for i, c := range columns {
@@ -77,101 +81,6 @@ func (l *lookup) matches(ctx context.Context) (_ []change.Row, err error) {
 	default:
 		return nil, rowError{fmt.Errorf("%d matches in the lookup %s: set its match to first, last or all", len(l.found), l.spec.Name)}
 	}
-}
-
-// lookupIndex is a lookup in memory. It holds few pointers, so it costs the collector nothing.
-type lookupIndex struct {
-	probes     []*formula.Formula
-	converters []*formula.Converter
-	kinds      []change.Kind
-	seed       maphash.Seed
-	// blocks hold each entry's key and then its row.
-	blocks  [][]byte
-	entries []indexEntry
-	// buckets and indexEntry.next hold positions in entries, counted from 1.
-	buckets   []uint32
-	key, cell []byte
-}
-
-type indexEntry struct{ hash, next, block, start, keyEnd, end uint32 }
-
-const indexBlock = 1 << 20
-
-func (x *lookupIndex) load(columns []change.Column, names []string, rows change.RowReader) error {
-	key, err := positions(columnNames(columns), names)
-	if err != nil {
-		return err
-	}
-	for i, at := range key {
-		// Text is read as the other side's type, so that 007 in a file matches 7 whichever side it is on.
-		kind := columns[at].Type.Kind
-		if other := x.probes[i].Type.Kind; (kind == change.Text || kind == change.Variant) && other != "" && other != change.Variant {
-			kind = other
-		}
-		x.kinds, x.converters = append(x.kinds, kind), append(x.converters, formula.To(change.Type{Kind: kind}))
-	}
-	var cells []change.Cell
-	if err := rows(func(chunk change.Rows) error {
-		for row := range chunk.All() {
-			cells, x.key = row.Cells(cells), x.key[:0]
-			complete := true
-			for i, at := range key {
-				complete = complete && x.addToKey(i, formula.Of(columns[at].Type.Kind, cells[at]))
-			}
-			if complete {
-				x.add(row)
-			}
-		}
-		return nil
-	}); err != nil {
-		return err
-	}
-	x.buckets = make([]uint32, 2<<bits.Len(uint(len(x.entries))))
-	for i := len(x.entries); i > 0; i-- {
-		bucket := &x.buckets[x.entries[i-1].hash&uint32(len(x.buckets)-1)]
-		x.entries[i-1].next, *bucket = *bucket, uint32(i)
-	}
-	return nil
-}
-
-// addToKey is false for NULL, and for a value that equals none of the key's kind.
-func (x *lookupIndex) addToKey(i int, value formula.Value) bool {
-	var err error
-	if x.cell, err = x.converters[i].Append(x.cell[:0], value); err != nil {
-		return false
-	}
-	x.key = formula.AppendKey(x.key, x.kinds[i], x.cell)
-	return change.Cell(x.cell).HasValue()
-}
-
-func (x *lookupIndex) add(row change.Row) {
-	last, size := len(x.blocks)-1, len(x.key)+len(row)
-	if last < 0 || cap(x.blocks[last])-len(x.blocks[last]) < size {
-		x.blocks, last = append(x.blocks, make([]byte, 0, max(size, indexBlock))), last+1
-	}
-	start := len(x.blocks[last])
-	x.blocks[last] = append(append(x.blocks[last], x.key...), row...)
-	x.entries = append(x.entries, indexEntry{
-		hash: uint32(maphash.Bytes(x.seed, x.key)), block: uint32(last), start: uint32(start), keyEnd: uint32(start + len(x.key)), end: uint32(start + size),
-	})
-}
-
-func (x *lookupIndex) find(_ context.Context, found []change.Row) ([]change.Row, error) {
-	x.key = x.key[:0]
-	for i, probe := range x.probes {
-		if value, err := probe.Eval(); err != nil {
-			return found, rowError{err}
-		} else if !x.addToKey(i, value) {
-			return found, nil
-		}
-	}
-	hash := uint32(maphash.Bytes(x.seed, x.key))
-	for at := x.buckets[hash&uint32(len(x.buckets)-1)]; at != 0; at = x.entries[at-1].next {
-		if e := &x.entries[at-1]; e.hash == hash && bytes.Equal(x.blocks[e.block][e.start:e.keyEnd], x.key) {
-			found = append(found, x.blocks[e.block][e.keyEnd:e.end])
-		}
-	}
-	return found, nil
 }
 
 // lookupQuery asks a database for each row, unless it remembers the answer.

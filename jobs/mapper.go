@@ -141,8 +141,37 @@ func (m *mapper) feed(ctx context.Context, in *stream, readers int) error {
 	return nil
 }
 
+func (m *mapper) isInput(f *formula.Formula) bool {
+	for i := range m.cells {
+		if f.Cell == &m.cells[i] {
+			return true
+		}
+	}
+	return false
+}
+
+// take passes rows on in windows, for each of which the lookups are warmed.
 func (m *mapper) take(ctx context.Context, rows change.Rows) error {
-	for m.row = range rows.All() {
+	const windowSize = 64
+	window := make([]change.Row, 0, windowSize)
+	for row := range rows.All() {
+		if window = append(window, row); len(window) == windowSize {
+			if err := m.takeWindow(ctx, window); err != nil {
+				return err
+			}
+			window = window[:0]
+		}
+	}
+	return m.takeWindow(ctx, window)
+}
+
+func (m *mapper) takeWindow(ctx context.Context, rows []change.Row) error {
+	for _, l := range m.lookups {
+		if l.index != nil {
+			l.index.warm(rows, m.cells)
+		}
+	}
+	for _, m.row = range rows {
 		if m.counts.Read++; m.splits {
 			m.row.Cells(m.cells)
 		}

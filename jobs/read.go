@@ -157,7 +157,7 @@ func (f *frame) selection(db *database, name dialect.Name, r *spec.Read, scope f
 
 // keyOf names the columns of a table's primary key.
 func (f *frame) keyOf(ctx context.Context, db *database, name dialect.Name) (key []string, err error) {
-	err = db.use(ctx, f.shared, func(s session) error {
+	err = db.use(ctx, f.transactionIn(db), func(s session) error {
 		table, err := s.Describe(ctx, name)
 		if table != nil {
 			key = namesAt(table.Pick(table.Key))
@@ -210,7 +210,7 @@ func (f *frame) query(ctx context.Context, db *database, query *statement, use f
 		}
 		return err
 	}
-	if !f.shared.covers(db) && (f.preview == nil || query.words == nil) {
+	if f.transactionIn(db) == nil && (f.preview == nil || query.words == nil) {
 		return db.use(ctx, nil, func(s session) error {
 			return run(s, func(columns []change.Column, rows change.RowReader) error { return use(newStream(columns, rows)) })
 		})

@@ -28,15 +28,15 @@ func (l *lab) job(format string, args ...any) func() *rig.Process {
 	}
 }
 
-func (l *lab) eventSource() *testdb.Database {
+func (l *lab) eventSource(rows int) *testdb.Database {
 	source := l.database(testdb.Postgres)
-	script(source, eventTable+eventRows, fmt.Sprint("1, ", l.scaled(4_000_000)))
+	script(source, eventTable+eventRows, fmt.Sprint("1, ", l.scaled(rows)))
 	settle(source)
 	return source
 }
 
 func jobCopy(l *lab) {
-	source := l.eventSource()
+	source := l.eventSource(4_000_000)
 	load := bareLoads(l.tailrace(source, "log", server))
 	for i := range load {
 		load[i].kind, load[i].name = peer, "tailrace load"
@@ -48,7 +48,7 @@ func jobCopy(l *lab) {
 
 // jobCSV fills an existing table that has its key.
 func jobCSV(l *lab) {
-	source, file := l.eventSource(), filepath.Join(l.dir, "event.csv")
+	source, file := l.eventSource(1_000_000), filepath.Join(l.dir, "event.csv")
 	script(source, `\copy event TO '%s' CSV HEADER`, file)
 	pgloader := l.peer("pgloader", source, func(target *testdb.Database) func() {
 		script(target, eventTable)

@@ -113,6 +113,7 @@ func (c checker) step(s *Step) {
 	if s.Copy != nil {
 		c.form(s.Copy.From.Line, s.Copy.From, forms{"database": "select where", "file": fileKeys}, "")
 		c.write(s.Copy.To, forms{"database": "table mode key", "file": fileKeys})
+		c.require(s.CommitEvery == 0 || s.Copy.To.Mode != "", s.Copy.To.Line, "with commit_every a copy needs a mode")
 		for _, name := range []Text{s.Copy.From.File, s.Copy.To.File} {
 			c.require(!name.Given() || strings.Contains(name.Source, "${table}"), name.Line, "the path needs ${table} in it")
 		}

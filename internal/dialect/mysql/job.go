@@ -32,6 +32,14 @@ func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
 	return jobSession{session.(*targetSession)}, nil
 }
 
+// Begin keeps no snapshot, which could not read the tables that other sessions create for the transaction.
+func (s jobSession) Begin(ctx context.Context) error {
+	if _, err := s.Exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+		return err
+	}
+	return s.targetSession.Begin(ctx)
+}
+
 // Describe names every collation, so that staged rows compare with the table's through its indexes.
 func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
 	table, err := s.targetSession.Describe(ctx, name)
