@@ -106,9 +106,13 @@ func counted(count int64, noun string) string {
 
 func sayWhatStays(ctx context.Context, found pipeline, screen *console) {
 	installed, err := found.daemon().Installed(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		slog.Warn("cannot list what stays at the source", "error", err)
-	} else if len(installed) > 0 {
+	case len(installed) == 0:
+		fmt.Fprintln(screen, "Nothing stays at the source. If it drops its log of changes before the next run, that run loads the tables again.")
+		return
+	default:
 		fmt.Fprintf(screen, "So that the next run can resume, this stays at the source:\n%s", indented(installed))
 	}
 	fmt.Fprintf(screen, "The source keeps its changes until then. If there will be no next run:\n  %s\n", found.command("teardown"))

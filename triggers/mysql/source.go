@@ -177,7 +177,9 @@ func (e *engine) Teardown(ctx context.Context) error {
 		statements = append(statements, "DROP FUNCTION "+e.stateFunction())
 	}
 	for _, statement := range statements {
-		if err := triggers.Persist(ctx, e.options, client.IsBusy, func() error { return conn.Exec(ctx, statement) }); err != nil {
+		if err := triggers.Persist(ctx, e.options, client.IsBusy, func() error { return conn.Exec(ctx, statement) }); fault.IsSetting(err) {
+			return fault.Setting("remove Tailrace's objects: %w, or put an administrator's name and password in the source's URL", err)
+		} else if err != nil {
 			return fmt.Errorf("remove Tailrace's objects: %w", err)
 		}
 	}
