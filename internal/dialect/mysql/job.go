@@ -42,6 +42,15 @@ func (s jobSession) Begin(ctx context.Context) error {
 
 // Describe names every collation, so that staged rows compare with the table's through its indexes.
 func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+	if s.began {
+		// The transaction would lock even a missing table's name, and keep other sessions from creating it.
+		other, err := jobDatabase{s.target}.Acquire(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer other.Release()
+		return other.Describe(ctx, name)
+	}
 	table, err := s.targetSession.Describe(ctx, name)
 	if table == nil {
 		return nil, err
