@@ -118,6 +118,25 @@ func TestMySQLSwapsInAClone(t *testing.T) {
 	})
 }
 
+func TestMySQLLetsNoUsersObjectChangeRows(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table, notes := f.define("orders", "id int32 key"), f.define("notes", "id int32")
+		rows := f.parse(table.Columns, "1")
+		f.load(table, rows)
+		f.load(notes, rows)
+		f.exec("ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES orders (id) ON DELETE CASCADE")
+		f.exec("DELETE FROM orders")
+		f.expect(notes, rows)
+
+		inspector := f.session.(dialect.Inspector)
+		f.must(inspector.Interference(f.ctx, table.Name))
+		f.exec("CREATE TRIGGER bend BEFORE INSERT ON orders FOR EACH ROW SET NEW.id = 0")
+		if err := inspector.Interference(f.ctx, table.Name); !fault.IsTable(err) {
+			f.Errorf("a trigger gave %v", err)
+		}
+	})
+}
+
 func TestMySQLNeedsOnlyTheDocumentedRights(t *testing.T) {
 	for _, flavor := range testdb.MySQLFlavors() {
 		t.Run(string(flavor), func(t *testing.T) {

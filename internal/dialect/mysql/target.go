@@ -17,6 +17,8 @@ type target struct {
 	url    func() (string, error)
 	logger *slog.Logger
 	// slowLoads says once that the server has no LOAD DATA LOCAL.
+	// mirrors says that the rows have met their foreign keys at the source.
+	mirrors   bool
 	slowLoads sync.Once
 	// signedZero says that the server is known to store -0. MariaDB does not.
 	signedZero atomic.Bool
@@ -27,7 +29,7 @@ type target struct {
 
 // NewTarget returns the database at a mysql:// URL.
 func NewTarget(url func() (string, error), logger *slog.Logger) dialect.Database {
-	return &target{url: url, logger: logger}
+	return &target{url: url, logger: logger, mirrors: true}
 }
 
 func (*target) Traits() dialect.Traits {
@@ -57,6 +59,12 @@ func (t *target) Acquire(ctx context.Context) (dialect.Session, error) {
 		var err error
 		if conn, err = dialTarget(ctx, t.url); err != nil {
 			return nil, err
+		}
+		if t.mirrors {
+			if _, err := conn.exec(ctx, "SET foreign_key_checks = 0"); err != nil {
+				conn.close()
+				return nil, err
+			}
 		}
 		t.signedZero.Store(!conn.mariaDB)
 		if !conn.localInfile {
