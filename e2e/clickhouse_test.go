@@ -22,7 +22,7 @@ func TestClickHouseKeepsValuesExactly(t *testing.T) {
 			'2299-12-31 23:59:59.999999+00', '1 mon -1 day', '\x00ff', '{"a": 1}');
 		INSERT INTO "o'dd" (id, m, d, ts) VALUES ('ffffffff-ffff-ffff-ffff-ffffffffffff', 'NaN', '9999-12-31', '-infinity')`)
 	p := newEventPipeline(t, source, c.sink().url)
-	p.expect(0, "run", "--once")
+	p.requireMention(p.expect(0, "run", "--once"), "3 values")
 	c.expect(t, `SELECT * EXCEPT (_version, _deleted) REPLACE hex(raw) AS raw FROM "o'dd" FINAL ORDER BY toString(id)`,
 		"00112233-4455-6677-8899-aabbccddeeff\ttrue\t-2\t0.30000000000000004\t-123456789012345678901234567.891\t1.25\t0.00000000000000000001\t1900-01-01\t"+
 			"2299-12-31 23:59:59.999999\t1 mon -1 days\t00FF\t{\"a\": 1}\t{}\n"+

@@ -124,6 +124,19 @@ func TestEventsAreShaped(t *testing.T) {
 	})
 }
 
+func TestEventsOfTwoSourcesNeverMingle(t *testing.T) {
+	t.Parallel()
+	one, other, c := newShop(t, testdb.Postgres), newShop(t, testdb.Postgres), newClickHouse(t)
+	p := newEventPipeline(t, one, c.sink().url)
+	p.expect(0, "run", "--once")
+	q := newEventPipeline(t, other, c.sink().url)
+	q.requireMention(q.expect(1, "run", "--once"), "not this source's")
+
+	p.Sources = append(p.Sources, rig.Source{Name: "other", URL: other.url})
+	p.Subscribers = []rig.Subscriber{{Name: "a", Source: "source", URL: "parquet:files"}, {Name: "b", Source: "other", URL: "parquet:files"}}
+	p.requireMention(p.expect(2, "run", "--once"), "would both go to")
+}
+
 func TestEventsAfterCascades(t *testing.T) {
 	t.Parallel()
 	source, b := newShop(t, testdb.MariaDB), newBroker(t)

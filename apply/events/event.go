@@ -58,6 +58,8 @@ type Event struct {
 	// Offset and Committed are those of the change, or those of the load's cut.
 	Offset    change.Offset
 	Committed time.Time
+	// Rejected, if set, counts values of the table that land as NULL. A sink may keep it.
+	Rejected func(values int64)
 }
 
 // Target is a place that takes events. Making one does not connect.

@@ -63,7 +63,10 @@ type Forwarder struct {
 	requested map[change.TableID]bool
 }
 
-type counters struct{ loaded, estimated, changes atomic.Int64 }
+type counters struct {
+	loaded, estimated, changes, rejects atomic.Int64
+	rejected                            func(int64)
+}
 
 // View is what a forwarder says of itself.
 type View struct {
@@ -143,6 +146,7 @@ func (f *Forwarder) View() View {
 		table := &view.Tables[i]
 		if counted := f.counters[table.ID]; counted != nil {
 			table.RowsLoaded, table.RowsEstimated, table.Changes = counted.loaded.Load(), counted.estimated.Load(), counted.changes.Load()
+			table.Rejects = counted.rejects.Load()
 		}
 	}
 	return view
@@ -154,11 +158,16 @@ func (f *Forwarder) show(update func(*View)) {
 	update(&f.view)
 }
 
-func (f *Forwarder) countersOf(id change.TableID) *counters {
+func (f *Forwarder) countersOf(table *change.Table) *counters {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.counters[id] == nil {
-		f.counters[id] = new(counters)
+	if f.counters[table.ID] == nil {
+		c := new(counters)
+		f.counters[table.ID], c.rejected = c, func(values int64) {
+			if values > 0 && c.rejects.Add(values) == values {
+				f.Logger.Warn("values that the target's types cannot hold are NULL there, with the originals beside them; status counts them", "table", table.String())
+			}
+		}
 	}
-	return f.counters[id]
+	return f.counters[table.ID]
 }

@@ -31,13 +31,16 @@ func (s *session) resume(ctx context.Context) error {
 	if continues {
 		s.changes, lost, err = progress.Resume(s.Log.Read, s.Log.Head().Offset)
 	} else {
-		s.changes, err = s.begin(ctx)
+		s.changes, err = s.begin(ctx, isNew)
 	}
 	if err != nil {
 		return err
 	}
 	known, skips := s.Tables, s.SkipsLoad && isNew
 	s.Tables, s.SentTo, s.altered = make(map[change.TableID]*table), s.sink.Identity(), true
+	if skips {
+		s.Logger.Warn("starting without a load; take `snapshot: never` out now, or a loss of the state directory would go unnoticed")
+	}
 	byName := make(map[change.Name]*table)
 	for _, t := range known {
 		byName[t.Source] = t
@@ -52,7 +55,7 @@ func (s *session) resume(ctx context.Context) error {
 		case t == nil || !continues:
 			s.admit(source, byName[source.FullName()], firstLoad)
 		default:
-			s.Tables[source.ID], t.counters = t, s.countersOf(source.ID)
+			s.Tables[source.ID], t.counters = t, s.countersOf(source)
 			ignored := !s.IgnoresNewColumns && t.Columns != nil && slices.ContainsFunc(source.Columns, func(c change.Column) bool { return !t.takes(c) })
 			if s.define(t, source, source.Columns); ignored {
 				s.lose(t, 0, "it now takes the columns that were ignored")
@@ -72,14 +75,14 @@ func (s *session) resume(ctx context.Context) error {
 	return nil
 }
 
-// begin finds where a new subscriber starts.
-func (s *session) begin(ctx context.Context) (*subscribe.Changes, error) {
+// begin finds where a subscriber starts with a new target.
+func (s *session) begin(ctx context.Context, isNew bool) (*subscribe.Changes, error) {
 	pin := s.Cursors.Pin()
 	defer pin.Close()
 	head, err := s.Source.CatchUp(ctx)
 	if err != nil {
 		return nil, err
-	} else if s.From.IsZero() {
+	} else if s.From.IsZero() || !isNew {
 		return subscribe.ReadChanges(s.Log.Read, head.Offset)
 	}
 	changes, err := subscribe.ReadChanges(s.Log.Read, s.Log.Oldest())

@@ -119,7 +119,7 @@ func (f *Forwarder) read(ctx context.Context, ids []change.TableID, pin *subscri
 		if d.table == nil || !f.Wants(d.table) {
 			continue
 		}
-		whole, err := snapshot.Read(ctx, d.table, f.countersOf(id).estimated.Store, func(rows change.Rows) error {
+		whole, err := snapshot.Read(ctx, d.table, f.countersOf(d.table).estimated.Store, func(rows change.Rows) error {
 			chunk := d
 			chunk.rows = slices.Clone(rows)
 			return deliver(chunk)

@@ -140,6 +140,7 @@ func (s *session) send(ctx context.Context, t *table, event *Event) error {
 		s.written = time.Now()
 		s.show(func(v *View) { v.Oldest = event.Committed })
 	}
+	event.Rejected = t.counters.rejected
 	err := s.sink.Write(ctx, event)
 	switch {
 	case err == nil:

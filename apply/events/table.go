@@ -83,7 +83,7 @@ func (s *session) define(t *table, source *change.Table, columns []change.Column
 
 // admit starts a table that the target does not have. earlier is one of its name from another log, or nil.
 func (s *session) admit(source *change.Table, earlier *table, reason string) {
-	t := &table{Stale: reason, Due: reason == firstLoad, counters: s.countersOf(source.ID)}
+	t := &table{Stale: reason, Due: reason == firstLoad, counters: s.countersOf(source)}
 	if earlier != nil {
 		if t.Known = earlier.Known; t.Known != nil {
 			t.Known.ID = 0 // Ids of different logs say nothing.

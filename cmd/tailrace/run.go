@@ -95,7 +95,7 @@ func totals(tables []status.Table) string {
 	}
 	text := fmt.Sprintf("%s, %s loaded, %s applied", counted(int64(len(tables)), "table"), counted(sum.RowsLoaded, "row"), counted(sum.Changes, "change"))
 	if sum.Rejects > 0 {
-		text += ", " + counted(sum.Rejects, "value") + " set aside in _tailrace_rejects"
+		text += ", " + counted(sum.Rejects, "value") + " set aside"
 	}
 	return text
 }

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -82,9 +83,32 @@ var catchUpCommand = command[string, struct{}]{"/v1/catch-up", func(ctx context.
 	// The caller may be the one whose cursor fills the log.
 	pin := pipelines[at].cursors.Pin()
 	defer pin.Close()
-	_, err := pipelines[at].capture.CatchUp(ctx)
-	return struct{}{}, err
+	return struct{}{}, pipelines[at].catchUpUnlessDown(ctx)
 }}
+
+// catchUpUnlessDown does not wait for a source that the daemon keeps failing to reach.
+func (p *pipeline) catchUpUnlessDown(ctx context.Context) error {
+	const patience = 5 * time.Second
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for ctx.Err() == nil {
+			select {
+			case <-time.After(patience):
+				p.Board.Source(p.config.Name, func(s *status.Source) {
+					if s.State == status.Retrying {
+						cancel(fmt.Errorf("%s: %s", title("source", s.Name), s.LastError))
+					}
+				})
+			case <-ctx.Done():
+			}
+		}
+	}()
+	if _, err := p.capture.CatchUp(ctx); err != nil {
+		return context.Cause(ctx)
+	}
+	return nil
+}
 
 // CatchUp returns when all that a source committed before the call is in its log. It writes to no target.
 func (d *Daemon) CatchUp(ctx context.Context, source string) error {

@@ -122,9 +122,21 @@ func (p places) add(subscriber *config.Subscriber, tables []*change.Table) error
 // checkSharedTargets refuses subscribers that would write the same table. Where
 // a source cannot be reached now, the target refuses the second of them later.
 func checkSharedTargets(ctx context.Context, pipelines []*pipeline) error {
-	byTarget := make(map[string][]*subscriber)
-	for _, s := range allSubscribers(pipelines) {
-		byTarget[s.config.Identity()] = append(byTarget[s.config.Identity()], s)
+	type writer struct {
+		pipeline *pipeline
+		config   *config.Subscriber
+	}
+	byTarget := make(map[string][]writer)
+	for _, p := range pipelines {
+		for _, cfg := range p.subscribersOf(p.config) {
+			target := cfg.Identity()
+			if cfg.Engine() == config.Kafka && strings.HasSuffix(target, "/") {
+				target += p.config.Name // That is the topics' prefix.
+			}
+			if cfg.Engine() != config.Pull && !p.captureOnly {
+				byTarget[target] = append(byTarget[target], writer{p, cfg})
+			}
+		}
 	}
 	var problems []error
 	for _, sharing := range byTarget {

@@ -5,13 +5,11 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"tailrace/apply/events"
 	"tailrace/change"
-	"tailrace/internal/fault"
 )
 
 const (
@@ -52,7 +50,7 @@ func (s *sink) Write(ctx context.Context, event *events.Event) (err error) {
 			t.loaded = 0
 		}
 		s.after = event.After.Cells(s.after)
-		err = s.add(t, s.after, nil, event.Offset, false)
+		err = s.add(t, s.after, nil, event, false)
 	case events.Update, events.Delete:
 		err = s.change(ctx, t, event)
 	default:
@@ -64,9 +62,12 @@ func (s *sink) Write(ctx context.Context, event *events.Event) (err error) {
 	return err
 }
 
-func (s *sink) add(t *table, cells []change.Cell, stored map[int][]byte, version change.Offset, deleted bool) error {
+func (s *sink) add(t *table, cells []change.Cell, stored map[int][]byte, event *events.Event, deleted bool) error {
 	before := len(t.rows)
-	err := t.add(cells, stored, version, deleted)
+	err := t.add(cells, stored, event.Offset, deleted)
+	if len(t.rejects) > 0 && event.Rejected != nil {
+		event.Rejected(int64(len(t.rejects)))
+	}
 	s.size += len(t.rows) - before
 	return err
 }
@@ -79,7 +80,7 @@ func (s *sink) change(ctx context.Context, t *table, event *events.Event) (err e
 		s.before = event.Before.Cells(s.before)
 	}
 	if event.Op == events.Delete {
-		return s.add(t, s.before, nil, event.Offset, true)
+		return s.add(t, s.before, nil, event, true)
 	}
 	s.after = event.After.Cells(s.after)
 	moves, old := events.MovesKey(s.before, s.after, t.source.Identity), s.after
@@ -92,10 +93,10 @@ func (s *sink) change(ctx context.Context, t *table, event *events.Event) (err e
 			return err
 		}
 	}
-	if err := s.add(t, s.after, stored, event.Offset, false); err != nil || !moves {
+	if err := s.add(t, s.after, stored, event, false); err != nil || !moves {
 		return err
 	}
-	return s.add(t, s.before, nil, event.Offset, true)
+	return s.add(t, s.before, nil, event, true)
 }
 
 // lookUp reads the cells that an update left out. It returns none if the update is there already.
@@ -129,79 +130,6 @@ func (s *sink) lookUp(ctx context.Context, t *table, old []change.Cell, version 
 		stored[at] = output[versionSize+1:]
 	}
 	return stored, nil
-}
-
-// resume makes sure that a table is as the last session left it.
-func (s *sink) resume(ctx context.Context, source *change.Table) error {
-	t, err := newTable(source, s.Name(source))
-	if err != nil {
-		return err
-	}
-	found, err := s.describe(ctx, t.name)
-	if err != nil {
-		return err
-	}
-	if s.tables[source.ID] = t; found.comment != mark || slices.ContainsFunc(t.declarations(), func(d declaration) bool { return !slices.Contains(found.columns, d) }) ||
-		len(found.columns) != len(t.declarations()) {
-		return fmt.Errorf("%w: the table is missing there, or has other columns", events.ErrReload)
-	}
-	return nil
-}
-
-// startLoad fills a shadow, so that readers keep the old rows meanwhile.
-func (s *sink) startLoad(ctx context.Context, source *change.Table) error {
-	if old := s.tables[source.ID]; old != nil {
-		if err := s.send(ctx, old); err != nil {
-			return err
-		}
-	}
-	name := s.Name(source)
-	if found, err := s.describe(ctx, name); err != nil {
-		return err
-	} else if found.comment != mark && found.mayHoldRows && !s.settings.Adopt {
-		return fault.Table("%s exists at the target and holds rows: drop it, or replace it with --adopt", name)
-	}
-	t, err := newTable(source, change.OwnPrefix+"_load_"+name)
-	if err != nil {
-		return err
-	}
-	s.tables[source.ID] = t
-	return s.runAll(ctx, "DROP TABLE IF EXISTS "+quote(t.name)+" SYNC", t.createStatement())
-}
-
-func (s *sink) endLoad(ctx context.Context, t *table) error {
-	if err := s.send(ctx, t); err != nil {
-		return err
-	}
-	shadow := quote(t.name)
-	t.name = s.Name(t.source)
-	if found, err := s.describe(ctx, t.name); err != nil {
-		return err
-	} else if found.columns == nil {
-		return s.runAll(ctx, "RENAME TABLE "+shadow+" TO "+quote(t.name))
-	}
-	return s.runAll(ctx, "EXCHANGE TABLES "+shadow+" AND "+quote(t.name), "DROP TABLE "+shadow+" SYNC")
-}
-
-func (s *sink) redefine(ctx context.Context, t *table, event *events.Event) error {
-	next, err := newTable(event.Table, t.name)
-	if err != nil {
-		return err
-	}
-	commands, possible := t.alterations(next)
-	if !possible {
-		return event.Reload()
-	} else if err := s.send(ctx, t); err != nil {
-		return err
-	}
-	for _, command := range commands {
-		// Users' views can be in the way, which a load gets around.
-		if _, err := s.run(ctx, "ALTER TABLE "+quote(t.name)+" "+command); err != nil {
-			return fmt.Errorf("%w: %w", events.ErrReload, err)
-		}
-	}
-	s.tables[event.Table.ID] = next
-	return nil
 }
 
 func (s *sink) discard(t *table) { s.size, t.rows = s.size-len(t.rows), nil }

@@ -10,9 +10,6 @@ import (
 	"tailrace/internal/fault"
 )
 
-// mark is the comment of the tables that Tailrace made. Its number is the version of their layout.
-const mark = "Written by Tailrace, layout 1"
-
 type declaration struct{ name, declared string }
 
 var (
@@ -66,7 +63,7 @@ func (t *table) key() string {
 	return strings.Join(names, ", ")
 }
 
-func (t *table) createStatement() string {
+func (t *table) createStatement(mark string) string {
 	var columns []string
 	for _, d := range t.declarations() {
 		columns = append(columns, quote(d.name)+" "+d.declared)

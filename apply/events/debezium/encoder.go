@@ -59,6 +59,7 @@ type Encoder struct {
 	before, after []change.Cell
 	key, otherKey []byte
 	value, text   []byte
+	rejects       int64
 }
 
 var illegalInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
@@ -85,7 +86,7 @@ func (e *Encoder) Encode(event *events.Event, emit func(*Message) error) (err er
 	e.before, e.after = cellsOf(event.Before, e.before), cellsOf(event.After, e.after)
 	send := func(op string, key []byte, before, after []change.Cell, headers ...Header) error {
 		e.message = Message{Topic: p.topic, Key: key, Headers: append(e.message.Headers[:0], headers...), Voids: op == "t"}
-		if len(op) > 1 {
+		if isNotice(op) {
 			e.message.Topic = legalTopic(e.Prefix + ".tailrace_notices")
 		}
 		e.message.Value = e.envelope(p, event, op, before, after)
@@ -134,6 +135,9 @@ func (e *Encoder) Encode(event *events.Event, emit func(*Message) error) (err er
 	return send("c", e.key, nil, e.after, Header{oldKeyHeader, e.payloadOf(p, e.otherKey)})
 }
 
+// isNotice tells Tailrace's own operations from Debezium's, which are one letter.
+func isNotice(op string) bool { return len(op) > 1 }
+
 func cellsOf(row change.Row, buffer []change.Cell) []change.Cell {
 	if len(row) == 0 {
 		return buffer[:0]
@@ -177,9 +181,12 @@ func (e *Encoder) appendKey(dst []byte, p *plan, cells []change.Cell) ([]byte, e
 }
 
 func (e *Encoder) envelope(p *plan, event *events.Event, op string, before, after []change.Cell) []byte {
-	opening, isNotice := p.valueOpening, len(op) > 1
-	dst := e.appendRow(append(append(e.value[:0], opening...), `{"before":`...), p, before, false, isNotice)
-	dst = e.appendRow(append(dst, `,"after":`...), p, after, true, isNotice)
+	e.rejects = 0
+	dst := e.appendRow(append(append(e.value[:0], p.valueOpening...), `{"before":`...), p, before, false, isNotice(op))
+	dst = e.appendRow(append(dst, `,"after":`...), p, after, true, isNotice(op))
+	if e.rejects > 0 && event.Rejected != nil {
+		event.Rejected(e.rejects)
+	}
 	micros := event.Committed.UnixMicro()
 	dst = strconv.AppendInt(append(dst, p.sourceOpening...), micros/1000, 10)
 	dst = strconv.AppendBool(append(dst, `,"snapshot":"`...), op == "r")
@@ -225,6 +232,7 @@ func (e *Encoder) appendRow(dst []byte, p *plan, cells []change.Cell, isNew, spa
 				dst = written
 				continue
 			} else if isNew {
+				e.rejects++
 				e.message.Headers = append(e.message.Headers, Header{originalHeader + f.Field, change.AppendText(nil, f.kind, cell.Value())})
 			}
 		} else if isNew && cell.IsAbsent() {

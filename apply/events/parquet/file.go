@@ -33,12 +33,13 @@ var ownColumns = []change.Column{
 // file is a draft of one table, definition and day.
 type file struct {
 	made
-	table  *change.Table
-	day    int64
-	output *os.File
-	writer format.Writer
-	chunk  change.Rows
-	cells  []change.Cell
+	table    *change.Table
+	day      int64
+	output   *os.File
+	writer   format.Writer
+	chunk    change.Rows
+	cells    []change.Cell
+	rejected func(int64)
 	// size is what has been written out, and held about what was added since.
 	size uint64
 	held int
@@ -113,6 +114,9 @@ func (f *file) finish() error {
 	err := f.flush()
 	if err == nil {
 		err = errors.Join(f.writer.Close(), f.output.Sync())
+	}
+	if writer, is := f.writer.(*format.ParquetWriter); is && f.rejected != nil {
+		f.rejected(writer.Misfits())
 	}
 	return errors.Join(err, f.output.Close())
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"tailrace/apply/events"
@@ -123,14 +124,15 @@ func (s *sink) fileFor(event *events.Event) (*file, error) {
 			return nil, err
 		}
 	}
-	for _, own := range ownColumns {
-		if slices.ContainsFunc(table.Columns, func(c change.Column) bool { return c.Name == own.Name || c.Name == partitionColumn }) {
-			return nil, fault.Table("the files have their own columns %s and %s: rename the table's", own.Name, partitionColumn)
+	for _, column := range table.Columns {
+		same := func(own change.Column) bool { return strings.EqualFold(own.Name, column.Name) }
+		if slices.ContainsFunc(ownColumns, same) || same(change.Column{Name: partitionColumn}) {
+			return nil, fault.Table("the files have their own column %s: rename the table's in the config", column.Name)
 		}
 	}
 	f, err := s.create(table, day)
 	if err == nil {
-		s.files[table.ID] = f
+		s.files[table.ID], f.rejected = f, event.Rejected
 	}
 	return f, err
 }
