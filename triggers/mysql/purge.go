@@ -21,6 +21,8 @@ const (
 	// Ids are sent in blocks: the first id, and a bit for each that follows.
 	idsPerBlock     = 32
 	blocksPerDelete = 200
+	// shortestRun is the number of consecutive ids that are worth a statement of their own.
+	shortestRun = 128
 )
 
 func (s *session) hasBookmark(ctx context.Context, conn *client.Conn, m mark) (bool, error) {
@@ -52,7 +54,7 @@ func (s *session) Purge(ctx context.Context, encoded triggers.Mark, _ bool) (don
 	return true, nil
 }
 
-// purge names each row, since a range would wait for the rows of open transactions.
+// purge names each row, since a range with gaps would wait for the rows of open transactions.
 func (s *session) purge(ctx context.Context, upTo mark) error {
 	// In another history the same ids are unread rows.
 	if found, err := s.hasBookmark(ctx, s.writer, upTo); !found {
@@ -90,10 +92,21 @@ func (s *session) purge(ctx context.Context, upTo mark) error {
 	return nil
 }
 
-// delete finds its rows by a join, since a plain list of ids may be answered by a scan.
+// delete finds scattered rows by a join, since a plain list of ids may be answered by a scan.
 func (s *session) delete(ctx context.Context, ids []uint64) error {
 	var blocks []string
+	statements := []string{"BEGIN"}
 	for len(ids) > 0 {
+		run := 1
+		for run < len(ids) && ids[run] == ids[0]+uint64(run) {
+			run++
+		}
+		if run >= shortestRun {
+			// The limit keeps the server from looking at the next row, which an open transaction may hold.
+			statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE id BETWEEN %d AND %d ORDER BY id LIMIT %d", s.changes(), ids[0], ids[run-1], run))
+			ids = ids[run:]
+			continue
+		}
 		first, bits := ids[0], 0
 		for ; len(ids) > 0 && ids[0]-first < idsPerBlock; ids = ids[1:] {
 			bits |= 1 << (ids[0] - first)
@@ -101,7 +114,6 @@ func (s *session) delete(ctx context.Context, ids []uint64) error {
 		blocks = append(blocks, fmt.Sprintf("SELECT %d id, %d bits", first, bits))
 	}
 	offsets := dialect.Join(make([]struct{}, idsPerBlock), " UNION ALL ", func(i int, _ struct{}) string { return fmt.Sprintf("SELECT %d n", i) })
-	statements := []string{"BEGIN"}
 	for some := range slices.Chunk(blocks, blocksPerDelete) {
 		statements = append(statements, fmt.Sprintf("DELETE c FROM (%s) b STRAIGHT_JOIN (%s) o ON b.bits >> o.n & 1 "+
 			"STRAIGHT_JOIN %s c FORCE INDEX (PRIMARY) ON c.id = b.id + o.n", strings.Join(some, " UNION ALL "), offsets, s.changes()))

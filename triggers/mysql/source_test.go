@@ -147,6 +147,39 @@ func TestLateCommits(t *testing.T) {
 	})
 }
 
+func TestPurgeOfRunsPassesOpenTransactions(t *testing.T) {
+	eachFlavor(t, "create table t (id int)", func(t *testing.T, db *testdb.Database) {
+		p, pool := start(t, db), db.Open(t)
+		p.Stop()
+		open, err := pool.Begin()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer open.Rollback()
+		for _, rows := range []int{300, 5, 2000} {
+			if _, err := open.Exec("insert into t values (1)"); err != nil {
+				t.Fatal(err)
+			}
+			p.Run("insert into t values (2)" + strings.Repeat(", (2)", rows-1))
+		}
+		if _, err := open.Exec("insert into t values (1)"); err != nil {
+			t.Fatal(err)
+		}
+		p.Start()
+		p.CatchUp()
+		var left int
+		if err := pool.QueryRow("select count(*) from " + changes).Scan(&left); err != nil || left != 1 {
+			t.Errorf("%d change rows are left, want only a bookmark: %v", left, err)
+		}
+		if err := open.Commit(); err != nil {
+			t.Fatal(err)
+		}
+		if p.ExpectStale(); len(p.Rows("t")) != 2309 {
+			t.Errorf("got %d rows", len(p.Rows("t")))
+		}
+	})
+}
+
 func TestSetupScriptAndTeardown(t *testing.T) {
 	eachFlavor(t, "create table t (id int primary key)", func(t *testing.T, db *testdb.Database) {
 		reader := "r_" + db.Name
