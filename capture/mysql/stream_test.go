@@ -108,7 +108,7 @@ var scenarios = []scenario{
 	{name: "statement format", setup: plain, script: "set binlog_format = 'STATEMENT'; update t set v = 9", want: []string{"stale t"}},
 	{
 		name: "a statement reaches its table's children", setup: textual,
-		script: "set binlog_format = 'STATEMENT'; delete from t where id in (7, abs(8)); insert into skipped values (now())", want: []string{"stale t", "stale child"},
+		script: "set binlog_format = 'STATEMENT'; delete from t where id in (7, abs(8)); insert into skipped values (now())", want: []string{"stale child", "stale t"},
 	},
 	{
 		name: "a statement fires a trigger", setup: textual + logsToOther,
@@ -116,7 +116,7 @@ var scenarios = []scenario{
 	},
 	{
 		name: "a statement fires a trigger that is gone", setup: textual + logsToOther,
-		script: "set binlog_format = 'STATEMENT'; update t set v = 9; drop trigger g", want: []string{"stale t", "stale child", "stale other"},
+		script: "set binlog_format = 'STATEMENT'; update t set v = 9; drop trigger g", want: []string{"stale child", "stale t", "stale other"},
 	},
 	{name: "no snapshots", setup: "create table t (id int) engine MyISAM", script: "insert into t values (1)", want: []string{"stale t"}},
 	{
