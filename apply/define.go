@@ -70,11 +70,10 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 	}
 	table.Target, a.names = name, nil
 	if a.Target.Traits().CommitsDDL {
-		table.Altering = true
-		if err := a.commit(ctx); err != nil {
+		if err := a.announceDDL(ctx, table, source); err != nil {
 			return true, err
 		}
-		a.edit(table.ID).Altering = false
+		a.edit(table.ID).Altering, table.Strays = false, nil
 	}
 	session, err := a.begin(ctx)
 	if err != nil {
@@ -85,6 +84,7 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 		return true, blame(table.ID, err)
 	}
 	table.Visible.Layout = layout
+	fault.Reach(fault.Altered)
 	if err := a.endDDL(ctx); err != nil {
 		return true, err
 	}

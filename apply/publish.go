@@ -101,11 +101,7 @@ func (a *Applier) publish(ctx context.Context, tables []*Table, adoption Adoptio
 	if refused, err := a.refuseEmptySource(ctx, tables); refused || err != nil {
 		return err
 	}
-	groups := [][]*Table{tables}
-	if a.Target.Traits().CommitsDDL {
-		groups = slices.Collect(slices.Chunk(tables, 1))
-	}
-	for _, group := range groups {
+	for group := range slices.Chunk(tables, a.tablesPerTransaction()) {
 		stopped, err := a.attempt(ctx, func() error {
 			for _, table := range group {
 				if err := a.publishTable(ctx, table, adoption); err != nil {
@@ -135,7 +131,7 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 		return err
 	}
 	if a.edit(table.ID).Held = true; a.Target.Traits().CommitsDDL {
-		table.Altering = true
+		table.Altering, table.Strays = true, table.Strays.With(table.Shadow.Layout)
 		if err := a.commit(ctx); err != nil {
 			return err
 		}
@@ -147,7 +143,7 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 		return err
 	}
 	shadow := table.Shadow
-	if shadow.Layout, err = session.Publish(ctx, shadow.Layout, table.Visible.Layout, table.Target); err != nil {
+	if shadow.Layout, err = session.Publish(ctx, shadow.Layout, table.Visible.Layout.With(table.Strays), table.Target); err != nil {
 		return err
 	}
 	if err := a.discardShadow(ctx, table); err != nil {

@@ -44,6 +44,8 @@ type Table struct {
 	Partial *Partial `json:"partial,omitempty"`
 	// Altering is stored while DDL that commits by itself is under way.
 	Altering bool `json:"altering,omitempty"`
+	// Strays are the columns that such DDL may have added, and that Visible does not know of.
+	Strays *staged.Layout `json:"strays,omitempty"`
 	// LacksColumns says that new columns were ignored.
 	LacksColumns bool `json:"lacks_columns,omitempty"`
 	// Known holds the names that the table and its columns have had, and Placement what rules made of its own.

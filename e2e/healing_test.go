@@ -169,3 +169,14 @@ func TestScheduledVerifyReportsADifference(t *testing.T) {
 		return nil
 	})
 }
+
+func TestColumnOfInterruptedDDLIsNotTakenForAUsers(t *testing.T) {
+	t.Parallel()
+	source, target := newShop(t, testdb.MariaDB), newTarget(t, mysql)
+	p := newPipeline(t, source, byLog, target)
+	p.once()
+	source.run(t, "ALTER TABLE item ADD brief int")
+	p.dieAt(fault.Altered, 1)
+	source.run(t, "ALTER TABLE item DROP brief")
+	p.once()
+}

@@ -31,6 +31,23 @@ func (l *Layout) Named(name dialect.Name) *Layout {
 	return &renamed
 }
 
+// With returns the layout and those columns of another that it lacks, tied to no log. Either may be nil.
+func (l *Layout) With(other *Layout) *Layout {
+	if other == nil {
+		return l
+	}
+	var joined Layout
+	if l != nil {
+		joined = *l
+	}
+	for _, column := range other.Columns {
+		if !slices.ContainsFunc(joined.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, column.Name) }) {
+			joined.Columns, joined.IDs = append(slices.Clip(joined.Columns), column), append(slices.Clip(joined.IDs), 0)
+		}
+	}
+	return &joined
+}
+
 // Orphaned returns the layout without its ties to a log's columns.
 func (l *Layout) Orphaned() *Layout {
 	orphan := *l

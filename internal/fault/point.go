@@ -10,6 +10,7 @@ const (
 	SourceToldOfLog Point = "source-told"      // the source was told to forget
 	RowsWritten     Point = "rows-written"     // a target transaction holds rows but no offset
 	TargetCommitted Point = "target-committed" // the target has committed; the cursor has not moved
+	Altered         Point = "altered"          // a target table has a new definition, which the state does not show yet
 	PartCopied      Point = "part-copied"      // a shadow table holds a part of its rows
 	TableLoaded     Point = "table-loaded"     // a complete shadow table has been recorded
 	Publishing      Point = "publishing"       // shadow tables are in place, not yet committed

@@ -3,8 +3,23 @@ package apply
 import (
 	"context"
 
+	"tailrace/change"
 	"tailrace/internal/dialect"
 )
+
+// announceDDL stores that a table is about to get a definition, by DDL that commits by itself.
+func (a *Applier) announceDDL(ctx context.Context, table *Table, source *change.Table) error {
+	session, err := a.begin(ctx)
+	if err != nil {
+		return err
+	}
+	next, err := session.Plan(ctx, source, table.Target)
+	if err != nil {
+		return blame(table.ID, err)
+	}
+	table.Altering, table.Strays = true, table.Strays.With(next)
+	return a.commit(ctx)
+}
 
 // mayRename reports whether no other table has the new name.
 func (a *Applier) mayRename(ctx context.Context, from, to dialect.Name) (bool, error) {
