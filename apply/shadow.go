@@ -101,15 +101,16 @@ func (a *Applier) NewShadows(ctx context.Context, sources []*change.Table, cut c
 }
 
 // tablesPerTransaction keeps DDL within the locks that a server has room for.
-const tablesPerTransaction = 200
+func (a *Applier) tablesPerTransaction() int {
+	if a.Target.Traits().CommitsDDL {
+		return 1
+	}
+	return 100
+}
 
 // eachSource does work for each table, in few transactions, and stops those for which it fails.
 func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, work func(*Table, *change.Table) error) error {
-	size := tablesPerTransaction
-	if a.Target.Traits().CommitsDDL {
-		size = 1
-	}
-	for group := range slices.Chunk(sources, size) {
+	for group := range slices.Chunk(sources, a.tablesPerTransaction()) {
 		failed := make(map[change.TableID]bool)
 		for done := false; !done; {
 			stopped, err := a.attempt(ctx, func() error {
