@@ -118,7 +118,7 @@ func (a *attempt) runChild(ctx context.Context) error {
 		return err
 	}
 	child := *a.frame
-	child.job, child.items = newJob(a.job.run, file, variables), nil
+	child.job, child.items = newJob(a.run, file, variables), nil
 	child.computed = computed
 	return a.runGroup(ctx, &child, file.Steps, true)
 }

@@ -50,8 +50,8 @@ func (c copier) about(table *change.Table, work func() error) error {
 		name = escapeFileName(name)
 	}
 	outer := c.frame
-	defer func() { c.attempt.frame = outer }()
-	c.attempt.frame = outer.with(map[string]formula.Value{"table": formula.Text(name)})
+	defer func() { c.frame = outer }()
+	c.frame = outer.with(map[string]formula.Value{"table": formula.Text(name)})
 	if err := work(); err != nil {
 		return fmt.Errorf("copy %s: %w", table, err)
 	}

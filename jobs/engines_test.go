@@ -10,7 +10,7 @@ import (
 
 func TestValuesAreBound(t *testing.T) {
 	onEachEngine(t, func(p *project) {
-		p.Runner.Context = []string{`text=it's; -- a \ ${x} "`, "name=odd\" `name"}
+		p.Context = []string{`text=it's; -- a \ ${x} "`, "name=odd\" `name"}
 		p.run(`
 - {name: values, set: {day: 'date("2024-02-29")', price: 12345678.10, big: 9007199254740993, nothing: nil}}
 - name: script

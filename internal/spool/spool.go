@@ -43,7 +43,7 @@ func (s *Spool) Append(rows change.Rows) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	s.scratch = s2.Encode(s.scratch[:cap(s.scratch)], rows)
+	s.scratch = s2.Encode(s.scratch[:cap(s.scratch)], rows) //nolint:staticcheck // Still maintained, and no further module.
 	if s.file == nil {
 		if s.budget.left.Add(-int64(len(s.scratch))) >= 0 {
 			s.blocks = append(s.blocks, slices.Clone(s.scratch))
