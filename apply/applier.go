@@ -100,6 +100,7 @@ func (a *Applier) follow(ctx context.Context) error {
 		return err
 	}
 	defer a.live.reader.Close()
+	defer a.live.clock.close()
 	defer a.rollback()
 	for {
 		head, advanced := a.Log.Watch()

@@ -46,7 +46,7 @@ func (a *Applier) Mend(ctx context.Context, m *Mending) (mended bool, err error)
 }
 
 func (a *Applier) mend(ctx context.Context, layout *staged.Layout, source *change.Table, m *Mending) error {
-	if !slices.Equal(layout.IDs, m.Table.Visible.Layout.IDs) {
+	if layout.Journal != nil || !slices.Equal(layout.IDs, m.Table.Visible.Layout.IDs) {
 		return errBeyondMending
 	}
 	projection, _, err := a.Target.Projection(layout, source, false)

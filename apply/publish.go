@@ -9,6 +9,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/fault"
 	"tailrace/publish"
+	"tailrace/subscribe"
 )
 
 // Publish catches the filled shadows among the given tables up with the live
@@ -119,6 +120,9 @@ func (a *Applier) publish(ctx context.Context, tables []*Table, adoption Adoptio
 }
 
 func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adoption) error {
+	if table.wouldGoBack() {
+		return a.discardShadow(ctx, a.edit(table.ID))
+	}
 	session, err := a.begin(ctx)
 	if err != nil {
 		return err
@@ -139,21 +143,25 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 			return err
 		}
 	}
-	if err := session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan)); err != nil {
+	shadow, previous := table.Shadow, table.Visible.Layout
+	if shadow.Layout.Shape.Keeps() != subscribe.Mirror {
+		shadow.Layout, err = a.publishJournal(ctx, session, table)
+	} else if err = session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan)); err == nil {
+		shadow.Layout, err = session.Publish(ctx, shadow.Layout, previous.With(table.Strays), table.Target)
+	}
+	if err != nil {
 		return err
 	}
-	shadow := table.Shadow
-	if shadow.Layout, err = session.Publish(ctx, shadow.Layout, table.Visible.Layout.With(table.Strays), table.Target); err != nil {
-		return err
-	}
-	if err := a.discardShadow(ctx, table); err != nil {
-		return err
+	if shadow.Layout.Journal == nil || shadow.Layout.Journal.Current != table.Shadow.Layout.Name {
+		if err := a.discardShadow(ctx, table); err != nil {
+			return err
+		}
 	}
 	*a.edit(table.ID) = Table{
 		ID: table.ID, Schema: table.Schema, Name: table.Name, Target: table.Target, Held: true, Visible: shadow,
 		LacksColumns: table.LacksColumns, Known: table.Known, Placement: table.Placement,
 	}
-	return nil
+	return a.dropOldMirror(ctx, previous, shadow.Layout)
 }
 
 // refuseEmptySource stops a reload that follows a gap and would empty the whole

@@ -34,6 +34,7 @@ type replay struct {
 	// retained is about the memory that idle lanes keep for their next batch.
 	retained int
 	net      fold.Net
+	clock    clock
 	links    staged.Links
 	cascade  *staged.Cascade
 	reached  map[change.TableID]*staged.Layout
@@ -164,7 +165,8 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 	}
 	fate, err := l.projection.Record(record)
 	if err != nil {
-		return blame(record.Table, err)
+		r.lose(record.Table, err.Error(), false)
+		return nil
 	} else if fate == subscribe.Skipped {
 		return nil
 	}
@@ -175,12 +177,14 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 		l.pending, r.pending = true, append(r.pending, l)
 	}
 	l.changes++
-	if circled && len(l.writer.Source.Identity) > 0 {
+	if circled && l.copy.Layout.Journal == nil && len(l.writer.Source.Identity) > 0 {
 		// The cascade may have come back to the row that began it.
 		return blame(record.Table, l.writer.DeleteIfThere(ctx, r.session, record.Old))
 	}
 	before := l.writer.Size()
-	if fate == subscribe.Doubtful {
+	if l.copy.Layout.Journal != nil {
+		err = r.note(l, record, fate)
+	} else if fate == subscribe.Doubtful {
 		err = l.writer.AddDoubtful(record)
 	} else {
 		err = l.writer.Add(record)
@@ -193,6 +197,10 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 }
 
 func (r *replay) prune(ctx context.Context, l *lane, record *change.Record) error {
+	if l.copy.Layout.Journal != nil {
+		r.lose(record.Table, "a partition's rows went, which a reload records", false)
+		return nil
+	}
 	if err := r.flushLane(ctx, l); err != nil {
 		return err
 	}
@@ -228,6 +236,7 @@ func (r *replay) flushLane(ctx context.Context, l *lane) error {
 	if err != nil {
 		return err
 	}
+	r.clock.stamp.Continued = true
 	source, size := l.writer.Source, l.writer.Size()
 	if err := l.writer.Flush(ctx, session, &r.net); err != nil {
 		return blame(source.ID, fmt.Errorf("write %s: %w", source, err))

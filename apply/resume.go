@@ -53,7 +53,7 @@ func (a *Applier) claim(ctx context.Context, source string) error {
 	if err != nil {
 		return err
 	}
-	a.state = &state{progress: progress, stored: make(map[*Table]Table, len(details)), altered: true}
+	a.state = &state{progress: progress, latest: progress.Latest, stored: make(map[*Table]Table, len(details)), altered: true}
 	for _, detail := range details {
 		table := new(Table)
 		if err := json.Unmarshal(detail, table); err != nil {

@@ -11,6 +11,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // Adoption says which tables that hold rows a load may take over.
@@ -142,16 +143,21 @@ func (a *Applier) planShadow(ctx context.Context, table *Table, source *change.T
 	if _, err := a.mayWrite(ctx, table, adoption); err != nil {
 		return err
 	}
-	name := dialect.Name{Schema: table.Target.Schema, Table: dialect.OwnName("load", rand.Text())}
 	source, shape, err := a.taken(table, source)
 	if err != nil {
 		return err
 	}
-	layout, err := a.session.Plan(ctx, source, name)
+	if err := a.session.CheckMode(ctx, table.Visible.Layout, shape.Keeps(), table.Target); err != nil {
+		return err
+	}
+	name := dialect.Name{Schema: table.Target.Schema, Table: dialect.OwnName("load", rand.Text())}
+	if shape.Keeps() == subscribe.Changelog {
+		name.Table = dialect.OwnName("current", rand.Text()) // It will stay.
+	}
+	layout, err := a.session.PlanShaped(ctx, source, shape, name)
 	if err != nil {
 		return err
 	}
-	layout.Shape = shape
 	table.Shadow, table.LoadBegan, table.Stopped = Copy{Layout: layout, AsOf: cut}, time.Now().UnixMicro(), ""
 	return nil
 }

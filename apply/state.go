@@ -22,6 +22,8 @@ type state struct {
 	names map[string]bool
 	// at is the last Commit whose changes have been written.
 	at change.Checkpoint
+	// latest is the last time that a version began or ended at.
+	latest int64
 	// session is nil until the transaction has something to write.
 	session *staged.Session
 	// altered says that tables may differ from stored.
@@ -81,7 +83,7 @@ func (a *Applier) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	progress := staged.Progress{Log: a.Log.ID(), Offset: a.at.Offset, Position: a.at.Position}
+	progress := staged.Progress{Log: a.Log.ID(), Offset: a.at.Offset, Position: a.at.Position, Latest: a.latest}
 	if err := a.store(ctx, session, progress); err != nil {
 		// Whatever its kind, this is no fault of one table.
 		return fmt.Errorf("commit at the target: %w", err)

@@ -22,6 +22,7 @@ func (b *builder) config(written document) *Config {
 		subscriber := b.subscriber(at, entry, subscriberNames)
 		b.events(at, entry, &subscriber)
 		b.link(at, &subscriber, config)
+		b.checkModes(at, &subscriber)
 		config.Subscribers = append(config.Subscribers, subscriber)
 	}
 	return config

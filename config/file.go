@@ -58,6 +58,8 @@ type subscriberEntry struct {
 	Tables      []tableEntry  `mapstructure:"tables" doc:"Globs. One that starts with ! excludes."`
 	Adopt       string        `mapstructure:"adopt" doc:"true takes over tables that already hold rows."`
 	Reload      string        `mapstructure:"reload" doc:"auto, manual or a window such as 22:00-04:00."`
+	Mode        string        `mapstructure:"mode" enum:"mirror,soft_delete,history,changelog"`
+	Events      []string      `mapstructure:"events" doc:"Those of insert, update and delete that a changelog takes."`
 	Schema      string        `mapstructure:"schema" doc:"The schema for all tables at the target."`
 	HashKey     string        `mapstructure:"hash_key" doc:"The secret for hashed columns. Best a ${VARIABLE} or ENC(...)."`
 	VerifyEvery string        `mapstructure:"verify_every" doc:"Such as 24h."`

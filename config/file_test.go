@@ -98,7 +98,7 @@ subscribers:
     url: sqlite:./shop.db
     reload: nightly
     verify_every: 10
-    tables: [{name: orders, mode: history}]
+    tables: [{name: orders, mood: history}]
   - source: nowhere
     url: postgres://me:hunter2@host/db
     password_file: secret
@@ -115,7 +115,7 @@ subscribers:
 		"sources[2].name: \"Shop\" is used twice", "sources[2].url: DuckDB can only be a target",
 		"sources[2].new_tables: the context or environment variable TAILRACE_NOT_SET is not set", "sources[3]: must hold keys",
 		"subscribers[0].url: is the same database", "subscribers[0].reload:", "subscribers[0].verify_every:",
-		"subscribers[0].tables[0].mode: unknown key", "subscribers[1].name: is missing", "subscribers[1].source: is \"nowhere\"",
+		"subscribers[0].tables[0].mood: unknown key", "subscribers[1].name: is missing", "subscribers[1].source: is \"nowhere\"",
 		"subscribers[1].password: give it once", "subscribers[2].url: the address must start", "subscribers[2].tables: must be a list",
 	}
 	for _, problem := range want {

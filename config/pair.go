@@ -15,6 +15,7 @@ import (
 type PairOptions struct {
 	Capture  string
 	Tables   []string
+	Mode     string
 	Adopt    bool
 	StateDir string
 }
@@ -33,7 +34,7 @@ func ForPair(source, target string, options PairOptions) (*Config, error) {
 	config := b.config(document{
 		StateDir:    options.StateDir,
 		Sources:     []sourceEntry{{Name: "source", Endpoint: endpointEntry{URL: source}, Capture: options.Capture, Tables: tables}},
-		Subscribers: []subscriberEntry{{Name: "target", Endpoint: endpointEntry{URL: target}, Adopt: strconv.FormatBool(options.Adopt)}},
+		Subscribers: []subscriberEntry{{Name: "target", Endpoint: endpointEntry{URL: target}, Mode: options.Mode, Adopt: strconv.FormatBool(options.Adopt)}},
 	})
 	if len(b.problems) > 0 {
 		for i, p := range b.problems {
@@ -56,6 +57,8 @@ func argumentOf(key string) string {
 		return "--tables"
 	case strings.HasSuffix(key, ".capture"):
 		return "--capture"
+	case strings.HasSuffix(key, ".mode"):
+		return "--mode"
 	case strings.HasPrefix(key, "sources"):
 		return "SOURCE"
 	default:

@@ -21,12 +21,13 @@ const (
 type remembered struct {
 	Version int      `json:"version"`
 	Capture string   `json:"capture,omitempty"`
+	Mode    string   `json:"mode,omitempty"`
 	Tables  []string `json:"tables,omitempty"`
 }
 
 // Remember stores the options in stateDir, so that other commands need only SOURCE and TARGET.
 func (o PairOptions) Remember(stateDir string) error {
-	content, err := json.Marshal(remembered{Version: rememberedVersion, Capture: o.Capture, Tables: o.Tables})
+	content, err := json.Marshal(remembered{Version: rememberedVersion, Capture: o.Capture, Mode: o.Mode, Tables: o.Tables})
 	if err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func (o PairOptions) Recall(stateDir string) (PairOptions, error) {
 	if json.Unmarshal(content, &earlier) != nil || earlier.Version != rememberedVersion {
 		return o, fmt.Errorf("%s is damaged or from a newer Tailrace: `tailrace sync` writes it anew", path)
 	}
-	o.Capture = cmp.Or(o.Capture, earlier.Capture)
+	o.Capture, o.Mode = cmp.Or(o.Capture, earlier.Capture), cmp.Or(o.Mode, earlier.Mode)
 	if len(o.Tables) == 0 {
 		o.Tables = earlier.Tables
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type sourceTableEntry struct {
 // tableEntry is an entry of a subscriber's tables.
 type tableEntry struct {
 	Name    string        `mapstructure:"name" required:"true" short:"true"`
+	Mode    string        `mapstructure:"mode" enum:"mirror,soft_delete,history,changelog"`
+	Events  []string      `mapstructure:"events" doc:"Those of insert, update and delete that a changelog takes."`
 	Where   *string       `mapstructure:"where" doc:"Takes only the rows for which this expression is true."`
 	Include []string      `mapstructure:"include" doc:"The only columns to take."`
 	Exclude []string      `mapstructure:"exclude" doc:"Columns to leave out."`
@@ -54,7 +57,13 @@ func (b *builder) sourceTables(key string, written []sourceTableEntry) (Patterns
 func (b *builder) shaping(at string, written subscriberEntry) (Patterns, subscribe.Rules) {
 	rules := subscribe.Rules{Schema: b.targetName(at+"schema", written.Schema), HashKey: b.text(at+"hash_key", written.HashKey)}
 	var patterns Patterns
+	rules.Mode, rules.Events = b.mode(at, written.Mode, written.Events)
 	patterns, rules.Tables = b.tables(at+"tables", written.Tables)
+	logs := func(rule subscribe.Rule) bool { return cmp.Or(rule.Mode, rules.Mode) == subscribe.Changelog }
+	if len(rules.Events) > 0 && rules.Mode != subscribe.Changelog && !slices.ContainsFunc(rules.Tables, logs) ||
+		slices.ContainsFunc(rules.Tables, func(rule subscribe.Rule) bool { return len(rule.Events) > 0 && !logs(rule) }) {
+		b.report(at+"events", "go only with mode: changelog")
+	}
 	if len(rules.HashKey) < shortestHashKey && slices.ContainsFunc(rules.Tables, func(r subscribe.Rule) bool { return len(r.Hash) > 0 }) {
 		b.report(at+"hash_key", "hash needs a secret of at least %d characters, such as one from `openssl rand -hex 16`", shortestHashKey)
 	}
@@ -69,7 +78,7 @@ func (b *builder) tables(key string, written []tableEntry) (patterns Patterns, r
 		b.check(at+"name", checkPattern(pattern))
 		patterns = append(patterns, pattern)
 		rule := b.rule(at, pattern, entry)
-		if rule.Where+rule.Rename+rule.Schema == "" && len(rule.Include)+len(rule.Exclude)+len(rule.Hash)+len(rule.Columns) == 0 {
+		if rule.Where+rule.Rename+rule.Schema+string(rule.Mode) == "" && len(rule.Events)+len(rule.Include)+len(rule.Exclude)+len(rule.Hash)+len(rule.Columns) == 0 {
 			continue
 		}
 		if rules = append(rules, rule); strings.HasPrefix(pattern, "!") {
@@ -86,6 +95,7 @@ func (b *builder) rule(at, pattern string, written tableEntry) subscribe.Rule {
 		Hash:   b.columnNames(at+"hash", written.Hash),
 		Rename: b.targetName(at+"rename", written.Rename), Schema: b.targetName(at+"schema", written.Schema),
 	}
+	rule.Mode, rule.Events = b.mode(at, written.Mode, written.Events)
 	if written.Where != nil {
 		// An empty variable must not let every row pass.
 		if rule.Where = strings.TrimSpace(b.text(at+"where", *written.Where)); rule.Where == "" {
@@ -113,6 +123,27 @@ func (b *builder) rule(at, pattern string, written tableEntry) subscribe.Rule {
 		rule.Columns = append(rule.Columns, column)
 	}
 	return rule
+}
+
+func (b *builder) mode(at, writtenMode string, writtenEvents []string) (mode subscribe.Mode, events []string) {
+	if writtenMode != "" {
+		mode = subscribe.Mode(b.choice(at+"mode", writtenMode, string(subscribe.Mirror), string(subscribe.SoftDelete), string(subscribe.History), string(subscribe.Changelog)))
+	}
+	if writtenEvents != nil && len(writtenEvents) == 0 {
+		b.report(at+"events", "is empty")
+	}
+	for _, event := range writtenEvents {
+		events = append(events, b.choice(at+"events", event, subscribe.InsertEvent, subscribe.UpdateEvent, subscribe.DeleteEvent))
+	}
+	return mode, events
+}
+
+// checkModes refuses a mode for a subscriber that has no SQL tables.
+func (b *builder) checkModes(at string, subscriber *Subscriber) {
+	rules := &subscriber.Rules
+	if subscriber.TakesEvents() && (rules.Mode != "" || slices.ContainsFunc(rules.Tables, func(r subscribe.Rule) bool { return r.Mode != "" })) {
+		b.report(at+"mode", "%s has no table modes", subscriber.Engine())
+	}
 }
 
 func (b *builder) columnNames(key string, written []string) (names []string) {

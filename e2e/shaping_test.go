@@ -181,6 +181,7 @@ func TestRenamingNeverExposesAColumn(t *testing.T) {
 		p.source.run(t, "ALTER TABLE human RENAME COLUMN remarks TO comments")
 		p.catchUp()
 		guarded()
+		p.requireSilence(p.expect(2, "tail", "--no-follow", "--subscriber", p.Subscribers[0].Name), "secret")
 	})
 }
 
@@ -231,6 +232,14 @@ func TestColumnsExcludedAtTheSourceNeverReachTheLog(t *testing.T) {
 		p.requireSilence(string(stored), "secret")
 		p.Sources[0].Tables = ""
 		p.once()
+
+		p.Sources[0].Tables = `[{name: person, exclude: notes}]`
+		p.catchUp()
+		p.source.run(t, "ALTER TABLE person RENAME COLUMN notes TO remarks")
+		p.catchUp()
+		p.requireColumns("@person", "age,country,email,id,pin")
+		check(t, os.RemoveAll(filepath.Join(p.StateDir, "sources", "source", "log")))
+		p.requireMention(p.expect(2, "run", "--once"), "notes")
 	})
 }
 

@@ -67,7 +67,7 @@ func Project(source *change.Table, shape *Shape, hashKey string, wants func(chan
 		}
 		kept, projected.Columns, p.recoders = append(kept, at), append(projected.Columns, column), append(p.recoders, recode)
 	}
-	if shape == nil && (len(kept) == len(source.Columns) || len(kept) == 0) {
+	if len(shape.orPlain().Columns) == 0 && !shape.Filters() && (len(kept) == len(source.Columns) || len(kept) == 0) {
 		return p, nil
 	} else if len(kept) == 0 {
 		return nil, fault.Table("all of its columns are left out")

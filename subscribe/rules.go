@@ -17,7 +17,9 @@ import (
 
 // Rules say how a subscriber wants its tables. The zero value changes nothing.
 type Rules struct {
-	// Schema is that of tables for which no rule names one.
+	// Mode, Events and Schema are those of tables for which no rule names any.
+	Mode    Mode
+	Events  []string
 	Schema  string
 	HashKey string
 	Tables  []Rule
@@ -29,6 +31,8 @@ type Rule struct {
 	Pattern string
 	Matches func(schema, table string) bool
 
+	Mode                   Mode
+	Events                 []string
 	Where                  string
 	Include, Exclude, Hash []string
 	Rename, Schema         string
@@ -43,7 +47,7 @@ type ColumnRule struct {
 }
 
 // Empty reports whether the rules change no table.
-func (r *Rules) Empty() bool { return r.Schema == "" && len(r.Tables) == 0 }
+func (r *Rules) Empty() bool { return r.Mode == "" && r.Schema == "" && len(r.Tables) == 0 }
 
 // covers reports whether a rule is meant for a table, and whether it at least has to guard it.
 func (r *Rule) covers(table *change.Table) (meant, guards bool) {
@@ -54,7 +58,8 @@ func (r *Rule) covers(table *change.Table) (meant, guards bool) {
 
 // NeedsWholeRows reports whether a table can be followed only with all the cells of each changed row.
 func (r *Rules) NeedsWholeRows(schema, table string) bool {
-	return slices.ContainsFunc(r.Tables, func(rule Rule) bool { return rule.Where != "" && rule.Matches(schema, table) })
+	mode, _ := r.modeOf(&change.Table{Schema: schema, Name: table})
+	return mode != "" || slices.ContainsFunc(r.Tables, func(rule Rule) bool { return rule.Where != "" && rule.Matches(schema, table) })
 }
 
 // Place returns a table under the name that the subscriber gives it.
@@ -121,7 +126,7 @@ func (r *Rules) Shape(table *change.Table) (*Shape, error) {
 			}
 		}
 	}
-	if len(shape.Columns) == 0 && len(shape.Where) == 0 {
+	if shape.Mode, shape.Events = r.modeOf(table); shape.Mode == "" && len(shape.Columns) == 0 && len(shape.Where) == 0 {
 		return nil, nil
 	}
 	return shape, nil
@@ -146,7 +151,7 @@ func (r *Rules) treat(table *change.Table, at int) (t Treatment) {
 	case t.Hidden:
 		return Treatment{Hidden: true}
 	case t.Hashed:
-		t.Type = hashType
+		t.Type = HashType
 	}
 	if t.Type.Kind != "" {
 		t.From = change.Type{Kind: column.Type.Kind, Scale: column.Type.Scale}
@@ -166,7 +171,7 @@ func mayBeAmong(column *change.Column, names []string) bool {
 
 // isAmong does too: a column is not let in by taking another's name.
 func isAmong(column *change.Column, names []string) bool {
-	allListed := !slices.ContainsFunc(slices.Concat(column.Formerly, column.Suspected), func(name string) bool { return !slices.Contains(names, name) })
+	allListed := !slices.ContainsFunc(slices.Concat(column.Formerly, column.Suspected, []string{column.Name}), func(name string) bool { return !slices.Contains(names, name) })
 	return slices.ContainsFunc(names, func(name string) bool {
 		return (name == column.Name || slices.Contains(column.Formerly, name)) && (allListed || !slices.Contains(column.Usurped, name))
 	})

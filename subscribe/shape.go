@@ -13,6 +13,9 @@ import (
 // Shape is what rules come to for one table. It names columns by id, holds no
 // secret, is stored at targets and is never modified. A nil shape changes nothing.
 type Shape struct {
+	// Mode is empty for a mirror. Events are those of a changelog, if not all.
+	Mode    Mode                          `json:"mode,omitempty"`
+	Events  []string                      `json:"events,omitempty"`
 	Columns map[change.ColumnID]Treatment `json:"columns,omitempty"`
 	// Where are the filters, and Inputs the columns for their names.
 	Where  []string                   `json:"where,omitempty"`
@@ -31,7 +34,8 @@ type Treatment struct {
 	From change.Type `json:"from,omitzero"`
 }
 
-var hashType = change.Type{Kind: change.Text, Length: 64}
+// HashType is that of hashed columns, and of no others.
+var HashType = change.Type{Kind: change.Text, Length: 64, Engine: "hash"}
 
 func (s *Shape) orPlain() *Shape {
 	if s == nil {
@@ -52,7 +56,7 @@ func (s *Shape) Alters(id change.ColumnID) bool { return s.Of(id).Hidden || s.Of
 // Agrees reports whether both shapes make the same rows of the given columns.
 func (s *Shape) Agrees(other *Shape, columns []change.Column) bool {
 	s, other = s.orPlain(), other.orPlain()
-	return slices.Equal(s.Where, other.Where) && maps.Equal(s.Inputs, other.Inputs) &&
+	return s.Mode == other.Mode && slices.Equal(s.Events, other.Events) && slices.Equal(s.Where, other.Where) && maps.Equal(s.Inputs, other.Inputs) &&
 		!slices.ContainsFunc(columns, func(c change.Column) bool {
 			return s.Columns[c.ID] != other.Columns[c.ID] || s.Columns[c.ID].Hashed && s.Key != other.Key
 		})

@@ -7,6 +7,7 @@ import (
 
 	"tailrace/capture"
 	"tailrace/change"
+	"tailrace/internal/spool"
 )
 
 const reasonUnbalanced = "the logged changes of a row do not add up, so some write fired no trigger"
@@ -26,7 +27,7 @@ type RowWriter interface {
 // by keys, to Touch. Memory is bounded: the rest goes to a temporary file. The
 // zero value is ready for use.
 type Net struct {
-	rows, touches sorter
+	rows, touches spool.Tally
 	touched       uint64
 	entry         []byte
 	cells         []change.Cell
@@ -56,7 +57,7 @@ func (n *Net) Add(table *change.Table, row change.Row, count int64) error {
 		entry = append(entry, n.cells[position]...)
 	}
 	n.entry = append(change.EndCell(entry, start), row...)
-	return n.rows.add(n.entry, count)
+	return n.rows.Add(n.entry, count)
 }
 
 // GiveUp leaves out all of a table's rows, and marks it stale instead.
@@ -78,14 +79,14 @@ func (n *Net) LeaveOutStale(definitions []capture.Definition) {
 
 // Close frees the temporary files.
 func (n *Net) Close() {
-	n.rows.close()
-	n.touches.close()
+	n.rows.Close()
+	n.touches.Close()
 }
 
 // Drain writes the difference of the added rows, with at most one change for each key.
 func (n *Net) Drain(ctx context.Context, out RowWriter) error {
 	group := keyGroup{net: n, out: out}
-	err := n.rows.each(func(entry []byte, count int64) error {
+	err := n.rows.Each(func(entry []byte, count int64) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"tailrace/change"
+	"tailrace/internal/spool"
 )
 
 // counter is a keyless table of one integer.
@@ -39,8 +40,8 @@ func intRow(values ...int64) change.Row {
 }
 
 func TestNetIsTheSameWhenItSpills(t *testing.T) {
-	for _, memory := range []int{100, 4000, defaultSortMemory} {
-		net, random := Net{rows: sorter{memory: memory}}, rand.New(rand.NewPCG(1, 2))
+	for _, memory := range []int{100, 4000, 0} {
+		net, random := Net{rows: spool.Tally{Memory: memory}}, rand.New(rand.NewPCG(1, 2))
 		out := counter{t: t, rows: map[int64]int{}}
 		for range 5000 {
 			value, count := random.Int64N(300), 2*random.Int64N(2)-1
@@ -49,8 +50,8 @@ func TestNetIsTheSameWhenItSpills(t *testing.T) {
 			}
 			out.rows[value] -= int(count)
 		}
-		if err := net.Drain(t.Context(), out); err != nil || (net.rows.file == nil) != (memory == defaultSortMemory) {
-			t.Fatalf("with %d bytes: file %v, error %v", memory, net.rows.file, err)
+		if err := net.Drain(t.Context(), out); err != nil || net.rows.Spilled() == (memory == 0) {
+			t.Fatalf("with %d bytes: file %v, error %v", memory, net.rows.Spilled(), err)
 		}
 		net.Close()
 		for value, off := range out.rows {

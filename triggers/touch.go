@@ -32,7 +32,7 @@ func (n *Net) Touch(table change.TableID, key change.Row, event Event, image cha
 	entry := change.AppendCell(binary.BigEndian.AppendUint32(n.entry[:0], uint32(table)), key)
 	entry = append(binary.BigEndian.AppendUint64(entry, n.touched), byte(event))
 	n.entry = append(entry, image...)
-	return n.touches.add(n.entry, 1)
+	return n.touches.Add(n.entry, 1)
 }
 
 // Touched sums up the events of one key.
@@ -63,7 +63,7 @@ func (n *Net) EachTouched(ctx context.Context, yield func(*Touched) error) error
 		}
 		return yield(&current)
 	}
-	err := n.touches.each(func(entry []byte, _ int64) error {
+	err := n.touches.Each(func(entry []byte, _ int64) error {
 		prefix, rest := splitEntry(entry)
 		if !bytes.Equal(prefix, currentPrefix) {
 			if err := flush(); err != nil {

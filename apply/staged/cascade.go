@@ -85,7 +85,7 @@ func (l Links) referenced(parent change.TableID) (ids []change.ColumnID) {
 
 // Follows reports whether a cascade can be repeated on a table, which takes all its rows and the very values of its links.
 func (l Links) Follows(layout *Layout, table *change.Table) bool {
-	return !layout.Shape.Filters() && !slices.ContainsFunc(l.referenced(table.ID), layout.Shape.Alters) &&
+	return layout.Journal == nil && !layout.Shape.Filters() && !slices.ContainsFunc(l.referenced(table.ID), layout.Shape.Alters) &&
 		!slices.ContainsFunc(table.References, func(k change.ForeignKey) bool { return slices.ContainsFunc(k.Columns, layout.Shape.Alters) })
 }
 

@@ -22,6 +22,10 @@ type Layout struct {
 	IDs []change.ColumnID `json:"ids"`
 	// Shape is what the rows were made by.
 	Shape *subscribe.Shape `json:"shape,omitempty"`
+	// Identity holds the positions by which changes name their row.
+	Identity []int `json:"identity,omitempty"`
+	// Journal is nil for a mirror, and for a shadow in any mode.
+	Journal *Journal `json:"journal,omitempty"`
 }
 
 // Named returns the same layout under another name.
@@ -84,7 +88,12 @@ func (t *Target) Projection(l *Layout, source *change.Table, keep bool) (*subscr
 
 // Plan lays out a source table under the given name.
 func (s *Session) Plan(ctx context.Context, source *change.Table, name dialect.Name) (*Layout, error) {
-	layout := &Layout{Table: dialect.Table{Name: name}}
+	return s.PlanShaped(ctx, source, nil, name)
+}
+
+// PlanShaped is Plan for a table that a shape has made.
+func (s *Session) PlanShaped(ctx context.Context, source *change.Table, shape *subscribe.Shape, name dialect.Name) (*Layout, error) {
+	layout := &Layout{Table: dialect.Table{Name: name}, Shape: shape, Identity: source.Identity}
 	lookups := [][]int{source.Identity, source.Key}
 	if len(source.Identity) > 0 {
 		layout.Key = source.Key
@@ -103,6 +112,9 @@ func (s *Session) Plan(ctx context.Context, source *change.Table, name dialect.N
 	}
 	indexed := slices.Concat(lookups...)
 	taken := make(map[string]bool, len(source.Columns))
+	for _, stamp := range stampsOf[shape.Keeps()] {
+		taken[stamp.Name] = true
+	}
 	for at, column := range source.Columns {
 		sql, err := s.Declare(ctx, column.Type, slices.Contains(indexed, at))
 		if err != nil {

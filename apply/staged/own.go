@@ -60,7 +60,7 @@ func (s *Session) planOwnTables(ctx context.Context) (err error) {
 	type columns = []change.Column
 	if s.subscribers, err = s.planOwn(ctx, "subscribers", []int{0}, slices.Concat(columns{{Name: "id", Type: idType}},
 		textColumns("name", "source", "owner", "log_id", "source_position"),
-		columns{{Name: "log_offset", Type: countType}, {Name: "version", Type: countType}})); err != nil {
+		columns{{Name: "log_offset", Type: countType}, {Name: "latest_time", Type: countType}, {Name: "version", Type: countType}})); err != nil {
 		return err
 	}
 	if s.tables, err = s.planOwn(ctx, "tables", []int{0, 1}, slices.Concat(

@@ -14,12 +14,12 @@ import (
 // and the given name in the same schema. An error marked [fault.Table] says that
 // only a load can.
 func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, source *change.Table, shape *subscribe.Shape, name dialect.Name) (*Layout, error) {
-	to, err := s.Plan(ctx, source, name)
+	to, err := s.PlanShaped(ctx, source, shape, name)
 	if err != nil {
 		return nil, err
 	}
-	to.Shape = shape
-	if !slices.Equal(pickIDs(from, from.Key), pickIDs(to, to.Key)) {
+	to.Journal = from.Journal
+	if !slices.Equal(pickIDs(from, from.Key), pickIDs(to, to.Key)) || to.Journal != nil && !slices.Equal(pickIDs(from, from.Identity), pickIDs(to, to.Identity)) {
 		return nil, fault.Table("its key changed")
 	}
 	rejects, err := s.renameRejects(ctx, oldSource, source.String())
@@ -45,6 +45,17 @@ func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, s
 			alteration.Retype = append(alteration.Retype, column)
 		}
 	}
+	var filled []dialect.Addition
+	if to.Journal != nil {
+		if filled, err = s.keepColumns(ctx, alteration, from, to); err != nil {
+			return nil, err
+		}
+	}
+	if shape.Keeps() == subscribe.Changelog && to.Journal != nil {
+		if _, err := s.Reshape(ctx, from.mirror(), source.String(), source, shape, to.Journal.Current); err != nil {
+			return nil, err
+		}
+	}
 	if from.Name != name {
 		if err := s.Rename(ctx, from.Name, name.Table); err != nil {
 			return nil, err
@@ -55,7 +66,12 @@ func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, s
 			return nil, err
 		}
 	}
-	return to, s.Index(ctx, &to.Table)
+	for _, added := range filled {
+		if err := s.fillCurrent(ctx, to, added); err != nil {
+			return nil, err
+		}
+	}
+	return to, s.Index(ctx, to.stored())
 }
 
 // converts reports whether every target turns the values of one type into the

@@ -24,6 +24,8 @@ type Screen struct {
 	cells    []change.Cell
 	screened []byte
 	rejects  change.Rows
+	// silent says that another screen keeps the originals.
+	silent bool
 	// Rejected counts the values that were turned into NULL.
 	Rejected int64
 }
@@ -85,7 +87,7 @@ func (s *Screen) nullMisfits(cells []change.Cell, keep bool) (changed bool, err 
 		if slices.Contains(s.source.Identity, c.at) || slices.Contains(s.source.Key, c.at) {
 			return false, fault.Table("the key column %s holds a value that the target cannot: correct that row at the source", column.Name)
 		}
-		if keep {
+		if keep && !s.silent {
 			if !changed {
 				key = DescribeKey(s.source, cells)
 			}

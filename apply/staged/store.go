@@ -28,6 +28,8 @@ type Progress struct {
 	Offset change.Offset
 	// Position is that of the Commit at Offset. It tells a restored log from the original.
 	Position change.Position
+	// Latest is the last [Stamp.At] that was used.
+	Latest int64
 }
 
 // TableState is what is stored of one table. Only Name and Detail are read back.
@@ -76,13 +78,15 @@ func (s *Session) takeOver(ctx context.Context, id, source string, first bool) (
 	if _, err := s.Exec(ctx, takeOver); err != nil {
 		return Progress{}, err
 	}
-	rows, err := s.Query(ctx, fmt.Sprintf("SELECT version, owner, log_id, log_offset, source_position FROM %s WHERE id = '%s'", table, id))
+	rows, err := s.Query(ctx, fmt.Sprintf("SELECT version, owner, log_id, log_offset, source_position, latest_time FROM %s WHERE id = '%s'", table, id))
 	if err != nil {
 		return Progress{}, err
 	}
 	if len(rows) == 0 {
 		row := textRow(len(s.subscribers.Columns), id, s.subscriber, source, s.owner, "", "")
-		row = change.AppendInt(change.AppendInt(row, change.Int64, 0), change.Int64, StateVersion)
+		for _, number := range [...]int64{0, 0, StateVersion} {
+			row = change.AppendInt(row, change.Int64, number)
+		}
 		return Progress{}, s.Append(ctx, s.subscribers, change.Rows(row).Reader())
 	}
 	stored := rows[0]
@@ -94,17 +98,18 @@ func (s *Session) takeOver(ctx context.Context, id, source string, first bool) (
 	log, logErr := hex.DecodeString(stored[2])
 	offset, offsetErr := strconv.ParseUint(stored[3], 10, 64)
 	position, positionErr := hex.DecodeString(stored[4])
-	if err := errors.Join(logErr, offsetErr, positionErr); err != nil {
+	latest, latestErr := strconv.ParseInt(stored[5], 10, 64)
+	if err := errors.Join(logErr, offsetErr, positionErr, latestErr); err != nil {
 		return Progress{}, fault.Setting("this subscriber's row in %s is damaged: delete it to have the tables loaded again: %w", s.subscribers.Name, err)
 	}
-	return Progress{Log: string(log), Offset: change.Offset(offset), Position: position}, nil
+	return Progress{Log: string(log), Offset: change.Offset(offset), Position: position, Latest: latest}, nil
 }
 
 // Advance stores the progress, provided that nobody else has since from.
 func (s *Session) Advance(ctx context.Context, from change.Offset, to Progress) error {
 	matched, err := s.Exec(ctx, fmt.Sprintf(
-		"UPDATE %s SET log_id = '%x', log_offset = %d, source_position = '%x' WHERE id = '%s' AND owner = '%s' AND log_offset = %d",
-		s.subscribers.Name.SQL(s), to.Log, to.Offset, []byte(to.Position), s.id, s.owner, from))
+		"UPDATE %s SET log_id = '%x', log_offset = %d, source_position = '%x', latest_time = %d WHERE id = '%s' AND owner = '%s' AND log_offset = %d",
+		s.subscribers.Name.SQL(s), to.Log, to.Offset, []byte(to.Position), to.Latest, s.id, s.owner, from))
 	if err == nil && matched != 1 {
 		return errMoved
 	}

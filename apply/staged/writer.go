@@ -12,6 +12,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // Writer collects the changes to one table and writes their net effect.
@@ -20,6 +21,8 @@ type Writer struct {
 	Layout *Layout
 	Screen *Screen
 
+	// recorder takes the place of fold if the table has a journal.
+	recorder  recorder
 	fold      *fold.Fold
 	style     fold.Style
 	truncated bool
@@ -43,6 +46,15 @@ func (t *Target) Writer(source *change.Table, layout *Layout) *Writer {
 	} else if t.Traits().ReplacesRows {
 		w.style = fold.ReplaceWhole
 	}
+	if layout.Journal == nil {
+		return w
+	}
+	if found := (keys{identity: source.Identity}); layout.Journal.Mode == subscribe.Changelog {
+		mirror := t.Writer(source, layout.mirror())
+		w.recorder, mirror.Screen.silent = &changelog{Writer: w, keys: found, mirror: mirror}, true
+	} else {
+		w.recorder = &versions{Writer: w, keys: found, latest: make(map[string]int)}
+	}
 	return w
 }
 
@@ -53,13 +65,20 @@ func (w *Writer) Add(record *change.Record) error {
 		w.truncated = true
 		return nil
 	}
+	if err := w.checkWidth(record); err != nil {
+		return err
+	}
+	if err := w.fold.Add(record); err != nil {
+		return fault.Table("%w", err)
+	}
+	return nil
+}
+
+func (w *Writer) checkWidth(record *change.Record) error {
 	for _, row := range [...]change.Row{record.Old, record.New} {
 		if len(row) > 0 && row.Count() != len(w.Layout.Columns) {
 			return fault.Table("a change has %d columns where the table has %d", row.Count(), len(w.Layout.Columns))
 		}
-	}
-	if err := w.fold.Add(record); err != nil {
-		return fault.Table("%w", err)
 	}
 	return nil
 }
@@ -77,10 +96,21 @@ func (w *Writer) AddDoubtful(record *change.Record) error {
 }
 
 // Size is about the number of bytes that await Flush.
-func (w *Writer) Size() int { return w.fold.Size() + w.Screen.Pending() }
+func (w *Writer) Size() int {
+	if w.recorder != nil {
+		return w.recorder.size() + w.Screen.Pending()
+	}
+	return w.fold.Size() + w.Screen.Pending()
+}
 
 // Flush writes what was added. It uses net as its buffer.
 func (w *Writer) Flush(ctx context.Context, s *Session, net *fold.Net) error {
+	if w.recorder != nil {
+		if err := w.recorder.flush(ctx, s, net); err != nil {
+			return err
+		}
+		return w.Screen.Flush(ctx, s)
+	}
 	if w.truncated {
 		if err := s.Empty(ctx, w.Layout.Name); err != nil {
 			return err

@@ -32,6 +32,7 @@ func syncCommand(screen *console) *cobra.Command {
 	command.Flags().BoolVar(&once, "once", false, onceUsage)
 	where.addCaptureFlag(command)
 	where.addTablesFlag(command)
+	command.Flags().StringVar(&where.pair.Mode, "mode", "", "the `MODE` of all tables: mirror (default), soft_delete, history or changelog")
 	where.addAdoptFlag(command)
 	where.addStateFlag(command)
 	return command

@@ -27,6 +27,7 @@ var benchmarks = []benchmark{
 	{"spread", seconds, "2.5x", spread.drainByLog},
 	{"append", seconds, "2x", appendOnly.drainByLog},
 	{"append-events", seconds, "2x", drainEvents},
+	{"history", seconds, "0.5x", drainAsHistory},
 	{"load", seconds, "2x", loadPostgres},
 	{"latency", milliseconds, "p99 under 50 ms", latency},
 	{"big-transaction", seconds, "under 200 MB", bigTransaction("log", server, duckDB)},

@@ -24,8 +24,10 @@ type identity struct {
 	Version  int    `json:"version"`
 	Pipeline string `json:"pipeline"`
 	Capture  string `json:"capture"`
-	// Checked are the table patterns that matched a table when they were new.
+	// Checked are the patterns and the claims of rules that fitted the source when they were new.
 	Checked []string `json:"checked,omitempty"`
+	// Inherited are claims that were checked against an earlier log.
+	Inherited []string `json:"inherited,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
 }

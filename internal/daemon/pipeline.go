@@ -84,7 +84,9 @@ func (d *Daemon) openPipeline(ctx context.Context, cfg *config.Source, m mode) (
 			return nil, err
 		}
 	}
-	p.id = id
+	if p.id = id; log.Head().Offset == 0 {
+		p.doubtRules()
+	}
 	if err := p.preflight(ctx); err != nil {
 		return nil, err
 	}

@@ -77,7 +77,7 @@ func (s *selection) mistyped(patterns config.Patterns) error {
 func (p *pipeline) checkPatterns(ctx context.Context) error {
 	subscribers := p.subscribersOf(p.config)
 	checked := func(claim string) bool { return slices.Contains(p.id.Checked, claim) }
-	claims := claimsOf(p.config, subscribers)
+	claims := slices.DeleteFunc(claimsOf(p.config, subscribers), func(claim string) bool { return slices.Contains(p.id.Inherited, claim) })
 	if len(slices.DeleteFunc(slices.Clone(claims), checked)) == 0 {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (p *pipeline) checkPatterns(ctx context.Context) error {
 	if err := p.selection.mistyped(slices.DeleteFunc(patternsOf(p.config, subscribers), checked)); err != nil {
 		return err
 	}
-	if err := p.checkRules(p.config, plan.Tables, p.capture.Log.Head().Catalog, p.id.Checked); err != nil {
+	if err := p.checkRules(p.config, plan.Tables, p.capture.Log.Head().Catalog, slices.Concat(p.id.Checked, p.id.Inherited)); err != nil {
 		return err
 	}
 	p.id.Checked = claims

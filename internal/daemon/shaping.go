@@ -42,6 +42,24 @@ func claimsOf(source *config.Source, subscribers []*config.Subscriber) []string 
 	return claims
 }
 
+// doubtRules follows the loss of the log, and with it of the names that columns
+// have had. Only a SQL target remembers those, so all other rules are checked again.
+func (p *pipeline) doubtRules() {
+	known, strict := slices.Concat(p.id.Checked, p.id.Inherited), p.config.Rules.Claims()
+	var remembered []string
+	for _, subscriber := range p.subscribersOf(p.config) {
+		if !subscriber.TakesEvents() {
+			remembered = append(remembered, subscriber.Rules.Claims()...)
+		} else {
+			strict = append(strict, subscriber.Rules.Claims()...)
+		}
+	}
+	p.id.Checked = slices.DeleteFunc(slices.Clone(p.id.Checked), func(claim string) bool {
+		return slices.Contains(strict, claim) || slices.Contains(remembered, claim)
+	})
+	p.id.Inherited = slices.DeleteFunc(remembered, func(claim string) bool { return slices.Contains(strict, claim) || !slices.Contains(known, claim) })
+}
+
 // checkRules compares the rules with the tables that the source has now, whose past is in catalog.
 func (d *Daemon) checkRules(source *config.Source, sighted []*change.Table, catalog change.Catalog, checked []string) error {
 	known := make(map[change.Name]*change.Table)

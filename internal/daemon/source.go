@@ -72,7 +72,7 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 		id, _, _ := identityOf(d.Config, cfg) // It has just been read.
 		plan, err := source.Check(ctx)
 		if err == nil {
-			err = errors.Join(tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg))), d.checkRules(cfg, plan.Tables, change.Catalog{}, id.Checked))
+			err = errors.Join(tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg))), d.checkRules(cfg, plan.Tables, change.Catalog{}, slices.Concat(id.Checked, id.Inherited)))
 		}
 		if err != nil {
 			plan.Problems = append(plan.Problems, err)

@@ -117,7 +117,7 @@ func (c *comparison) scanSource(ctx context.Context, begin func() (visit func(*s
 
 func (c *comparison) scanTarget(ctx context.Context, visit func(*scanned)) error {
 	scanner := newScanner(c.table)
-	return c.target.Read(ctx, &c.layout.Table, func(rows change.Rows) error {
+	return c.layout.ReadCurrent(ctx, c.target, func(rows change.Rows) error {
 		scanner.scan(rows, rows, visit)
 		return nil
 	})

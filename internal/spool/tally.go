@@ -1,4 +1,4 @@
-package triggers
+package spool
 
 import (
 	"bufio"
@@ -19,11 +19,11 @@ const (
 	runBufferSize     = 16 << 10
 )
 
-// sorter yields distinct entries in order, each with the sum of its counts. When
+// Tally yields distinct entries in order, each with the sum of its counts. When
 // its memory is full it writes a sorted run to a file, and merges those at the end.
-type sorter struct {
-	// memory overrides defaultSortMemory.
-	memory  int
+type Tally struct {
+	// Memory, unless 0, is how many bytes are held.
+	Memory  int
 	arena   []byte
 	entries []counted
 	file    *os.File
@@ -36,11 +36,12 @@ type counted struct {
 	count      int64
 }
 
-func (s *sorter) add(entry []byte, count int64) error {
+// Add copies an entry.
+func (s *Tally) Add(entry []byte, count int64) error {
 	start := len(s.arena)
 	s.arena = append(s.arena, entry...)
 	s.entries = append(s.entries, counted{start, len(s.arena), count})
-	if len(s.arena)+countedSize*len(s.entries) < cmp.Or(s.memory, defaultSortMemory) {
+	if len(s.arena)+countedSize*len(s.entries) < cmp.Or(s.Memory, defaultSortMemory) {
 		return nil
 	}
 	return s.spill()
@@ -69,7 +70,7 @@ func (s *summer) flush() error {
 	return s.yield(s.entry, s.count)
 }
 
-func (s *sorter) eachInMemory(yield func([]byte, int64) error) error {
+func (s *Tally) eachInMemory(yield func([]byte, int64) error) error {
 	slices.SortFunc(s.entries, func(a, b counted) int {
 		return bytes.Compare(s.arena[a.start:a.end], s.arena[b.start:b.end])
 	})
@@ -82,10 +83,10 @@ func (s *sorter) eachInMemory(yield func([]byte, int64) error) error {
 	return sum.flush()
 }
 
-func (s *sorter) spill() (err error) {
+func (s *Tally) spill() (err error) {
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "tailrace-poll-"); err != nil {
-			return fmt.Errorf("make room for a large poll (TMPDIR chooses the place): %w", err)
+		if s.file, err = os.CreateTemp("", "tailrace-sort-"); err != nil {
+			return fmt.Errorf("make room for sorting rows (TMPDIR chooses the place): %w", err)
 		}
 		// With no name, the file goes when the process does.
 		if err := os.Remove(s.file.Name()); err != nil {
@@ -100,14 +101,15 @@ func (s *sorter) spill() (err error) {
 		return err
 	})
 	if err = cmp.Or(err, out.Flush()); err != nil {
-		return fmt.Errorf("set a large poll aside (TMPDIR chooses the place): %w", err)
+		return fmt.Errorf("set sorted rows aside (TMPDIR chooses the place): %w", err)
 	}
 	end, err := s.file.Seek(0, io.SeekCurrent)
 	s.runEnds, s.arena, s.entries = append(s.runEnds, end), s.arena[:0], s.entries[:0]
 	return err
 }
 
-func (s *sorter) each(yield func(entry []byte, count int64) error) error {
+// Each is called once, after the last Add.
+func (s *Tally) Each(yield func(entry []byte, count int64) error) error {
 	if s.file == nil {
 		return s.eachInMemory(yield)
 	}
@@ -144,7 +146,11 @@ func (s *sorter) each(yield func(entry []byte, count int64) error) error {
 	return sum.flush()
 }
 
-func (s *sorter) close() {
+// Spilled reports whether the file is in use.
+func (s *Tally) Spilled() bool { return s.file != nil }
+
+// Close removes the file.
+func (s *Tally) Close() {
 	if s.file != nil {
 		_ = s.file.Close() // Nothing in it is needed.
 	}

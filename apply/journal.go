@@ -1,0 +1,66 @@
+package apply
+
+import (
+	"context"
+	"time"
+
+	"tailrace/apply/staged"
+	"tailrace/change"
+	"tailrace/subscribe"
+)
+
+// note hands a change to the writer of a table that keeps its past.
+func (r *replay) note(l *lane, record *change.Record, fate subscribe.Fate) error {
+	if record.Kind == change.Update && change.Row(record.New).HasAbsent() {
+		r.lose(record.Table, "the source sent a row without some of its cells", false)
+		return nil
+	}
+	stamp, err := r.stamp()
+	if err != nil {
+		return err
+	}
+	return l.writer.Note(record, stamp, fate == subscribe.Doubtful)
+}
+
+// publishJournal is publishTable for a table that keeps its past.
+func (a *Applier) publishJournal(ctx context.Context, session *staged.Session, table *Table) (*staged.Layout, error) {
+	reload := &staged.Reload{Shadow: table.Shadow.Layout, Previous: table.Visible.Layout, Name: table.Target, Stamp: a.tick(a.at.Time.UnixMicro())}
+	reload.Stamp.Offset = a.at.Offset
+	for _, column := range a.at.Catalog.Tables[table.ID].Columns {
+		if reload.Shadow.Shape.Of(column.ID).Hidden {
+			reload.Hidden = append(reload.Hidden, column)
+		}
+	}
+	layout, err := session.PublishJournal(ctx, reload)
+	if err != nil {
+		return nil, err
+	}
+	// Rejects are otherwise kept, as the versions that they belong to are.
+	if a.latest = reload.Stamp.At; reload.Erased {
+		err = session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan))
+	}
+	return layout, err
+}
+
+// dropOldMirror ends a publishing. Where DDL commits, a changelog's new rows must
+// first commit with the state, or a crash would have them recorded twice.
+func (a *Applier) dropOldMirror(ctx context.Context, previous, published *staged.Layout) error {
+	if published.Journal != nil && a.Target.Traits().CommitsDDL {
+		if err := a.commit(ctx); err != nil {
+			return err
+		}
+	}
+	if previous == nil || previous.Journal == nil || previous.Journal.Mode != subscribe.Changelog {
+		return nil
+	}
+	session, err := a.begin(ctx)
+	if err != nil {
+		return err
+	}
+	return session.Drop(ctx, previous.Journal.Current)
+}
+
+// wouldGoBack reports whether publishing a shadow would record older rows than its table has.
+func (t *Table) wouldGoBack() bool {
+	return t.Shadow.Layout.Shape.Keeps() != subscribe.Mirror && !t.Shadow.current() && (t.Visible.current() || t.Shadow.AsOf < t.Visible.AsOf)
+}

@@ -1,0 +1,34 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestMistakesInShapingAreReported(t *testing.T) {
+	for keys, want := range map[string]string{
+		`tables: [{name: t, hash: [c]}]`:                              "hash_key",
+		`tables: [{name: t, where: ""}]`:                              "where: is empty",
+		`tables: [{name: t, where: "a >"}]`:                           "where:",
+		`tables: [{name: t, where: "at > now()"}]`:                    "not allowed",
+		`tables: [{name: t, where: "at > today()"}]`:                  "not allowed",
+		`tables: [{name: t, include: []}]`:                            "include: is empty",
+		`tables: [{name: "!t", exclude: [c]}]`:                        "takes no other keys",
+		`tables: [{name: "t*", rename: u}]`:                           "matches one table",
+		`tables: [{name: t, columns: [{name: c, type: money}]}]`:      "not a type",
+		`tables: [{name: t, mode: history, events: [insert]}]`:        "only with mode: changelog",
+		`mode: changelog, tables: [{name: t, events: [insert, add]}]`: `is "add"`,
+		`mode: scd2`: "soft_delete or history",
+	} {
+		path := filepath.Join(t.TempDir(), "tailrace.yaml")
+		text := `{sources: [{name: s, url: "sqlite:a"}], subscribers: [{name: w, url: "sqlite:b", ` + keys + `}]}`
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", keys, err)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package subscribe
+
+import (
+	"cmp"
+	"slices"
+
+	"tailrace/change"
+)
+
+// Mode says what a SQL target keeps of a table's past.
+type Mode string
+
+// The modes.
+const (
+	Mirror     Mode = "mirror"
+	SoftDelete Mode = "soft_delete"
+	History    Mode = "history"
+	Changelog  Mode = "changelog"
+)
+
+// The operations that a changelog can pick.
+const (
+	InsertEvent = "insert"
+	UpdateEvent = "update"
+	DeleteEvent = "delete"
+)
+
+// Keeps returns the mode.
+func (s *Shape) Keeps() Mode { return cmp.Or(s.orPlain().Mode, Mirror) }
+
+// Logs reports whether a changelog takes an operation.
+func (s *Shape) Logs(event string) bool {
+	return len(s.Events) == 0 || slices.Contains(s.Events, event)
+}
+
+// modeOf returns no mode for a mirror.
+func (r *Rules) modeOf(table *change.Table) (mode Mode, events []string) {
+	mode, events = r.Mode, r.Events
+	for _, rule := range r.Tables {
+		if meant, _ := rule.covers(table); meant {
+			if mode = cmp.Or(rule.Mode, mode); len(rule.Events) > 0 {
+				events = rule.Events
+			}
+		}
+	}
+	switch {
+	case mode == "" || mode == Mirror:
+		return "", nil
+	case mode == Changelog:
+		return mode, events
+	case len(table.Identity) == 0:
+		return Changelog, nil // Without a key, no row is a version of another.
+	default:
+		return mode, nil
+	}
+}
