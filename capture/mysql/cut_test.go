@@ -13,6 +13,7 @@ import (
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/fault"
 	"tailrace/internal/testdb"
 )
 
@@ -179,4 +180,19 @@ func TestSnapshotGivesWayToDDL(t *testing.T) {
 			snapshot.Close()
 		}
 	})
+}
+
+func TestExportThatLosesItsSessionIsNotTriedAgain(t *testing.T) {
+	r := newRig(t, testdb.MariaDB.Database(t), plain)
+	r.stop()
+	user := r.useReader()
+	snapshot, catalog, err := r.capture.Source.Export(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer snapshot.Close()
+	r.run("kill user " + user)
+	if _, err := snapshot.Split(t.Context(), catalog.Sorted()[0]); !fault.IsSetting(err) {
+		t.Errorf("reading gave %v", err)
+	}
 }

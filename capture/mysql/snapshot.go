@@ -39,7 +39,7 @@ func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 		return nil, fmt.Errorf("take a snapshot: %w", err)
 	}
 	cut := appendOrder(nil, stream.epoch, c.place.fileNumber(), c.place.Offset)
-	reader := client.NewReader(c.sessions...).YieldWith(s.options.URL, client.ErrYielded)
+	reader := client.NewReader(c.sessions...).YieldWith(s.options.URL)
 	return &snapshot{Reader: reader, source: s, cut: cut, doubted: c.doubted}, nil
 }
 
@@ -66,7 +66,7 @@ func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 		closeAll(sessions)
 		return nil, catalog, fmt.Errorf("take a snapshot: %w", err)
 	}
-	return &snapshot{Reader: client.NewReader(c.sessions...).YieldWith(s.options.URL, client.ErrExportYielded), source: s}, catalog, nil
+	return &snapshot{Reader: client.NewExport(s.options.URL, c.sessions...), source: s}, catalog, nil
 }
 
 func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err error) {

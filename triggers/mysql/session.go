@@ -132,7 +132,7 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (poll *tri
 		s.reader, poll.Tables = nil, tables
 		poll.Release = func() {
 			_ = conn.Exec(ctx, "ROLLBACK TO SAVEPOINT unlocked")
-			tables.YieldWith(s.options.URL, client.ErrYielded)
+			tables.YieldWith(s.options.URL)
 		}
 	}
 	return poll, nil

@@ -58,7 +58,7 @@ func (e *engine) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 		conn.Close()
 		return nil, catalog, err
 	}
-	return triggers.Cut{TableReader: client.NewReader(conn).YieldWith(e.options.URL, client.ErrExportYielded)}, catalog, nil
+	return triggers.Cut{TableReader: client.NewExport(e.options.URL, conn)}, catalog, nil
 }
 
 func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {

@@ -26,6 +26,8 @@ type Reader struct {
 	// open ends with the reader, and its cause says why.
 	open context.Context
 	end  context.CancelCauseFunc
+	// sole says that no other snapshot can take over from this one.
+	sole bool
 }
 
 // NewReader takes over one or more sessions that have run [Conn.BeginSnapshot].
@@ -36,6 +38,13 @@ func NewReader(sessions ...*Conn) *Reader {
 		r.idle <- conn
 	}
 	return r
+}
+
+// NewExport is a [Reader] for a load with no stream, which fails for good if it loses a session.
+func NewExport(url func() (string, error), sessions ...*Conn) *Reader {
+	r := NewReader(sessions...)
+	r.sole = true
+	return r.YieldWith(url)
 }
 
 // Close ends the sessions.
@@ -119,7 +128,8 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 	if err == nil {
 		err = use(conn, live)
 	}
-	if conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_table") != nil {
+	lost := conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_table") != nil
+	if lost {
 		conn.Close() // Its snapshot may have ended, so it must read no more.
 	}
 	switch number := mysql.ErrorNumber(err); {
@@ -129,6 +139,9 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 		err = context.Cause(r.open)
 	case number == wire.ER_TABLE_DEF_CHANGED || number == wire.ER_NO_SUCH_TABLE || IsBusy(err):
 		err = capture.ErrTableChanged
+	}
+	if lost && r.sole && ctx.Err() == nil {
+		return fault.Setting("read table %s: %w: run the command again", table, err)
 	}
 	return fmt.Errorf("read table %s: %w", table, err)
 }

@@ -10,7 +10,6 @@ import (
 
 	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/mysql/schema"
-	"tailrace/internal/fault"
 )
 
 const (
@@ -21,9 +20,6 @@ const (
 
 // ErrYielded is why a snapshot that was in the way has ended.
 var ErrYielded = errors.New("the snapshot was given up, since DDL or LOCK TABLES was waiting for it and held up the application")
-
-// ErrExportYielded is the same for a snapshot that cannot be followed by another.
-var ErrExportYielded = fault.Setting("%w: run the command again", ErrYielded)
 
 // heldTables are those that a session's transaction keeps from being altered.
 type heldTables struct {
@@ -56,11 +52,11 @@ func (c *Conn) BeginSnapshot(ctx context.Context) error {
 }
 
 // YieldWith has the reader watch, until it is closed, whether new queries on its tables
-// have to wait. They do behind DDL that waits for it. It then ends, and fails with reason.
-func (r *Reader) YieldWith(url func() (string, error), reason error) *Reader {
+// have to wait. They do behind DDL that waits for it. It then ends, and fails with [ErrYielded].
+func (r *Reader) YieldWith(url func() (string, error)) *Reader {
 	go func() {
 		if r.awaitQueue(url) {
-			r.end(reason)
+			r.end(ErrYielded)
 			r.Close()
 		}
 	}()
