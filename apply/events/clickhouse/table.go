@@ -85,7 +85,8 @@ func (t *table) add(cells []change.Cell, stored map[int][]byte, version change.O
 	rows := t.rows
 	t.rejects = t.rejects[:0]
 	for at, cell := range cells {
-		c, fits := &t.columns[at], true
+		var fits bool
+		c := &t.columns[at]
 		if deleted && c.nullable {
 			cell = change.Null
 		}

@@ -166,7 +166,8 @@ func (e *Encoder) appendKey(dst []byte, p *plan, cells []change.Cell) ([]byte, e
 	dst = append(dst, p.keyOpening...)
 	separator := byte('{')
 	for _, at := range p.key {
-		f, fits := &p.fields[at], false
+		var fits bool
+		f := &p.fields[at]
 		if dst = append(append(dst, separator), f.label...); cells[at].HasValue() {
 			dst, fits = f.write(e, dst, cells[at].Value())
 		} else if fits = cells[at].IsNull(); fits {
