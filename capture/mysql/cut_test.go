@@ -58,11 +58,15 @@ func (r *rig) requireExact(snapshot capture.Snapshot) {
 	defer snapshot.Close()
 	reader := must(r.log.Read(0))
 	defer reader.Close()
-	surplus, pending := map[string]int{}, map[string]int{}
+	type stored struct {
+		table change.TableID
+		row   string
+	}
+	surplus, pending := map[stored]int{}, map[stored]int{}
 	for record := new(change.Record); must(reader.Next(record)); {
 		if record.Kind == change.Insert || record.Kind == change.Update || record.Kind == change.Delete {
-			pending[fmt.Sprint(record.Table, record.Old)]--
-			pending[fmt.Sprint(record.Table, record.New)]++
+			pending[stored{record.Table, string(record.Old)}]--
+			pending[stored{record.Table, string(record.New)}]++
 		} else if record.Kind == change.Commit && snapshot.Contains(record.Position()) {
 			for row, count := range pending {
 				surplus[row] += count
@@ -71,15 +75,15 @@ func (r *rig) requireExact(snapshot capture.Snapshot) {
 		}
 	}
 	for _, table := range reader.Catalog().Tables {
-		delete(surplus, fmt.Sprint(table.ID, change.Row(nil)))
+		delete(surplus, stored{table: table.ID})
 		rows, _ := r.read(snapshot, table.Name)
 		for _, row := range rows {
-			surplus[fmt.Sprint(table.ID, row)]--
+			surplus[stored{table.ID, string(row)}]--
 		}
 	}
 	for row, count := range surplus {
 		if count != 0 {
-			r.Fatalf("before the cut the log has %d more of row %s than the snapshot", count, row)
+			r.Fatalf("before the cut the log has %d more of row %q than the snapshot", count, row.row)
 		}
 	}
 }

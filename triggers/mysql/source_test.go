@@ -155,7 +155,7 @@ func TestPurgeOfRunsPassesOpenTransactions(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer open.Rollback()
+		defer func() { _ = open.Rollback() }()
 		for _, rows := range []int{300, 5, 2000} {
 			if _, err := open.Exec("insert into t values (1)"); err != nil {
 				t.Fatal(err)
