@@ -1,8 +1,11 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"time"
+
+	"tailrace/subscribe"
 )
 
 // What a subscriber does about a full log.
@@ -21,6 +24,10 @@ func (e Endpoint) TakesEvents() bool {
 func (s *Subscriber) ReloadsWhenFull() bool {
 	if s.OnFull != "" {
 		return s.OnFull == Reload
+	}
+	keepsPast := func(mode subscribe.Mode) bool { return mode != "" && mode != subscribe.Mirror }
+	if keepsPast(s.Rules.Mode) || slices.ContainsFunc(s.Rules.Tables, func(r subscribe.Rule) bool { return keepsPast(r.Mode) }) {
+		return false
 	}
 	return !s.TakesEvents() || s.Engine() == ClickHouse
 }
