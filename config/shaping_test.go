@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"tailrace/subscribe"
 )
 
 func TestMistakesInShapingAreReported(t *testing.T) {
@@ -29,6 +31,15 @@ func TestMistakesInShapingAreReported(t *testing.T) {
 		}
 		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", keys, err)
+		}
+	}
+}
+
+func TestHistoryHoldsAFullLog(t *testing.T) {
+	for mode, reloads := range map[subscribe.Mode]bool{"": true, subscribe.Mirror: true, subscribe.History: false} {
+		subscriber := Subscriber{Endpoint: Endpoint{URL: "sqlite:a"}, Rules: subscribe.Rules{Tables: []subscribe.Rule{{Mode: mode}}}}
+		if subscriber.ReloadsWhenFull() != reloads {
+			t.Errorf("mode %q reloads: %v", mode, !reloads)
 		}
 	}
 }

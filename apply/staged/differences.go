@@ -50,7 +50,7 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 	if found.total && to.Journal.Mode == subscribe.Changelog {
 		return found, nil
 	}
-	snapshot, err := s.Target.Snapshot(ctx)
+	snapshot, err := s.Snapshot(ctx)
 	if err != nil {
 		return nil, err
 	}
