@@ -9,6 +9,7 @@ import (
 
 	"tailrace/config"
 	"tailrace/config/contexts"
+	"tailrace/engines"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
 )
@@ -34,7 +35,7 @@ func openContextDatabase(address contexts.Address) (dialect.Database, error) {
 			return nil, fault.Usage("%w", err)
 		}
 	}
-	return engines.Target(&config.Subscriber{Endpoint: endpoint}, slog.Default())
+	return engines.Daemon.Target(&config.Subscriber{Endpoint: endpoint}, slog.Default())
 }
 
 func contextCommand() *cobra.Command {

@@ -11,12 +11,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"tailrace/config"
+	"tailrace/engines"
 	"tailrace/internal/demo"
 	"tailrace/internal/fault"
 )
 
 func demoCommand(screen *console) *cobra.Command {
-	show := demo.Demo{Engines: engines, Warehouse: config.DuckDB}
+	show := demo.Demo{Engines: engines.Daemon, Warehouse: config.DuckDB}
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Watch a small SQLite shop stream into a DuckDB warehouse",

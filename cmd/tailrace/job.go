@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tailrace/config"
-	jobengines "tailrace/engines"
+	"tailrace/engines"
 	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/jobs"
@@ -24,7 +24,7 @@ import (
 )
 
 func newRunner() *jobs.Runner {
-	return &jobs.Runner{Engines: jobengines.Jobs, Pipeline: caughtUpPipeline}
+	return &jobs.Runner{Engines: engines.Jobs, Pipeline: caughtUpPipeline}
 }
 
 func caughtUpPipeline(ctx context.Context, path, name string) (*config.Config, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tailrace/config"
+	"tailrace/engines"
 	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
@@ -149,7 +150,7 @@ func (l *locator) load(path string, arguments ...string) (pipeline, error) {
 }
 
 func (p pipeline) daemon() *daemon.Daemon {
-	return &daemon.Daemon{Config: p.Config, Engines: engines, Logger: slog.Default(), Board: new(status.Board), Attended: p.attended}
+	return &daemon.Daemon{Config: p.Config, Engines: engines.Daemon, Logger: slog.Default(), Board: new(status.Board), Attended: p.attended}
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
