@@ -39,6 +39,11 @@ func (a *Applier) redefine(ctx context.Context, record *change.Record, before *c
 	}
 	if wanted {
 		a.admit(source, known, a.live.reader.Catalog())
+	} else if len(a.live.reader.Catalog().Tables) == 0 && len(a.tables) > 1 {
+		// The whole database has gone, and what takes its place may be an empty one.
+		for _, kept := range a.tables {
+			kept.AfterGap = true
+		}
 	}
 	return a.endDDL(ctx)
 }

@@ -186,7 +186,7 @@ func (a *Applier) refuseEmptySource(ctx context.Context, tables []*Table) (refus
 	}
 	for _, table := range tables {
 		if table.NeedsConsent = refused; refused {
-			err = errors.Join(err, a.stop(ctx, table.ID, "after a gap in its stream the source has no rows at all: "+
+			err = errors.Join(err, a.stop(ctx, table.ID, "the source was restored, made anew or lost track of, and now has no rows at all: "+
 				"if that is right, run `tailrace reload --all` to empty the target too"))
 		}
 	}

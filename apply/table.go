@@ -55,7 +55,7 @@ type Table struct {
 	Reshaped bool `json:"reshaped,omitempty"`
 	// Requested says that a user asked for a reload.
 	Requested bool `json:"requested,omitempty"`
-	// AfterGap says that the stream lost track of the whole source.
+	// AfterGap says that the stream lost track of the whole source, or that all its tables went.
 	AfterGap bool `json:"after_gap,omitempty"`
 	// Stopped is why the last load failed. With NeedsConsent it is only tried again on request.
 	Stopped      string `json:"stopped,omitempty"`

@@ -2,8 +2,10 @@ package capture
 
 import (
 	"context"
+	"errors"
 
 	"tailrace/change"
+	"tailrace/internal/fault"
 )
 
 // Frozen presents one export of a source as a source in which nothing ever
@@ -51,3 +53,19 @@ type frozenSnapshot struct{ Snapshot }
 
 func (frozenSnapshot) Contains(change.Position) bool { return true }
 func (frozenSnapshot) Close()                        {}
+
+func (s frozenSnapshot) Split(ctx context.Context, table *change.Table) ([]Part, error) {
+	parts, err := s.Snapshot.Split(ctx, table)
+	for i, part := range parts {
+		parts[i].Read = func(ctx context.Context, emit func(change.Rows) error) error { return final(part.Read(ctx, emit)) }
+	}
+	return parts, final(err)
+}
+
+// final keeps an error from being retried, since there is no other snapshot to retry with.
+func final(err error) error {
+	if err == nil || fault.IsTable(err) || fault.IsSetting(err) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return fault.Setting("%s: run the command again", err.Error())
+}

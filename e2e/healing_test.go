@@ -180,3 +180,17 @@ func TestColumnOfInterruptedDDLIsNotTakenForAUsers(t *testing.T) {
 	source.run(t, "ALTER TABLE item DROP brief")
 	p.once()
 }
+
+func TestDatabaseMadeAnewNeverEmptiesTheTarget(t *testing.T) {
+	t.Parallel()
+	const tables = "CREATE TABLE item (id integer PRIMARY KEY, stock int); CREATE TABLE other (id integer PRIMARY KEY);"
+	source, target := newSource(t, testdb.MariaDB), newTarget(t, sqlite)
+	source.run(t, tables+"INSERT INTO item VALUES (1, 10)")
+	p := newPipeline(t, source, byLog, target)
+	p.once()
+	source.run(t, fmt.Sprintf("DROP DATABASE %s; CREATE DATABASE %[1]s; USE %[1]s;", source.hosted.Name)+tables)
+	p.requireMention(p.expect(1, "run", "--once"), "no rows", "tailrace reload --all")
+	check(t, target.holds("SELECT sum(stock) FROM item", 10)())
+	p.expect(0, "reload", "--all")
+	p.once()
+}

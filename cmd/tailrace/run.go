@@ -58,7 +58,7 @@ func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, sc
 	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
-	fmt.Fprintf(screen, "Stopped. The source keeps its changes for the next run. If there will be none:\n  %s\n", found.command("teardown"))
+	fmt.Fprintf(screen, "Stopped. The next run resumes here. If there will be none, remove what Tailrace keeps at the source:\n  %s\n", found.command("teardown"))
 	return nil
 }
 

@@ -69,11 +69,11 @@ func (l *lab) generate(name, head string, lines int, line func(i int) string, ta
 	file := must(os.Create(filepath.Join(l.dir, name)))
 	defer file.Close()
 	text := bufio.NewWriter(file)
-	text.WriteString(head)
+	must(text.WriteString(head))
 	for i := range lines {
-		text.WriteString(line(i))
+		must(text.WriteString(line(i)))
 	}
-	text.WriteString(tail)
+	must(text.WriteString(tail))
 	check(text.Flush())
 }
 

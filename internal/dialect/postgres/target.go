@@ -21,6 +21,7 @@ var targetSettings = map[string]string{
 	"enable_mergejoin":     "off",
 	"enable_seqscan":       "off",
 	"enable_bitmapscan":    "off",
+	"lock_timeout":         "5s", // DDL that waits for one reader holds up all others. The applier tries again.
 	"work_mem":             "64MB",
 	"maintenance_work_mem": "256MB",
 }
