@@ -178,10 +178,12 @@ func (c copier) fromDatabase(ctx context.Context) error {
 	case db.engine.Source != nil && c.from.Select == nil && !c.from.Where.Given() && !c.shared.covers(db) && c.step.CommitEvery == 0:
 		return c.export(ctx, db)
 	default:
-		return c.each(ctx, tables, func(table *change.Table) error {
-			return c.readTable(ctx, db, shortName(table), c.from, func(in *stream) error { return c.write(ctx, table, in) })
-		})
+		return c.each(ctx, tables, func(table *change.Table) error { return c.copyRows(ctx, db, table) })
 	}
+}
+
+func (c copier) copyRows(ctx context.Context, db *database, table *change.Table) error {
+	return c.readTable(ctx, db, shortName(table), c.from, func(in *stream) error { return c.write(ctx, table, in) })
 }
 
 // export reads all tables from one snapshot, each in parallel parts.
@@ -206,7 +208,15 @@ func (c copier) export(ctx context.Context, db *database) error {
 	})
 }
 
-// copyWithin moves no row out of the database.
+func retypes(from, to *dialect.Table) bool {
+	names := namesAt(to.Columns)
+	return slices.ContainsFunc(from.Columns, func(column dialect.Column) bool {
+		at := position(names, column.Name)
+		return at >= 0 && to.Columns[at].SQL != column.SQL
+	})
+}
+
+// copyWithin moves no row out of the database, unless a column changes its type: the database would round.
 func (c copier) copyWithin(ctx context.Context, db *database, table *change.Table) error {
 	query, err := c.selection(db, shortName(table), c.from, c.scope)
 	if err != nil {
@@ -216,14 +226,25 @@ func (c copier) copyWithin(ctx context.Context, db *database, table *change.Tabl
 	if err != nil {
 		return err
 	}
-	rows, original := *table, new(dialect.Table)
+	name, err := c.targetName(db, c.to, table)
+	if err != nil {
+		return err
+	}
+	rows := *table
+	var original, existing *dialect.Table
 	if err := c.within(ctx, db, func(s session) (err error) {
 		if rows.Columns, err = s.columnsOf(ctx, bound); err == nil {
 			original, err = s.Describe(ctx, shortName(table))
 		}
+		if err == nil {
+			existing, err = s.Describe(ctx, name)
+		}
 		return err
 	}); err != nil || original == nil {
 		return cmp.Or(err, capture.ErrTableChanged)
+	}
+	if existing != nil && retypes(original, existing) {
+		return c.copyRows(ctx, db, table)
 	}
 	rows.Key, _ = positions(columnNames(rows.Columns), namesAt(original.Pick(original.Key))) // Without all of its columns there is no key.
 	t, err := c.target(ctx, c.to, &rows)

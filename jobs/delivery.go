@@ -15,8 +15,8 @@ import (
 type sink struct {
 	// columns are those of the output, with the types that the sink takes.
 	columns []change.Column
-	// fits, if set, returns a test for the values of a type that the sink can hold.
-	fits func(change.Type) func([]byte) bool
+	// fits, if set, returns a test for the values that a column can hold, or nil.
+	fits func(column int) func([]byte) bool
 	// key has the columns that must not be NULL.
 	key []int
 	// writers is how many goroutines call drain, if more than one.

@@ -99,7 +99,7 @@ func (m *mapper) openOutput(ctx context.Context, w *spec.Write, source *change.T
 			c.convert = formula.To(to)
 		}
 		if o.sink.fits != nil {
-			c.fits = o.sink.fits(to)
+			c.fits = o.sink.fits(i)
 		}
 		// The source's own key has no NULL, and need not be looked at.
 		c.required = slices.Contains(o.sink.key, i) && (w.Maps() || !slices.Contains(source.Key, i) || w.Mode == spec.Upsert)
@@ -157,7 +157,7 @@ func (o *output) explain(err error) error {
 }
 
 var (
-	errMisfit  = errors.New("the target cannot hold the value")
+	errMisfit  = errors.New("the target cannot hold the value exactly")
 	errNullKey = errors.New("a key cannot be NULL")
 )
 

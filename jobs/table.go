@@ -109,12 +109,25 @@ func fit(existing *dialect.Table, rows *change.Table) (*dialect.Table, error) {
 	return table, nil
 }
 
+func (t *target) fits(at int) func([]byte) bool {
+	column := t.table.Columns[at]
+	fits, keeps := t.db.Fits(column.Type), t.db.syntax.Keeps(column)
+	switch {
+	case keeps == nil || !t.exists:
+		return fits
+	case fits == nil:
+		return keeps
+	default:
+		return func(value []byte) bool { return fits(value) && keeps(value) }
+	}
+}
+
 func (d *delivery) tableSink(ctx context.Context, w *spec.Write, rows *change.Table) (*sink, error) {
 	t, err := d.target(ctx, w, rows)
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{fits: t.db.Fits}
+	s := &sink{fits: t.fits}
 	for i, column := range t.table.Columns {
 		s.columns = append(s.columns, change.Column{Name: rows.Columns[i].Name, Type: column.Type})
 	}

@@ -2,6 +2,9 @@ package dialect
 
 import (
 	"context"
+	"math"
+	"regexp"
+	"strconv"
 
 	"tailrace/change"
 )
@@ -50,6 +53,8 @@ type Outcome struct {
 type JobSyntax struct {
 	// Parameter stands in a statement for its nth value, counted from 1.
 	Parameter func(n int, value Value) string
+	// Keeps returns a test for the values that a column of a user's table stores without rounding, or nil if that is all of its type.
+	Keeps func(column Column) func(value []byte) bool
 	// Tables selects, for each user table, its schema or "", its name, and 1 if the schema is the default one.
 	Tables string
 	// Quotes has the opening and the closing character of each kind of string and quoted name.
@@ -60,4 +65,34 @@ type JobSyntax struct {
 	Batches bool
 	// Untyped says that any column takes any value.
 	Untyped bool
+}
+
+var typeSizes = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
+
+// Sizes returns the numbers between the parentheses of a SQL type.
+func Sizes(sql string) (sizes []int) {
+	if found := typeSizes.FindStringSubmatch(sql); found != nil {
+		for _, text := range found[1:] {
+			if size, err := strconv.Atoi(text); err == nil {
+				sizes = append(sizes, size)
+			}
+		}
+	}
+	return sizes
+}
+
+// KeepsSeconds is a result of [JobSyntax.Keeps] for a column that has so many decimals of a second.
+func KeepsSeconds(kind change.Kind, places int) func(value []byte) bool {
+	const microPlaces = 6
+	if places >= microPlaces || kind != change.Time && kind != change.Timestamp && kind != change.TimestampTZ && kind != change.Interval {
+		return nil
+	}
+	unit := int64(math.Pow10(microPlaces - places))
+	return func(value []byte) bool {
+		if kind.OffCalendar(value) {
+			return true
+		}
+		micros := change.Int(value[:8])
+		return micros%unit == 0 || change.Infinity(kind, micros) != 0
+	}
 }

@@ -70,7 +70,41 @@ func (p *Parser) appendPlain(dst, text []byte) ([]byte, error) {
 	if err != nil || underflows {
 		return dst, fmt.Errorf("the value is not a number that fits %s", kind)
 	}
+	if (kind == change.Float32 || kind == change.Float64) && !p.Nearest && Rounds(text, 8*kind.Width()) {
+		return dst, fmt.Errorf("the number has more digits than %s holds: round it, or take the nearest with float()", kind)
+	}
 	return parsed, nil
+}
+
+// Rounds reports whether the nearest float of so many bits differs from a number in one of the digits that are written.
+// So 0.1 is kept, and 16777217 is not in 32 bits. What is no finite number does not round.
+func Rounds(number []byte, bits int) bool {
+	var buffers [3][40]byte
+	digits := appendSignificant(buffers[0][:0], number)
+	if len(digits) <= 6 || bits == 64 && len(digits) <= 15 {
+		return false
+	}
+	nearest, err := strconv.ParseFloat(string(number), bits)
+	for _, places := range [...]int{-1, len(digits) - 1} {
+		if err != nil || bytes.Equal(digits, appendSignificant(buffers[1][:0], strconv.AppendFloat(buffers[2][:0], nearest, 'e', places, bits))) {
+			return false
+		}
+	}
+	return true
+}
+
+func appendSignificant(dst, number []byte) []byte {
+	for _, b := range number {
+		if b == 'e' || b == 'E' {
+			break
+		} else if b-'0' <= 9 && (b != '0' || len(dst) > 0) {
+			dst = append(dst, b)
+		}
+	}
+	for len(dst) > 0 && dst[len(dst)-1] == '0' {
+		dst = dst[:len(dst)-1]
+	}
+	return dst
 }
 
 // splitNumber returns the digits before and after the decimal mark. They lie one after the other in the scratch.

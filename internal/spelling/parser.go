@@ -18,6 +18,8 @@ type Parser struct {
 	// Exact says that [AppendText] wrote the text, so that whatever a source can
 	// hold is accepted, such as the date 0000-00-00.
 	Exact bool
+	// Nearest lets a float be the one nearest to a number that has more digits than it holds.
+	Nearest bool
 	// DecimalMark is "." if empty. Thousands is the mark between groups of digits, if any.
 	DecimalMark, Thousands string
 	// DoubtPoint refuses 1.234, where it may well mean 1234.

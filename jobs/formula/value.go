@@ -222,7 +222,9 @@ func appendVariant(dst []byte, v Value) []byte {
 }
 
 func (v Value) as(kind change.Kind) (Value, error) {
-	cell, err := To(change.Type{Kind: kind}).Append(nil, v)
+	to := To(change.Type{Kind: kind})
+	to.parser.Nearest = true
+	cell, err := to.Append(nil, v)
 	if err != nil {
 		return Value{}, err
 	}

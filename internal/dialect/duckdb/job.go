@@ -25,9 +25,16 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Quotes: `''""`, DollarQuotes: true,
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true,
 		Tables: "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
 	}
+}
+
+func keeps(column dialect.Column) func([]byte) bool {
+	if places, coarse := map[string]int{"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}[column.SQL]; coarse {
+		return dialect.KeepsSeconds(column.Type.Kind, places)
+	}
+	return nil
 }
 
 func parameter(n int, value dialect.Value) string {

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"bytes"
 	"context"
 	"database/sql/driver"
 	"errors"
@@ -66,9 +67,21 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true,
+		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true,
 		Tables: "SELECT '', table_name, 1 FROM information_schema.tables WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
 	}
+}
+
+func keeps(column dialect.Column) func([]byte) bool {
+	kind, sizes := column.Type.Kind, dialect.Sizes(column.SQL)
+	if (kind == change.Float32 || kind == change.Float64) && len(sizes) == 2 {
+		return func(value []byte) bool {
+			var buffer [32]byte
+			_, decimals, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], change.Float(value), 'f', -1, 8*kind.Width()), []byte("."))
+			return len(decimals) <= sizes[1]
+		}
+	}
+	return dialect.KeepsSeconds(kind, append(sizes, 0)[0])
 }
 
 func parameter(_ int, value dialect.Value) string {

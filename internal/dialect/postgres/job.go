@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,9 +28,47 @@ func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatab
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Quotes: `''""`, DollarQuotes: true,
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true,
 		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 			WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`,
+	}
+}
+
+// keeps goes by the type in a result, which is also that beneath a domain.
+func keeps(column dialect.Column) func([]byte) bool {
+	t, sizes := column.Type, dialect.Sizes(column.Type.Declared)
+	switch {
+	case t.Kind == change.Decimal && len(sizes) == 2 && sizes[1] < 0:
+		zeros := strings.Repeat("0", -sizes[1])
+		return func(value []byte) bool {
+			whole, _, _ := strings.Cut(string(change.AppendText(nil, t.Kind, value)), ".")
+			return whole == "0" || whole == "NaN" || strings.HasSuffix(whole, zeros)
+		}
+	case len(sizes) > 0:
+		return dialect.KeepsSeconds(t.Kind, sizes[0])
+	case t.Kind == change.Interval:
+		return keepsFields(t.Declared[strings.LastIndexByte(t.Declared, ' ')+1:])
+	default:
+		return nil
+	}
+}
+
+// keepsFields tests for an interval that has nothing below its last field.
+func keepsFields(last string) func([]byte) bool {
+	return func(value []byte) bool {
+		months, days, micros := change.SplitInterval(value)
+		switch last {
+		case "year":
+			return months%12 == 0 && days == 0 && micros == 0
+		case "month":
+			return days == 0 && micros == 0
+		case "day":
+			return micros == 0
+		case "hour":
+			return micros%time.Hour.Microseconds() == 0
+		default:
+			return last != "minute" || micros%time.Minute.Microseconds() == 0
+		}
 	}
 }
 
@@ -85,12 +125,14 @@ func (s *targetSession) resultColumns(ctx context.Context, fields []pgconn.Field
 		switch {
 		case field.DataTypeOID == pgtype.JSONBOID:
 			column.Type.Declared, format = "jsonb", pgx.TextFormatCode
-		case column.Type.Kind == change.Native:
+		case column.Type.Kind == change.Native, field.TypeModifier >= 0 && column.Type.Kind != change.Text && column.Type.Scale == 0:
 			declared, err := s.Query(ctx, fmt.Sprintf("SELECT format_type(%d, %d)", field.DataTypeOID, field.TypeModifier))
 			if err != nil {
 				return nil, nil, err
 			}
-			column.Type.Declared, format = declared[0][0], pgx.TextFormatCode
+			if column.Type.Declared = declared[0][0]; column.Type.Kind == change.Native {
+				format = pgx.TextFormatCode
+			}
 		}
 		columns, formats = append(columns, column), append(formats, format)
 	}

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/spelling"
 	"tailrace/internal/spool"
 )
 
@@ -24,8 +26,29 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: func(int, dialect.Value) string { return "?" }, Quotes: "''\"\"``[]", Untyped: true,
+		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true,
 		Tables: `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
+	}
+}
+
+// keeps refuses the numbers that a column's affinity would round to a float.
+func keeps(column dialect.Column) func([]byte) bool {
+	converts := affinity(declare(column.SQL).Declared)
+	if converts == "TEXT" || converts == "BLOB" || column.Type.Kind.Width() > 0 && (converts != "REAL" || column.Type.Kind != change.Int64) {
+		return nil
+	}
+	return func(value []byte) bool {
+		var buffer [40]byte
+		kind := column.Type.Kind
+		if kind == change.Variant {
+			kind, value = change.Unwrap(value)
+		}
+		text := bytes.TrimSpace(change.AppendText(buffer[:0], kind, value))
+		if !spelling.Rounds(text, 64) {
+			return true
+		}
+		_, notInteger := strconv.ParseInt(string(text), 10, 64)
+		return notInteger == nil && converts != "REAL"
 	}
 }
 
