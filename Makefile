@@ -1,7 +1,7 @@
 export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 
-# One package at a time: several of them start database servers.
-GO_TEST = go test -p 1 -timeout 30m
+# Many tests mostly wait for a server, so more of them run than there are cores. `make lint` runs vet.
+GO_TEST = go test -p 2 -parallel 4 -vet off -ldflags '-s -w' -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 
 .PHONY: schemas build test test-all soak bench lint
@@ -34,7 +34,7 @@ bench:
 
 lint:
 	scripts/install-tools linter
-	go vet ./...
-	go vet -tags faults ./internal/fault
-	$(GOLANGCI_LINT) run ./...
-	$(GOLANGCI_LINT) run --build-tags faults ./internal/fault
+	go vet -tags faults ./...
+	go vet -tags '' ./internal/fault
+	$(GOLANGCI_LINT) run --build-tags faults ./...
+	GOFLAGS= $(GOLANGCI_LINT) run ./internal/fault

@@ -57,9 +57,8 @@ func runsOn(flavor testdb.Flavor) []caseRun {
 		// Each way of capture meets every target, and so does each mode.
 		return []caseRun{{log, withDaemon, cheapest}, {log, withOnce, targets}, {trigger, withDaemon, targets}, {trigger, withOnce, cheapest}}
 	default:
-		// Other versions differ in capture, which the cheapest target shows as well as any.
-		own := []string{engineOf(flavor)}
-		return []caseRun{{log, withDaemon, cheapest}, {log, withOnce, own}, {trigger, withOnce, cheapest}}
+		// Other versions differ in their logs and as targets. Their triggers have the source conformance suite.
+		return []caseRun{{log, withOnce, []string{engineOf(flavor)}}}
 	}
 }
 

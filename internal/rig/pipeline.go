@@ -17,7 +17,7 @@ func Build(dir, tags string) (string, error) {
 		return filepath.Abs(path)
 	}
 	path := filepath.Join(dir, "tailrace")
-	build := exec.Command("go", "build", "-tags="+tags, "-buildvcs=false", "-o", path, "tailrace/cmd/tailrace")
+	build := exec.Command("go", "build", "-tags="+tags, "-buildvcs=false", "-ldflags=-w", "-o", path, "tailrace/cmd/tailrace")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build tailrace: %w\n%s", err, output)
 	}
