@@ -82,6 +82,8 @@ type changeReader struct {
 	batcher       dialect.Batcher
 	// before and now are the cells of the current record.
 	before, now []change.Cell
+	// warned is the last gap that was passed over.
+	warned string
 }
 
 func (r *changeReader) read(ctx context.Context, f *feed, emit func(change.Rows) error) error {
@@ -122,9 +124,11 @@ func concernsRows(c *subscribe.Change) bool {
 func (r *changeReader) gap(reason string) error {
 	problem := fmt.Sprintf("the changes do not tell all that happened to %s: %s", r.table, reason)
 	if r.spec.OnGap != "warn" {
-		return errors.New(problem + ": copy the table again, then run the job once with on_gap: warn")
+		return errors.New(problem + ": run the job once with on_gap: warn, then copy the table again")
+	} else if problem != r.warned {
+		r.warn(problem)
 	}
-	r.warn(problem)
+	r.warned = problem
 	return nil
 }
 
@@ -138,14 +142,15 @@ func (r *changeReader) take(c *subscribe.Change) error {
 	}
 	r.now = change.Row(c.New).Cells(r.now)
 	for i, cell := range r.now {
-		if cell.IsAbsent() && (len(r.before) == 0 || r.before[i].IsAbsent()) {
-			return fmt.Errorf("the source has left the unchanged column %s out of an update: have it send whole rows (REPLICA IDENTITY FULL, binlog_row_image=FULL)",
-				c.Definition.Columns[i].Name)
-		} else if cell.IsAbsent() {
+		if cell.IsAbsent() && len(r.before) > 0 {
 			r.now[i] = r.before[i]
 		}
 	}
 	moved := len(r.before) > 0 && slices.ContainsFunc(c.Definition.Identity, func(at int) bool { return !bytes.Equal(r.before[at], r.now[at]) })
+	if at := slices.IndexFunc(r.now, change.Cell.IsAbsent); at >= 0 && (moved || r.wants("update")) {
+		return r.gap("an update lacks the unchanged column " + c.Definition.Columns[at].Name +
+			" (have the source send whole rows: REPLICA IDENTITY FULL, binlog_row_image=FULL)")
+	}
 	if c.Kind == change.Update && !moved {
 		return r.add(c, "update", r.now)
 	} else if moved {
@@ -156,8 +161,12 @@ func (r *changeReader) take(c *subscribe.Change) error {
 	return r.add(c, "insert", r.now)
 }
 
+func (r *changeReader) wants(operation string) bool {
+	return r.spec.Operations == nil || slices.Contains(r.spec.Operations, operation)
+}
+
 func (r *changeReader) add(c *subscribe.Change, operation string, cells []change.Cell) (err error) {
-	if r.spec.Operations != nil && !slices.Contains(r.spec.Operations, operation) {
+	if !r.wants(operation) {
 		return nil
 	}
 	row := change.BeginRow(r.batcher.Rows, len(r.table.Columns)+3)
