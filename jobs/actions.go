@@ -61,7 +61,7 @@ func (a *attempt) runInTransaction(ctx context.Context) (err error) {
 		return err
 	}
 	if err = a.runGroup(ctx, &inner, a.step.Steps, true); err == nil {
-		err = inner.shared.session.Commit(ctx)
+		err = a.commit(ctx, &commitment{Steps: inner.shared.steps}, []*transaction{inner.shared}, nil)
 	}
 	return errors.Join(err, inner.shared.end(err == nil))
 }
@@ -82,7 +82,7 @@ func (a *attempt) setAll() error {
 func (a *attempt) announce() error {
 	message := cmp.Or(a.step.Warn, a.step.Fail)
 	text, err := a.text(message.Message)
-	if err != nil {
+	if text = a.context.Mask(text); err != nil {
 		return err
 	} else if a.step.Fail != nil {
 		return &Failure{Message: text, Code: message.Code}

@@ -19,7 +19,7 @@ import (
 	"tailrace/jobs/spec"
 )
 
-// copier is one copy step. It takes the tables one after the other, and commits them together.
+// copier is one copy step. It commits its tables together.
 type copier struct {
 	*delivery
 	from     *spec.Read
@@ -178,34 +178,28 @@ func (c copier) fromDatabase(ctx context.Context) error {
 	case db.engine.Source != nil && c.from.Select == nil && !c.from.Where.Given() && !c.shared.covers(db) && c.step.CommitEvery == 0:
 		return c.export(ctx, db)
 	default:
-		return c.each(ctx, tables, func(table *change.Table) error { return c.copyRows(ctx, db, table) })
+		return c.copySelections(ctx, db, tables)
 	}
+}
+
+// copySelections queries each table, and all in one snapshot.
+func (c copier) copySelections(ctx context.Context, db *database, tables []*change.Table) error {
+	targets, err := c.targets([]*spec.Write{c.to})
+	if err != nil {
+		return err
+	}
+	// A file has one session, which the writing needs.
+	if needed := db.syntax.Untyped && slices.Contains(targets, db); !needed && !c.shared.covers(db) && c.preview == nil {
+		if c.snapshot, err = db.beginWith(ctx, dialect.JobSession.BeginSnapshot); err != nil {
+			return err
+		}
+		defer c.snapshot.session.Release()
+	}
+	return c.each(ctx, tables, func(table *change.Table) error { return c.copyRows(ctx, db, table) })
 }
 
 func (c copier) copyRows(ctx context.Context, db *database, table *change.Table) error {
 	return c.readTable(ctx, db, shortName(table), c.from, func(in *stream) error { return c.write(ctx, table, in) })
-}
-
-// export reads all tables from one snapshot, each in parallel parts.
-func (c copier) export(ctx context.Context, db *database) error {
-	snapshot, catalog, err := db.engine.Source(capture.Options{
-		URL: db.endpoint.Resolve, Wants: c.patterns.Match, Connections: max(c.step.Writers, defaultWriters), Logger: c.Logger,
-	}).Export(ctx)
-	if err != nil {
-		return err
-	}
-	defer snapshot.Close()
-	tables, err := choose(catalog.Sorted(), slices.DeleteFunc(slices.Clone(c.patterns), func(p string) bool { return strings.HasPrefix(p, "!") }))
-	if err != nil {
-		return err
-	}
-	return c.each(ctx, tables, func(table *change.Table) error {
-		parts, err := snapshot.Split(ctx, table)
-		if err != nil {
-			return err
-		}
-		return c.write(ctx, table, &stream{table: table, parts: parts})
-	})
 }
 
 func retypes(from, to *dialect.Table) bool {

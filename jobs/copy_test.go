@@ -3,10 +3,14 @@ package jobs_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"maps"
 	"strings"
+	"sync"
 	"testing"
 
 	"tailrace/change"
+	"tailrace/internal/dialect"
 	"tailrace/internal/oracle"
 	"tailrace/jobs"
 )
@@ -27,6 +31,7 @@ var typedTables = map[string]string{
 }
 
 func TestCopyBetweenAllEngines(t *testing.T) {
+	t.Parallel()
 	routes := map[string]string{
 		"whole":    "\n- {name: c, copy: {from: {database: db}, to: {database: to}}}",
 		"filtered": "\n- {name: c, copy: {from: {database: db, where: \"id > ${0}\"}, to: {database: to}}}",
@@ -112,4 +117,48 @@ func TestGoStep(t *testing.T) {
 	p.fails(fmt.Sprintf(step, "repeat", "tiems"), "tiems not found")
 	p.run(fmt.Sprintf(step, "repeat", "times"))
 	p.expect("SELECT count(*) FROM t", "6")
+}
+
+// watched calls a function when the first value is about to be written.
+type watched struct {
+	dialect.JobDatabase
+	first func()
+}
+
+func (w watched) Fits(change.Type) func([]byte) bool {
+	return func([]byte) bool { w.first(); return true }
+}
+
+func TestFilteredCopyHasOneSnapshot(t *testing.T) {
+	t.Parallel()
+	for _, engine := range []string{"sqlite", "postgres", "mysql"} {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			from, p := newProject(t, engine), newProject(t, "duckdb")
+			if engine == "sqlite" {
+				from.run("\n- {name: s, sql: {database: db, script: PRAGMA journal_mode = WAL, autocommit: true}}")
+			}
+			from.sql("CREATE TABLE a (n int); CREATE TABLE b (n int); INSERT INTO a VALUES (1); INSERT INTO b VALUES (1)")
+			meddle := sync.OnceFunc(func() { from.sql("UPDATE a SET n = 2; UPDATE b SET n = 2") })
+			p.Engines = maps.Clone(p.Engines)
+			p.Engines["duckdb"] = jobs.Engine{Open: func(url func() (string, error), logger *slog.Logger) dialect.JobDatabase {
+				return watched{from.Engines["duckdb"].Open(url, logger), meddle}
+			}}
+			p.run("\n  from: " + from.url + "\nsteps:\n- {name: c, copy: {from: {database: from, where: n > 0}, to: {database: db, table: '${table}'}}}")
+			p.expect("SELECT a.n, b.n AS m FROM a, b", "1 1")
+			from.expect("SELECT n FROM b", "2")
+		})
+	}
+}
+
+func TestOneBadTableFailsTheWholeCopy(t *testing.T) {
+	t.Parallel()
+	from, p := newProject(t, "sqlite"), newProject(t, "postgres")
+	from.sql("CREATE TABLE a (v text); CREATE TABLE b (v text); CREATE TABLE c (v text); INSERT INTO a VALUES ('x'), ('y'); INSERT INTO b VALUES (char(0))")
+	job := "\n  from: " + from.url + "\nsteps:\n- {name: c, copy: {from: {database: from}, to: {database: db}}}"
+	p.fails(job, "copy b: write db: read table b: column v")
+	p.expect("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'", "0")
+	from.sql("UPDATE b SET v = 'z'")
+	p.run(job + "\n- {name: counts, if: steps.c.read != 3 || steps.c.inserted != 3, fail: counts}")
+	p.expect("SELECT * FROM (TABLE a UNION ALL TABLE b UNION ALL TABLE c) t ORDER BY 1", "x; y; z")
 }

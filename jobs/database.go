@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"tailrace/apply/staged"
 	"tailrace/change"
@@ -23,6 +24,10 @@ type database struct {
 	endpoint config.Endpoint
 	engine   Engine
 	syntax   dialect.JobSyntax
+	// redirected says that a script has told a session where else to write.
+	redirected atomic.Bool
+	swept      sync.Once
+	creating   sync.Mutex
 }
 
 func (r Runner) open(endpoint config.Endpoint) (*database, error) {
@@ -31,7 +36,7 @@ func (r Runner) open(endpoint config.Endpoint) (*database, error) {
 		return nil, fmt.Errorf("jobs cannot use %s", endpoint)
 	}
 	opened := engine.Open(endpoint.Resolve, r.Logger)
-	return &database{opened, endpoint, engine, opened.JobSyntax()}, nil
+	return &database{JobDatabase: opened, endpoint: endpoint, engine: engine, syntax: opened.JobSyntax()}, nil
 }
 
 func (r Runner) openContext(address contexts.Address) (dialect.Database, error) {
@@ -179,14 +184,25 @@ type transaction struct {
 	session session
 	// settlers learn how the transaction has ended.
 	settlers []func(committed bool) error
+	// steps are those that have shared it.
+	steps []*StepRecord
 }
 
 func (db *database) begin(ctx context.Context) (*transaction, error) {
+	if db.syntax.HidesNewTables && !db.redirected.Load() {
+		if _, err := db.progressTable(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return db.beginWith(ctx, dialect.JobSession.Begin)
+}
+
+func (db *database) beginWith(ctx context.Context, begin func(dialect.JobSession, context.Context) error) (*transaction, error) {
 	s, err := db.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Begin(ctx); err != nil {
+	if err := begin(s.JobSession, ctx); err != nil {
 		s.Release()
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"tailrace/change"
@@ -21,6 +22,8 @@ type sink struct {
 	key []int
 	// writers is how many goroutines call drain, if more than one.
 	writers int
+	// parallel says that drain can be called any number of times, beside those of other sinks.
+	parallel bool
 	// drain is given batches.
 	drain func(ctx context.Context, batches change.RowReader) error
 	// finish, if set, follows the last batch.
@@ -38,6 +41,8 @@ type delivery struct {
 	cleanups    []func()
 	// written has the tables and files, none of which is written twice in a copy.
 	written map[string]bool
+	// movers is set while a copy exports tables.
+	movers *movers
 }
 
 // publisher is a last statement. They run by rank, which lets rows be deleted
@@ -73,15 +78,20 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 		return err
 	}
 	slices.SortStableFunc(d.publishers, func(a, b publisher) int { return cmp.Compare(a.rank, b.rank) })
+	var late []publisher
 	for _, p := range d.publishers {
-		if err := d.within(ctx, p.db, p.run); err != nil {
+		if p.rank == rankDDL && p.db.Traits().CommitsDDL {
+			late, err = append(late, p), d.begin(ctx, p.db)
+		} else {
+			err = d.within(ctx, p.db, p.run)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	for _, t := range d.own {
-		if err := t.session.Commit(ctx); err != nil {
-			return err
-		}
+	expected := &commitment{Steps: []*StepRecord{a.entry(true)}, More: len(d.afterCommit) > 0}
+	if err := d.commit(ctx, expected, slices.Collect(maps.Values(d.own)), late); err != nil {
+		return err
 	}
 	for _, commit := range d.afterCommit {
 		if err := commit(); err != nil {

@@ -99,7 +99,7 @@ func TestRerunAfterCommitEvery(t *testing.T) {
 		p.file("in.csv", "n\n1\n2\n3\n4\n5\n6\n7\n")
 		p.run(step + "\n- {name: c, if: steps.w.inserted != 3, fail: counts}")
 		p.expect("SELECT count(*), sum(n) FROM t", "7 28")
-		p.expect("SELECT count(*) FROM _tailrace_jobs", "0")
+		p.expect("SELECT count(*) FROM _tailrace_jobs WHERE progress LIKE '%rows%'", "0")
 	})
 }
 
@@ -145,5 +145,29 @@ func TestMigrations(t *testing.T) {
 		p.expect("SELECT count(*) FROM schema_migrations", "0")
 		p.file("m/11-more.sql", "")
 		p.fails(up, "11-more.sql is not named like")
+	})
+}
+
+func TestAutocommit(t *testing.T) {
+	onEachEngine(t, func(p *project) {
+		p.sql("CREATE TABLE t (n int PRIMARY KEY)")
+		const step = "\n- {name: s, sql: {database: db, script: 'INSERT INTO t VALUES (1); %s; INSERT INTO t VALUES (1)', autocommit: %t}}"
+		p.fails(fmt.Sprintf(step, "SELECT 1", false), "step s")
+		p.expect("SELECT count(*) FROM t", "0")
+		alone := map[bool]string{true: "VACUUM", false: "SELECT 1"}[p.engine == "postgres" || p.engine == "sqlite"]
+		p.fails(fmt.Sprintf(step, alone, true), "step s")
+		p.expect("SELECT count(*) FROM t", "1")
+	})
+}
+
+func TestParallelStepsShareTheTableOfProgress(t *testing.T) {
+	onEachEngine(t, func(p *project) {
+		p.file("in.csv", "n\n1\n2\n3\n")
+		steps := "\nmax_parallel: 4\nsteps:\n- name: all\n  parallel:"
+		for i := range 4 {
+			steps += fmt.Sprintf("\n  - {name: s%d, commit_every: 2, read: {file: in.csv}, write: {database: db, table: t%[1]d}}", i)
+		}
+		p.run(steps)
+		p.expect("SELECT count(*) FROM t0, t1, t2, t3", "81")
 	})
 }

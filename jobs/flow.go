@@ -59,6 +59,12 @@ func (d *delivery) pump(ctx context.Context, in *stream, writes []*spec.Write) e
 	if err := m.openOutputs(ctx, in, writes); err != nil {
 		return err
 	}
+	if d.movers != nil && m.movesWhole() {
+		d.movers.start(d, m.outputs[0], in)
+		return d.movers.ctx.Err()
+	} else if d.movers != nil {
+		d.movers.busy.Wait() // They have the source's connections.
+	}
 	outputs := m.allOutputs()
 	group, flowing := errgroup.WithContext(ctx)
 	readers := 1

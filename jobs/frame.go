@@ -46,6 +46,8 @@ type frame struct {
 	shared *transaction
 	// own has the transactions that the step itself has open.
 	own map[*database]*transaction
+	// snapshot is where a copy reads its tables.
+	snapshot *transaction
 	// afterFailure says that the step runs although an earlier one has failed the job.
 	afterFailure bool
 }
@@ -118,6 +120,33 @@ func (f *frame) assign(a assignment) error {
 	}
 	f.computed[a.Name] = value
 	return nil
+}
+
+func (f *frame) assignAll(assignments []assignment) error {
+	for _, a := range assignments {
+		if err := f.assign(a); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// maskedError has a text in which secrets are masked.
+type maskedError struct {
+	error
+	text string
+}
+
+func (e maskedError) Error() string { return e.text }
+func (e maskedError) Unwrap() error { return e.error }
+
+func (j *job) masked(err error) error {
+	if err == nil {
+		return nil
+	} else if text := j.context.Mask(err.Error()); text != err.Error() {
+		return maskedError{err, text}
+	}
+	return err
 }
 
 func (f *frame) evaluate(text spec.Text, compile func(string, formula.Scope) (*formula.Formula, error)) (formula.Value, error) {

@@ -42,6 +42,7 @@ func newProject(t *testing.T, engine string) *project {
 }
 
 func onEachEngine(t *testing.T, test func(*project)) {
+	t.Parallel()
 	names := engineNames
 	if testdb.All() {
 		names = append(names[:len(names):len(names)], "mariadb")

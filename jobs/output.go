@@ -194,7 +194,11 @@ func (o *output) appendCell(c *outputColumn) error {
 	} else if o.batch, err = c.convert.Append(o.batch, value); err != nil {
 		return err
 	}
-	switch cell := change.Cell(o.batch[start:]); {
+	return c.check(o.batch[start:])
+}
+
+func (c *outputColumn) check(cell change.Cell) error {
+	switch {
 	case c.required && !cell.HasValue():
 		return errNullKey
 	case c.fits != nil && cell.HasValue() && !c.fits(cell.Value()):

@@ -130,12 +130,7 @@ func (f *frame) while(round func(*frame) error) error {
 // runOnce does the step, unless this run has done it before it was resumed or a group was retried.
 func (f *frame) runOnce(ctx context.Context) (Result, error) {
 	if done := f.journal.find(f.path); done != nil {
-		for _, a := range done.Assigned {
-			if err := f.assign(a); err != nil {
-				return done.Result, err
-			}
-		}
-		return done.Result, nil
+		return done.Result, f.assignAll(done.Assigned)
 	}
 	began := time.Now()
 	a, err := f.retry(ctx)
@@ -150,11 +145,20 @@ func (f *frame) runOnce(ctx context.Context) (Result, error) {
 	return a.result, errors.Join(err, a.record(began, err == nil))
 }
 
+func (a *attempt) entry(ok bool) *StepRecord {
+	return &StepRecord{
+		Path: a.path, Result: a.result, Assigned: a.assigned, UsedCaches: a.usedCaches, Consumed: a.consumed,
+		Done: ok && !a.afterFailure && a.step.LoadContext == nil,
+	}
+}
+
 // record tells the log and the journal, once the step's work is committed.
 func (a *attempt) record(began time.Time, ok bool) error {
-	entry := &StepRecord{
-		Path: a.path, Result: a.result, Took: time.Since(began), Assigned: a.assigned, UsedCaches: a.usedCaches, Consumed: a.consumed,
-		Done: ok && !a.afterFailure && a.step.LoadContext == nil,
+	entry := a.entry(ok)
+	if entry.Took = time.Since(began); a.shared != nil {
+		a.shared.turn.Lock()
+		a.shared.steps = append(a.shared.steps, new(*entry))
+		a.shared.turn.Unlock()
 	}
 	if a.result.Status == statusOK && a.step.Warn == nil {
 		details := []any{"step", a.path}
@@ -195,9 +199,9 @@ func (a *attempt) perform(ctx context.Context) error {
 		a.slots <- struct{}{}
 		defer func() { <-a.slots }()
 	}
-	err := ctx.Err()
-	if err == nil {
-		err = a.act(ctx)
+	done, err := a.recover(ctx)
+	if err = cmp.Or(err, ctx.Err()); err == nil && !done {
+		err = a.masked(a.act(ctx))
 	}
 	if _, located := errors.AsType[*spec.Problem](err); located || err == nil {
 		return err

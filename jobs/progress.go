@@ -23,14 +23,34 @@ type progressRow struct {
 	id, step string
 }
 
-// openProgress decodes the row into value, if it exists.
-func (f *frame) openProgress(ctx context.Context, s session, value any, subject ...string) (*progressRow, error) {
+func (s session) ensureProgress(ctx context.Context) (*dialect.Table, error) {
 	columns := []change.Column{column("id", change.Text), column("step", change.Text), column("progress", change.Text), column("version", change.Int64)}
 	columns[0].Type.Length = 64
 	table, err := s.plan(ctx, &change.Table{Columns: columns, Key: []int{0}}, dialect.Name{Table: change.OwnPrefix + "_jobs"})
-	if err == nil {
-		err = s.ensure(ctx, table)
+	if err != nil {
+		return nil, err
 	}
+	return table, s.ensure(ctx, table)
+}
+
+// progressTable makes the table outside any transaction, since those of parallel steps would conflict over it.
+func (db *database) progressTable(ctx context.Context) (table *dialect.Table, err error) {
+	db.creating.Lock()
+	defer db.creating.Unlock()
+	err = db.use(ctx, nil, func(s session) error {
+		table, err = s.ensureProgress(ctx)
+		return err
+	})
+	return table, err
+}
+
+// openProgress decodes the row into value, if it exists.
+func (f *frame) openProgress(ctx context.Context, s session, value any, subject ...string) (*progressRow, error) {
+	ensure := s.progressTable
+	if s.syntax.Untyped { // A file has one session.
+		ensure = s.ensureProgress
+	}
+	table, err := ensure(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +64,12 @@ func (f *frame) openProgress(ctx context.Context, s session, value any, subject 
 
 func (p *progressRow) where(s session) string {
 	return p.table.Name.SQL(s) + " WHERE id = '" + p.id + "'"
+}
+
+// await waits for a transaction that is committing the row.
+func (p *progressRow) await(ctx context.Context, s session) error {
+	_, err := s.Exec(ctx, "UPDATE "+p.table.Name.SQL(s)+" SET version = version WHERE id = '"+p.id+"'")
+	return err
 }
 
 func (p *progressRow) clear(ctx context.Context, s session) error {

@@ -117,9 +117,11 @@ func (f *frame) readFile(path string, options format.Options, use func(*stream) 
 	defer file.Close()
 	in := newStream(nil, file.Read)
 	in.table, in.file = file.Table(), file
-	err = use(in)
+	if err := use(in); err != nil {
+		return err
+	}
 	f.warn(file.Warnings()...)
-	return err
+	return nil
 }
 
 func (f *frame) warn(warnings ...string) {
@@ -157,7 +159,7 @@ func (f *frame) selection(db *database, name dialect.Name, r *spec.Read, scope f
 
 // keyOf names the columns of a table's primary key.
 func (f *frame) keyOf(ctx context.Context, db *database, name dialect.Name) (key []string, err error) {
-	err = db.use(ctx, f.transactionIn(db), func(s session) error {
+	err = db.use(ctx, cmp.Or(f.snapshot, f.transactionIn(db)), func(s session) error {
 		table, err := s.Describe(ctx, name)
 		if table != nil {
 			key = namesAt(table.Pick(table.Key))
@@ -210,8 +212,8 @@ func (f *frame) query(ctx context.Context, db *database, query *statement, use f
 		}
 		return err
 	}
-	if f.transactionIn(db) == nil && (f.preview == nil || query.words == nil) {
-		return db.use(ctx, nil, func(s session) error {
+	if f.snapshot != nil || f.transactionIn(db) == nil && (f.preview == nil || query.words == nil) {
+		return db.use(ctx, f.snapshot, func(s session) error {
 			return run(s, func(columns []change.Column, rows change.RowReader) error { return use(newStream(columns, rows)) })
 		})
 	}

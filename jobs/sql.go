@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"tailrace/change"
@@ -74,7 +75,10 @@ func (a *attempt) sql(ctx context.Context) error {
 	if step.Autocommit && a.preview == nil {
 		return db.use(ctx, a.shared, work)
 	}
-	return a.atomically(ctx, db, work)
+	if a.preview != nil || a.shared.covers(db) || db.syntax.TransactionID == "" && !slices.ContainsFunc(compiled.statements, (*statement).writes) {
+		return a.atomically(ctx, db, work)
+	}
+	return a.deliver(ctx, func(d *delivery) error { return d.within(ctx, db, work) })
 }
 
 func (s *statement) verb() string {
@@ -85,6 +89,13 @@ func (s *statement) verb() string {
 }
 
 func (s *statement) isQuery() bool { return s.verb() == "SELECT" || s.verb() == "WITH" }
+
+var writingVerb = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
+
+// writes is false for a plain query, which leaves nothing in its database.
+func (s *statement) writes() bool {
+	return !s.isQuery() && s.verb() != "SHOW" || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
+}
 
 // execute gives the variables the row that the last statement returns.
 func (a *attempt) execute(ctx context.Context, s session, compiled script, into []string) error {
@@ -108,6 +119,8 @@ func (a *attempt) execute(ctx context.Context, s session, compiled script, into 
 		switch statement.verb() {
 		case "INSERT", "REPLACE":
 			a.result.Inserted, a.result.LastInsertID = a.result.Inserted+outcome.Changed, cmp.Or(outcome.LastInsertID, a.result.LastInsertID)
+		case "USE", "ATTACH", "LOCK":
+			s.redirected.Store(true)
 		case "DELETE":
 			a.result.Deleted += outcome.Changed
 		case "UPDATE", "MERGE":

@@ -3,18 +3,14 @@ package jobs
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"time"
 
 	"tailrace/apply/staged"
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/jobs/spec"
 )
-
-const defaultWriters = 4
 
 // target is a table that a step writes.
 type target struct {
@@ -138,49 +134,6 @@ func (d *delivery) tableSink(ctx context.Context, w *spec.Write, rows *change.Ta
 		return s, t.writeDirectly(ctx, w, s)
 	}
 	return s, t.writeStaged(ctx, s)
-}
-
-// writeStaged has several sessions fill a table that then takes the target's name, or is inserted into it.
-func (t *target) writeStaged(ctx context.Context, into *sink) error {
-	name, stage := t.table.Name, *t.table
-	stage.Name.Table = dialect.OwnName("job", rand.Text())
-	if t.exists {
-		stage.Key = nil
-	}
-	t.cleanups = append(t.cleanups, func() { t.dropStage(ctx, stage.Name) })
-	if into.writers = t.step.Writers; into.writers == 0 && !t.db.syntax.Untyped {
-		into.writers = defaultWriters
-	}
-	into.drain = func(ctx context.Context, rows change.RowReader) error {
-		return t.db.use(ctx, nil, func(s session) error { return s.Append(ctx, &stage, rows) })
-	}
-	into.finish = func(ctx context.Context) error {
-		return t.db.use(ctx, nil, func(s session) error { return s.Index(ctx, &stage) })
-	}
-	publish := publisher{t.db, rankDDL, func(s session) error { return s.Rename(ctx, stage.Name, name.Table) }}
-	if t.exists {
-		publish = publisher{t.db, rankRows, func(s session) error {
-			_, err := s.Exec(ctx, t.insertInto()+"SELECT "+dialect.Names(s, stage.Columns)+" FROM "+stage.Name.SQL(s))
-			return err
-		}}
-	}
-	if t.exists && t.mode == spec.Replace {
-		// Later tables are emptied first, as they may refer to earlier ones.
-		t.publishers = append(t.publishers, publisher{t.db, -1 - len(t.publishers), func(s session) error { return t.empty(ctx, s, name) }})
-	}
-	t.publishers = append(t.publishers, publish)
-	return t.db.use(ctx, nil, func(s session) error { return s.Create(ctx, &stage) })
-}
-
-func (t *target) dropStage(ctx context.Context, stage dialect.Name) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-	defer cancel()
-	if err := t.db.use(ctx, nil, func(s session) error {
-		_, err := s.Exec(ctx, "DROP TABLE IF EXISTS "+stage.SQL(s))
-		return err
-	}); err != nil {
-		t.warn(fmt.Sprintf("the staging table %s may be left, and can be dropped: %v", stage, err))
-	}
 }
 
 func (t *target) insertInto() string {

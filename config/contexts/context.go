@@ -58,6 +58,19 @@ func (c *Context) Values() []Value {
 	return slices.SortedFunc(maps.Values(c.values), func(a, b Value) int { return cmp.Compare(a.Name, b.Name) })
 }
 
+// Mask hides the values of secrets in a message, but for those so short that they occur by chance.
+func (c *Context) Mask(message string) string {
+	const shortest = 4
+	values := c.Values()
+	slices.SortFunc(values, func(a, b Value) int { return len(b.Text) - len(a.Text) })
+	for _, value := range values {
+		if value.Secret && len(value.Text) >= shortest {
+			message = strings.ReplaceAll(message, value.Text, Mask)
+		}
+	}
+	return message
+}
+
 // Accepts reports whether a variable of that name can be set. Where none is declared, any can.
 func (c *Context) Accepts(name string) bool {
 	_, declared := c.declared[name]

@@ -18,6 +18,8 @@ type JobDatabase interface {
 // JobSession is a session that also runs users' own SQL.
 type JobSession interface {
 	Session
+	// BeginSnapshot begins a transaction that only reads, and sees all tables at one moment.
+	BeginSnapshot(ctx context.Context) error
 	// Run executes one statement. If receive is given and the statement has a
 	// result, receive is called once, and need not read the rows.
 	Run(ctx context.Context, statement Statement, receive Receiver) (Outcome, error)
@@ -57,12 +59,17 @@ type JobSyntax struct {
 	Keeps func(column Column) func(value []byte) bool
 	// Tables selects, for each user table, its schema or "", its name, and 1 if the schema is the default one.
 	Tables string
+	// TransactionID, in an engine that remembers its transactions, selects the id of the open one, or NULL if it
+	// has written nothing. TransactionStatus selects, for such an id as its parameter, committed or aborted.
+	TransactionID, TransactionStatus string
 	// Quotes has the opening and the closing character of each kind of string and quoted name.
 	Quotes string
 	// BackslashEscapes, DollarQuotes and HashComments say what else can hide a semicolon.
 	BackslashEscapes, DollarQuotes, HashComments bool
 	// Batches says that a line with GO, and no semicolon, ends a statement.
 	Batches bool
+	// HidesNewTables says that a transaction does not see the tables that others create meanwhile.
+	HidesNewTables bool
 	// Untyped says that any column takes any value.
 	Untyped bool
 }

@@ -15,6 +15,9 @@ const (
 	TableLoaded     Point = "table-loaded"     // a complete shadow table has been recorded
 	Publishing      Point = "publishing"       // shadow tables are in place, not yet committed
 
+	StepCommitting Point = "step-committing" // a job's journal expects a commit, which has not begun
+	StepCommitted  Point = "step-committed"  // a job's step has committed; the journal does not show its success
+
 	EventsAcknowledged Point = "events-acknowledged" // a target has events; the progress has not been stored
 	FilesRecorded      Point = "files-recorded"      // the progress names files that are not in place yet
 )

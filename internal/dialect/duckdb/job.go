@@ -25,7 +25,7 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true,
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, HidesNewTables: true,
 		Tables: "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
 	}
 }
@@ -78,6 +78,8 @@ func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
 	}
 	return jobSession{acquired.(*session)}, nil
 }
+
+func (s jobSession) BeginSnapshot(ctx context.Context) error { return s.Begin(ctx) }
 
 // writable gives columns the types that an appender can fill.
 func (s jobSession) writable(ctx context.Context, columns []dialect.Column) []dialect.Column {

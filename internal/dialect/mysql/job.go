@@ -41,6 +41,13 @@ func (s jobSession) Begin(ctx context.Context) error {
 	return s.targetSession.Begin(ctx)
 }
 
+func (s jobSession) BeginSnapshot(ctx context.Context) error {
+	if err := s.targetSession.Begin(ctx); err != nil {
+		return err
+	}
+	return s.execAll(ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+}
+
 // Describe names every collation, so that staged rows compare with the table's through its indexes.
 func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
 	if s.began {

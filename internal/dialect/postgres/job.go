@@ -29,6 +29,7 @@ func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatab
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true,
+		TransactionID: "SELECT txid_current_if_assigned()", TransactionStatus: "SELECT txid_status($1)",
 		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 			WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`,
 	}
@@ -84,6 +85,11 @@ func parameter(n int, value dialect.Value) string {
 		return fmt.Sprintf("($%d::%s)", n, wire.sql)
 	}
 	return fmt.Sprintf("$%d", n)
+}
+
+func (s *targetSession) BeginSnapshot(ctx context.Context) error {
+	_, err := s.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+	return err
 }
 
 func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {

@@ -52,6 +52,16 @@ func keeps(column dialect.Column) func([]byte) bool {
 	}
 }
 
+// BeginSnapshot takes no lock for writing.
+func (s *targetSession) BeginSnapshot(ctx context.Context) error {
+	if err := s.takeTurn(ctx); err != nil {
+		return err
+	}
+	s.began = true
+	_, err := s.Exec(ctx, "BEGIN DEFERRED")
+	return err
+}
+
 // Run reads the whole result before it passes any on, since only the values tell a column's type.
 func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
 	result := spooledResult{rows: spool.New(spool.NewBudget(resultMemory))}

@@ -1,0 +1,191 @@
+package jobs
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
+	"tailrace/jobs/spec"
+)
+
+// commitment is written to the journal before a step commits. If no success follows
+// it there, the next try asks the databases what has happened.
+type commitment struct {
+	Path string `json:"step"`
+	// Steps are the step itself, or those of a shared transaction, as they are if it has committed.
+	Steps    []*StepRecord `json:"steps"`
+	Receipts []receipt     `json:"receipts"`
+	// More says that files or caches follow the commit.
+	More bool `json:"more,omitempty"`
+}
+
+// receipt finds out whether a transaction has committed.
+type receipt struct {
+	Database string `json:"database"`
+	// Token is the engine's own id of the transaction, or else a value that commits with it in
+	// the table of progress. It is empty if neither can be had.
+	Token string `json:"token,omitempty"`
+	// Piecemeal says that DDL may have committed a part of it before the token.
+	Piecemeal bool `json:"piecemeal,omitempty"`
+}
+
+// commit ends the transactions. The late publishers are DDL that commits by itself.
+func (f *frame) commit(ctx context.Context, c *commitment, transactions []*transaction, late []publisher) error {
+	c.Path = f.path
+	var last []publisher
+	for _, t := range transactions {
+		if f.afterFailure || f.shared != nil { // A handler runs again in any case, and a step with the transaction that it is in.
+			break
+		}
+		r, store, err := f.receiptOf(ctx, t.session)
+		if err != nil {
+			return err
+		} else if r != nil {
+			r.Piecemeal = slices.ContainsFunc(late, func(p publisher) bool { return t.covers(p.db) })
+			c.Receipts, last = append(c.Receipts, *r), append(last, store...)
+		}
+	}
+	if len(c.Receipts) > 0 {
+		if err := f.journal.expect(c); err != nil {
+			return err
+		}
+		fault.Reach(fault.StepCommitting)
+	}
+	for _, t := range transactions {
+		for _, p := range slices.Concat(late, last) {
+			if !t.covers(p.db) {
+				continue
+			} else if err := p.run(t.session); err != nil {
+				return err
+			}
+		}
+		if err := t.session.Commit(ctx); err != nil {
+			return err
+		}
+		fault.Reach(fault.StepCommitted)
+	}
+	return nil
+}
+
+// receiptOf returns nil for a transaction that is known to have written nothing.
+func (f *frame) receiptOf(ctx context.Context, s session) (_ *receipt, store []publisher, _ error) {
+	r := &receipt{Database: s.endpoint.String()}
+	if s.syntax.TransactionID != "" {
+		id, err := s.Query(ctx, s.syntax.TransactionID)
+		if err != nil || id[0][0] == "" {
+			return nil, nil, err
+		}
+		r.Token = id[0][0]
+		return r, nil, nil
+	} else if s.redirected.Load() {
+		return r, nil, nil
+	}
+	var row *progressRow
+	open := func(s session) (err error) {
+		row, err = f.openReceipt(ctx, s, new(string))
+		return err
+	}
+	if !s.Traits().CommitsDDL {
+		if err := open(s); err != nil {
+			return nil, nil, err
+		}
+	} else if s.use(ctx, nil, func(s session) error {
+		if err := open(s); err != nil {
+			return err
+		}
+		return row.clear(ctx, s)
+	}) != nil {
+		return r, nil, nil //nolint:nilerr // The user may have rights to the step's own tables and no others.
+	}
+	r.Token = rand.Text()
+	return r, []publisher{{db: s.database, run: func(s session) error { return row.store(ctx, s, r.Token) }}}, nil
+}
+
+var loopRound = regexp.MustCompile(`\[[^]]*\]`)
+
+func (f *frame) openReceipt(ctx context.Context, s session, token *string) (*progressRow, error) {
+	return f.openProgress(ctx, s, token, "receipt", f.journal.id, loopRound.ReplaceAllString(f.path, ""))
+}
+
+// recover reports whether an earlier try has done the step, although the journal does not show its success.
+func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
+	c := a.journal.expected(a.path)
+	if c == nil {
+		return false, nil
+	}
+	var found []bool
+	for _, r := range c.Receipts {
+		committed, err := a.hasCommitted(ctx, r)
+		if err != nil {
+			return false, fmt.Errorf("the last try ended while it was committing to %s: %w", r.Database, err)
+		}
+		found = append(found, committed)
+	}
+	if !slices.Contains(found, true) {
+		return false, nil
+	} else if slices.Contains(found, false) || c.More || slices.ContainsFunc(c.Steps, func(s *StepRecord) bool { return s.UsedCaches }) {
+		return false, fmt.Errorf("the last try has committed to %s, but not all of its other outputs: %w", c.Receipts[slices.Index(found, true)].Database, errByHand)
+	}
+	a.Logger.Info("the last try has committed, and is not repeated", "step", a.path)
+	if a.step.Transaction.Given() {
+		for _, step := range c.Steps {
+			if err := a.journal.add(step); err != nil {
+				return false, err
+			}
+		}
+		return false, nil
+	}
+	a.result, a.assigned, a.consumed = c.Steps[0].Result, c.Steps[0].Assigned, c.Steps[0].Consumed
+	return true, a.assignAll(a.assigned)
+}
+
+var errByHand = errors.New("look at what it has written, take that out, and run the job from its start")
+
+func (f *frame) hasCommitted(ctx context.Context, r receipt) (committed bool, err error) {
+	for _, entry := range f.spec.Databases {
+		db, err := f.database(spec.Text{Source: entry.Name})
+		if err != nil || db.endpoint.String() != r.Database || r.Token == "" {
+			continue
+		}
+		f.dropLeftStages(ctx, db)
+		err = db.use(ctx, nil, func(s session) (err error) {
+			committed, err = f.findToken(ctx, s, r.Token)
+			return err
+		})
+		if err != nil || committed || !r.Piecemeal {
+			return committed, err
+		}
+	}
+	return false, fmt.Errorf("nothing tells whether it did: %w", errByHand)
+}
+
+func (f *frame) findToken(ctx context.Context, s session, token string) (bool, error) {
+	if s.syntax.TransactionID != "" {
+		var status string
+		question := dialect.Statement{SQL: s.syntax.TransactionStatus, Values: []dialect.Value{{Kind: change.Text, Cell: change.AppendCell(nil, token)}}}
+		_, err := s.Run(ctx, question, func(columns []change.Column, rows change.RowReader) error {
+			values, err := onlyRow(columns, rows)
+			status = values[0].String()
+			return err
+		})
+		if err == nil && status != "committed" && status != "aborted" {
+			err = fmt.Errorf("its transaction %s has not ended, or is too old to tell: try again, or %w", token, errByHand)
+		}
+		return status == "committed", err
+	}
+	var stored string
+	row, err := f.openReceipt(ctx, s, &stored)
+	if err == nil {
+		err = row.await(ctx, s)
+	}
+	if err == nil {
+		_, err = f.openReceipt(ctx, s, &stored)
+	}
+	return stored == token, err
+}

@@ -1,0 +1,187 @@
+package jobs
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
+)
+
+// journal records a run, and holds the lock against a second one.
+type journal struct {
+	dir  string
+	lock *flock.Flock
+	mu   sync.Mutex
+	file *os.File
+	done map[string]*StepRecord
+	// id tells this history from any other in a database.
+	id string
+	// commitments has the last one of each step that is not done.
+	commitments map[string]*commitment
+}
+
+func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *journal, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("%w: name a place for the job's history with --state-dir", err)
+	}
+	j := &journal{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), done: map[string]*StepRecord{}, commitments: map[string]*commitment{}}
+	if locked, err := j.lock.TryLock(); !locked {
+		return nil, cmp.Or(err, ErrRunning)
+	}
+	defer func() {
+		if err != nil {
+			_, _ = j.file.Close(), j.lock.Unlock()
+		}
+	}()
+	if j.id, err = historyID(dir); err != nil {
+		return nil, err
+	}
+	start := event{Version: journalVersion, Began: time.Now(), Overrides: dialect.OwnName("context", slices.Sorted(slices.Values(overrides))...)}
+	earlier := journals(dir)
+	path := filepath.Join(dir, start.Began.UTC().Format("20060102T150405.000000")+".jsonl")
+	if resume && len(earlier) == 0 {
+		return nil, fault.Usage("there is no run to resume")
+	} else if resume {
+		path = earlier[len(earlier)-1]
+		if err := j.recall(path, start.Overrides, into); err != nil {
+			return nil, err
+		}
+	}
+	for _, old := range append(earlier[:max(len(earlier)-keptRuns+1, 0)], filepath.Join(dir, savedCaches)) {
+		_ = os.Remove(old) // What stays is never read.
+	}
+	if j.file, err = os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
+		return nil, err
+	}
+	return j, j.write(start)
+}
+
+func historyID(dir string) (string, error) {
+	path := filepath.Join(dir, "id")
+	if id, err := os.ReadFile(path); len(id) > 0 || err != nil && !errors.Is(err, os.ErrNotExist) {
+		return string(id), err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return "", err
+	}
+	id := rand.Text()
+	_, err = file.WriteString(id)
+	return id, errors.Join(err, file.Sync(), file.Close())
+}
+
+func (j *journal) recall(path, overrides string, into *caches) error {
+	last, length, err := readJournal(path)
+	switch {
+	case err != nil:
+		return err
+	case !last.Ended.IsZero() && last.Error == "":
+		return fault.Usage("the last run has succeeded, so there is nothing to resume")
+	case last.overrides != overrides:
+		return fault.Usage("a run is resumed with the --context values that it was started with")
+	}
+	for _, c := range last.commitments {
+		j.commitments[c.Path] = c
+	}
+	for _, step := range last.Steps {
+		if step.Done {
+			j.done[step.Path] = step
+		}
+	}
+	if j.usedCaches() {
+		file, err := os.Open(filepath.Join(j.dir, savedCaches))
+		if err != nil || last.Ended.IsZero() {
+			return errors.New("the last run was killed, and its caches were lost with it: run the job from its start")
+		}
+		defer file.Close()
+		if err := into.restore(file); err != nil {
+			return fmt.Errorf("read the caches of the last run: %w", err)
+		}
+	}
+	return os.Truncate(path, int64(length))
+}
+
+func (j *journal) usedCaches() bool {
+	for _, step := range j.done {
+		if step.UsedCaches {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *journal) write(e event) error {
+	return errors.Join(json.NewEncoder(j.file).Encode(e), j.file.Sync())
+}
+
+// find returns a step that is done, or nil. A preview has no journal.
+func (j *journal) find(path string) *StepRecord {
+	if j == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.done[path]
+}
+
+func (j *journal) add(step *StepRecord) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if step.Done {
+		j.done[step.Path] = step
+		delete(j.commitments, step.Path)
+	}
+	return j.write(event{Step: step})
+}
+
+func (j *journal) expect(c *commitment) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.commitments[c.Path] = c
+	return j.write(event{Commit: c})
+}
+
+// expected returns a step's commitment, unless all of its steps are known to be done.
+func (j *journal) expected(path string) *commitment {
+	if j == nil {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	c := j.commitments[path]
+	if c == nil || !slices.ContainsFunc(c.Steps, func(step *StepRecord) bool { return step.Done && j.done[step.Path] == nil }) {
+		return nil
+	}
+	return c
+}
+
+// end keeps the caches of a run that has failed.
+func (j *journal) end(outcome error, kept *caches) error {
+	defer j.lock.Unlock() //nolint:errcheck // Closing the file frees the lock.
+	defer j.file.Close()
+	end := event{Ended: time.Now()}
+	if outcome != nil {
+		end.Error = outcome.Error()
+	}
+	if outcome != nil && j.usedCaches() {
+		file, err := os.OpenFile(filepath.Join(j.dir, savedCaches), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(kept.save(file), file.Close()); err != nil {
+			return err
+		}
+	}
+	return j.write(end)
+}
