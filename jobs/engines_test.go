@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"tailrace/internal/testdb"
 )
 
 func TestValuesAreBound(t *testing.T) {
@@ -170,4 +172,26 @@ func TestParallelStepsShareTheTableOfProgress(t *testing.T) {
 		p.run(steps)
 		p.expect("SELECT count(*) FROM t0, t1, t2, t3", "81")
 	})
+}
+
+func TestSettingsEndWithTheirStep(t *testing.T) {
+	const schema = "CREATE SCHEMA other; CREATE TABLE other.t (n int); SET search_path = 'other'"
+	scripts := map[string]string{"postgres": schema, "duckdb": schema, "mysql": "USE information_schema", "mariadb": "USE information_schema", "sqlite": "SELECT 1"}
+	onEachEngine(t, func(p *project) {
+		p.file("in.csv", "n\n1\n")
+		p.run(`
+- {name: s, sql: {database: db, script: "CREATE TABLE t (n int); ` + scripts[p.engine] + `"}}
+- {name: w, read: {file: in.csv}, write: {database: db, table: t}}`)
+		p.expect("SELECT n FROM t", "1")
+	})
+}
+
+func TestWriterNeedsRightsOnlyToItsTable(t *testing.T) {
+	t.Parallel()
+	db, p := testdb.MariaDB.Database(t), newProject(t, "sqlite")
+	db.Run(t, "CREATE TABLE t (n int); CREATE USER clerk@'127.0.0.1' IDENTIFIED BY 'word'; GRANT SELECT, INSERT ON t TO clerk@'127.0.0.1'")
+	p.url = db.As("clerk", "word").URL()
+	p.file("in.csv", "n\n1\n")
+	p.run("\n- {name: w, read: {file: in.csv}, write: {database: db, table: t}}")
+	p.expect("SELECT n FROM t", "1")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -97,6 +98,11 @@ func (s *statement) writes() bool {
 	return !s.isQuery() && s.verb() != "SHOW" || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
 }
 
+// sets takes a statement with no verb for one of those that MySQL's dumps have in comments.
+func (s *statement) sets() bool {
+	return slices.Contains([]string{"SET", "RESET", "USE", "LOCK", ""}, s.verb()) || strings.Contains(strings.ToLower(s.pieces[0]), "set_config")
+}
+
 // execute gives the variables the row that the last statement returns.
 func (a *attempt) execute(ctx context.Context, s session, compiled script, into []string) error {
 	var returned []formula.Value
@@ -110,7 +116,7 @@ func (a *attempt) execute(ctx context.Context, s session, compiled script, into 
 		}
 		var outcome dialect.Outcome
 		bound, err := statement.bind(s.database)
-		if err == nil {
+		if bound.Sets = statement.sets(); err == nil {
 			outcome, err = s.Run(ctx, bound, receive)
 		}
 		if err != nil {

@@ -32,6 +32,8 @@ type Receiver func(columns []change.Column, rows change.RowReader) error
 type Statement struct {
 	SQL    string
 	Values []Value
+	// Sets says that it may change the settings of a server's session, which is then not lent again.
+	Sets bool
 }
 
 // Value is one parameter. Its kind is never Variant, and is empty for NULL.

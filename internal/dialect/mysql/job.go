@@ -118,6 +118,7 @@ func arguments(values []dialect.Value) []driver.NamedValue {
 }
 
 func (s jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
+	s.spoilt = s.spoilt || statement.Sets
 	isQuery := strings.EqualFold(statement.SQL[:min(len(statement.SQL), len("SELECT"))], "SELECT")
 	err = s.use(ctx, func() error {
 		// A user's SQL means what it does in any other client.

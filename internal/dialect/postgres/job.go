@@ -87,12 +87,34 @@ func parameter(n int, value dialect.Value) string {
 	return fmt.Sprintf("$%d", n)
 }
 
-func (s *targetSession) BeginSnapshot(ctx context.Context) error {
+type jobSession struct {
+	*targetSession
+	altered bool
+}
+
+func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
+	session, err := d.Target.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &jobSession{targetSession: session.(*targetSession)}, nil
+}
+
+func (s *jobSession) Release() {
+	if s.altered {
+		Close(s.conn)
+	} else {
+		s.targetSession.Release()
+	}
+}
+
+func (s *jobSession) BeginSnapshot(ctx context.Context) error {
 	_, err := s.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 	return err
 }
 
-func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {
+func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {
+	s.altered = s.altered || statement.Sets
 	values := make([][]byte, len(statement.Values))
 	for i, value := range statement.Values {
 		if value.Cell.HasValue() {
