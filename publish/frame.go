@@ -75,7 +75,7 @@ func resize(buffer []byte, size int) []byte {
 // encodeFrame overwrites buffer with the frame that follows start.
 func encodeFrame(buffer []byte, start place, flags frameFlags, last change.Offset, records []byte) (frame []byte, end place) {
 	frame = resize(buffer, frameHeaderSize+s2.MaxEncodedLen(len(records)))
-	payload := s2.Encode(frame[frameHeaderSize:], records)
+	payload := s2.Encode(frame[frameHeaderSize:], records) //nolint:staticcheck // A block of its successor, MinLZ, holds 8 MB, and a row can be larger.
 	header := binary.BigEndian.AppendUint32(frame[:0], uint32(len(payload)))
 	header = binary.BigEndian.AppendUint64(append(header, byte(flags)), uint64(last))
 	header = binary.BigEndian.AppendUint32(header, checksum(payload))
