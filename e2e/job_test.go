@@ -71,3 +71,20 @@ func TestJobIsKilledBetweenItsOutputs(t *testing.T) {
 	}
 	check(t, db.holds("SELECT count(*) FROM t", 3)())
 }
+
+func TestJobIsKilledAsItsNewTablesAppear(t *testing.T) {
+	forEach(t, targetEngines(), func(t *testing.T, engine string) {
+		db := newTarget(t, engine)
+		p := newJob(t, db, "\n- {name: rows, read: {file: in.csv}, write: {database: db, table: t}}")
+		p.killJob(fault.StepCommitting, 1)
+		if engine == mysql { // Its DDL commits apart from any receipt.
+			if output := p.expect(1, "job", "run", "job.yaml", "--resume"); !strings.Contains(output, "nothing tells whether") {
+				t.Error(output)
+			}
+		}
+		p.killJob(fault.StepCommitted, 1)
+		p.expect(0, "job", "run", "job.yaml", "--resume")
+		check(t, db.holds("SELECT count(*) FROM t", 3)())
+		check(t, db.holds(stagingTables[engine], 0)())
+	})
+}
