@@ -17,6 +17,9 @@ var (
 	timeType  = change.Type{Kind: change.Timestamp}
 )
 
+// creationTries lets each step of creating a table lose a race.
+const creationTries = 4
+
 // ensureOwnTables creates the tables that hold Tailrace's state and the rejects.
 func (s *Session) ensureOwnTables(ctx context.Context, first bool) error {
 	if first {
@@ -26,8 +29,8 @@ func (s *Session) ensureOwnTables(ctx context.Context, first bool) error {
 	}
 	for _, table := range [...]*dialect.Table{s.subscribers, s.tables, s.rejects} {
 		err := s.ensure(ctx, table)
-		if err != nil {
-			// Another pipeline may have been creating the same table.
+		// Another pipeline may be creating the same schema, table and key.
+		for tries := 1; err != nil && tries < creationTries; tries++ {
 			err = s.ensure(ctx, table)
 		}
 		if err != nil {

@@ -211,7 +211,9 @@ func (p *pipeline) stream(ctx context.Context) error {
 	defer stop()
 	watching.Go(func() {
 		if _, err := p.capture.CatchUp(attempt); err == nil {
-			p.started.Store(true)
+			if p.started.Store(true); !p.finite {
+				p.logger.Info("capture has caught up and is streaming")
+			}
 			p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError = status.Streaming, "" })
 		}
 	})
