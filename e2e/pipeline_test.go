@@ -59,6 +59,15 @@ func (p *pipeline) subscribe(target *database) {
 
 func (p *pipeline) spawn(args ...string) *rig.Process {
 	p.t.Helper()
+	if p.daemon != nil && (args[0] == "verify" || args[0] == "reload") {
+		// Until the daemon has the state directory, these would take it themselves.
+		p.eventually(func() error {
+			if status, err := p.Status(); !status.Running {
+				return errors.Join(err, errors.New("the daemon is not running"))
+			}
+			return nil
+		})
+	}
 	process, err := p.Start(args...)
 	check(p.t, err)
 	p.processes = append(p.processes, process)

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
 )
@@ -20,6 +22,8 @@ import (
 // A running daemon takes commands over a socket in its state directory, so
 // whoever may read its log may command it, and nobody else.
 const socketName = "control.sock"
+
+const startPatience = 10 * time.Second
 
 // command is work that a running daemon does on request, and that is otherwise done with pipelines of its own.
 type command[Request, Result any] struct {
@@ -78,7 +82,10 @@ func (c command[Request, Result]) send(ctx context.Context, stateDir string, req
 		return reply.Result, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return atSocket(stateDir, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+		// A daemon has its directory a moment before it listens.
+		return backoff.Retry(ctx, func() (net.Conn, error) {
+			return atSocket(stateDir, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+		}, backoff.WithBackOff(backoff.NewConstantBackOff(firstRetry)), backoff.WithMaxElapsedTime(startPatience))
 	}}
 	response, err := transport.RoundTrip(call)
 	if err != nil {

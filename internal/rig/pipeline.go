@@ -118,6 +118,7 @@ func (p *Pipeline) Run(args ...string) (*Process, error) {
 
 // Status is the part of `status --json` that tests read.
 type Status struct {
+	Running     bool     `json:"running"`
 	Sources     []Health `json:"sources"`
 	Subscribers []struct {
 		Health
