@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,27 +164,4 @@ func (s Scope) forwarded(pipelines []*pipeline) (found map[*forwarder][]change.T
 		}
 	}
 	return found, names
-}
-
-func (f *forwarder) report(head change.Checkpoint) {
-	view := f.View()
-	entry := status.Subscriber{
-		Name: f.config.Name, Source: f.config.Source, State: status.Starting,
-		Offset: view.Offset, Committed: view.Committed, Tables: append([]status.Table{}, view.Tables...),
-	}
-	if failure := f.failure.Load(); view.Ready {
-		entry.State = status.Streaming
-	} else if failure != nil {
-		if entry.State, entry.LastError = status.Retrying, (*failure).Error(); f.gaveUp.Load() {
-			entry.State = status.Stopped
-		}
-	}
-	if view.Started && view.Offset < head.Offset {
-		oldest := cmp.Or(view.Oldest, view.Committed)
-		if view.Ready {
-			oldest = cmp.Or(view.Oldest, head.Time)
-		}
-		entry.LagSeconds = max(time.Since(oldest).Round(time.Millisecond).Seconds(), 0)
-	}
-	f.pipeline.Board.Subscriber(entry.Name, func(shown *status.Subscriber) { *shown = entry })
 }

@@ -230,19 +230,3 @@ func (p *pipeline) stream(ctx context.Context) error {
 func (p *pipeline) noteFailure(err error) {
 	p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = status.Retrying, err.Error(), "" })
 }
-
-const reportEvery = 100 * time.Millisecond
-
-func (p *pipeline) report() {
-	head, warning := p.capture.Log.Head(), p.retentionWarning()
-	p.Board.Source(p.config.Name, func(s *status.Source) {
-		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.capture.Log.Size()
-		s.LogLimit, s.Warning = p.cursors.Limit(), warning
-	})
-	for _, s := range p.subscribers {
-		s.report(head)
-	}
-	for _, f := range p.followers {
-		f.report(head)
-	}
-}
