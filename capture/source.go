@@ -38,6 +38,10 @@ type Plan struct {
 	Setup []string
 	// Problems would stop capture or a table. Each names its fix.
 	Problems []error
+	// Warnings stop nothing, but are risks or surprises. Each names its fix, if it has one.
+	Warnings []string
+	// Notes are plain facts, such as how the connection is protected.
+	Notes []string
 }
 
 // Snapshot is the source as it was between two transactions of its stream.

@@ -75,6 +75,9 @@ func printFinding(out io.Writer, finding daemon.Finding) {
 		verdict = "not ready"
 	}
 	fmt.Fprintf(out, "%s: %s\n", finding.Name, verdict)
+	for _, note := range plan.Notes {
+		fmt.Fprintf(out, "  %s\n", printable(note))
+	}
 	for _, table := range plan.Tables {
 		switch name := printable(table.String()); {
 		case table.Unstreamed != "":
@@ -87,6 +90,9 @@ func printFinding(out io.Writer, finding daemon.Finding) {
 	}
 	if len(plan.Setup) > 0 {
 		fmt.Fprintf(out, "  set-up: %s to run, which --sql prints\n", counted(int64(len(plan.Setup)), "statement"))
+	}
+	for _, warning := range plan.Warnings {
+		fmt.Fprintf(out, "  warning: %s\n", printable(warning))
 	}
 	printProblems(out, "  ", plan.Problems)
 }
