@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 )
@@ -10,6 +11,7 @@ const defaultConnections = 4
 func (b *builder) config(written document) *Config {
 	reportUnknown[document](b, "", written.Unknown)
 	config := &Config{StateDir: b.path("state_dir", written.StateDir)}
+	config.Listen, config.ListenToken = b.listener(written)
 	if len(written.Sources)+len(written.Jobs) == 0 {
 		b.report("sources", "at least one is needed")
 	}
@@ -42,13 +44,20 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		Capture:          b.choice(at+"capture", written.Capture, CaptureLog, CaptureTrigger),
 	}
 	source.Tables, source.Rules = b.sourceTables(at+"tables", written.Tables)
+	if written.Log != "" {
+		address, err := normalURL(b.text(at+"log", written.Log), b.dir)
+		if source.Log.URL = address; source.Log.Engine() != Kafka {
+			err = errors.New("must be kafka://BROKER/TOPIC, or left out for the local disk")
+		}
+		b.check(at+"log", err)
+	}
 	switch source.Engine() {
 	case SQLite:
 		source.Capture = CaptureTrigger
 	case DuckDB:
-		b.report(at+"url", "DuckDB can only be a target; a source is PostgreSQL, MySQL or SQLite")
+		b.report(at+"url", "DuckDB can only be a target; a source is PostgreSQL, MySQL, SQL Server or SQLite")
 	case Pull, Kafka, Parquet, S3, ClickHouse:
-		b.report(at+"url", "%s can only be a target; a source is PostgreSQL, MySQL or SQLite", source.Engine())
+		b.report(at+"url", "%s can only be a target; a source is PostgreSQL, MySQL, SQL Server or SQLite", source.Engine())
 	}
 	return source
 }

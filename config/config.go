@@ -24,7 +24,11 @@ const (
 // Config describes all pipelines of one daemon.
 type Config struct {
 	// StateDir is an absolute path. It need not exist yet.
-	StateDir    string
+	StateDir string
+	// Listen is the address of the console and the metrics: empty for the default, or [Off].
+	Listen string
+	// ListenToken is set if Listen is not a loopback address.
+	ListenToken string
 	Sources     []Source
 	Subscribers []Subscriber
 	Jobs        []Job
@@ -44,6 +48,8 @@ type Source struct {
 	// Connections and MaxRowsPerSecond limit loads and verify. A rate of 0 is no limit.
 	Connections      int
 	MaxRowsPerSecond int
+	// Log is the Kafka topic that holds the log. Its URL is empty for the local disk.
+	Log Endpoint
 	// MaxLogBytes is 0 for half of the disk.
 	MaxLogBytes int64
 	// NewTables and NewColumns are Add or Ignore.

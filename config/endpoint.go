@@ -14,10 +14,11 @@ import (
 
 // The engines.
 const (
-	Postgres = "postgres"
-	MySQL    = "mysql"
-	SQLite   = "sqlite"
-	DuckDB   = "duckdb"
+	Postgres  = "postgres"
+	MySQL     = "mysql"
+	SQLServer = "sqlserver"
+	SQLite    = "sqlite"
+	DuckDB    = "duckdb"
 	// Parquet is a directory of files, and S3 the same in a bucket.
 	Parquet    = "parquet"
 	S3         = "s3"
@@ -30,6 +31,7 @@ const (
 var engineOfScheme = map[string]string{
 	"postgres": Postgres, "postgresql": Postgres,
 	"mysql": MySQL, "mariadb": MySQL,
+	"sqlserver": SQLServer, "mssql": SQLServer,
 	"sqlite": SQLite, "sqlite3": SQLite,
 	"duckdb": DuckDB,
 	"pull":   Pull, "kafka": Kafka, "parquet": Parquet, "s3": S3, "clickhouse": ClickHouse,
@@ -138,6 +140,15 @@ func (e Endpoint) Identity() string {
 		port = cmp.Or(port, os.Getenv("PGPORT"), "5432")
 		database = cmp.Or(database, service, os.Getenv("PGDATABASE"), query.Get("user"), address.User.Username(), os.Getenv("PGUSER"))
 	}
+	if e.Engine() == SQLServer {
+		port = cmp.Or(port, "1433")
+		// The driver reads option names in any letter case, and then the path names an instance.
+		for option := range query {
+			if strings.EqualFold(option, "database") {
+				database = strings.TrimPrefix(database+"/"+query.Get(option), "/")
+			}
+		}
+	}
 	if host == "" || host == "127.0.0.1" || host == "::1" {
 		host = "localhost"
 	}
@@ -169,13 +180,13 @@ func normalURL(text, dir string) (string, error) {
 	endpoint := Endpoint{URL: strings.TrimSpace(text)}
 	switch engine, path := endpoint.Engine(), endpoint.Path(); {
 	case engine == "" || !strings.Contains(text, ":"):
-		return "", errors.New("the address must start with postgres://, mysql://, sqlite:, duckdb:, kafka://, clickhouse://, parquet:, s3:// or pull:, as in sqlite:shop.db")
+		return "", errors.New("the address must start with postgres://, mysql://, sqlserver://, sqlite:, duckdb:, kafka://, clickhouse://, parquet:, s3:// or pull:, as in sqlite:shop.db")
 	case engine == Pull:
 		return Pull + ":", nil
 	case engine == Parquet && path != "":
 		_, options, _ := strings.Cut(endpoint.URL, "?")
 		return strings.TrimSuffix(engine+":"+absolute(path, dir)+"?"+options, "?"), nil
-	case engine == Kafka || engine == S3 || engine == ClickHouse || engine == Postgres || engine == MySQL:
+	case engine == Kafka || engine == S3 || engine == ClickHouse || engine == Postgres || engine == MySQL || engine == SQLServer:
 		_, rest, _ := strings.Cut(endpoint.URL, ":")
 		_, err := parseServerURL(endpoint.URL)
 		return engine + ":" + rest, err

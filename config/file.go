@@ -25,6 +25,8 @@ type unknownKeys = map[string]any
 type document struct {
 	Context     contexts.Spec     `mapstructure:"context" doc:"The variables, and where their values come from."`
 	StateDir    string            `mapstructure:"state_dir" doc:"Holds each source's log and the status."`
+	Listen      string            `mapstructure:"listen" doc:"HOST:PORT of the console and the metrics, or off."`
+	ListenToken string            `mapstructure:"listen_token" doc:"Needed unless listen is a loopback address. Best a ${VARIABLE} or ENC(...)."`
 	Sources     []sourceEntry     `mapstructure:"sources" doc:"The databases whose changes are captured."`
 	Subscribers []subscriberEntry `mapstructure:"subscribers" doc:"The targets."`
 	Jobs        []jobEntry        `mapstructure:"jobs" doc:"Batch jobs that the daemon runs on a schedule."`
@@ -45,6 +47,7 @@ type sourceEntry struct {
 	AlterSource      string             `mapstructure:"alter_source" doc:"false forbids changes to the settings of your tables."`
 	Connections      string             `mapstructure:"connections" doc:"How many connections a load or verify reads with."`
 	MaxRowsPerSecond string             `mapstructure:"max_rows_per_second" doc:"How fast a load or verify reads."`
+	Log              string             `mapstructure:"log" doc:"kafka://BROKER/TOPIC keeps the log there instead of on the local disk."`
 	MaxLogSize       string             `mapstructure:"max_log_size" doc:"How large the log may grow, such as 20GB."`
 	NewTables        string             `mapstructure:"new_tables" enum:"add,ignore"`
 	NewColumns       string             `mapstructure:"new_columns" enum:"add,ignore"`

@@ -107,7 +107,7 @@ subscribers:
 		t.Fatal(err)
 	}
 	want := []string{
-		"statedir: unknown key; the keys here are context, state_dir, sources, subscribers",
+		"statedir: unknown key; the keys here are context, state_dir, listen, listen_token, sources, subscribers",
 		"sources[0].name: \"../up\" must be", "sources[0].url: the URL is malformed", "sources[0].password: must be a single value",
 		"sources[0].capture: is \"wal\"", "sources[0].connections: is \"1.5\"", "sources[0].max_log_size: is",
 		"sources[0].tables[0].name: a pattern is empty", "sources[0].tables[1].name: [a is no valid glob",

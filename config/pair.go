@@ -13,11 +13,13 @@ import (
 
 // PairOptions are the flags of `tailrace sync`. Each may be left out.
 type PairOptions struct {
-	Capture  string
-	Tables   []string
-	Mode     string
-	Adopt    bool
-	StateDir string
+	Capture     string
+	Tables      []string
+	Mode        string
+	Adopt       bool
+	StateDir    string
+	Listen      string
+	ListenToken string
 }
 
 // ForPair returns the config of a source named "source" and a subscriber named "target".
@@ -32,7 +34,7 @@ func ForPair(source, target string, options PairOptions) (*Config, error) {
 	}
 	b := builder{dir: dir}
 	config := b.config(document{
-		StateDir:    options.StateDir,
+		StateDir: options.StateDir, Listen: options.Listen, ListenToken: options.ListenToken,
 		Sources:     []sourceEntry{{Name: "source", Endpoint: endpointEntry{URL: source}, Capture: options.Capture, Tables: tables}},
 		Subscribers: []subscriberEntry{{Name: "target", Endpoint: endpointEntry{URL: target}, Mode: options.Mode, Adopt: strconv.FormatBool(options.Adopt)}},
 	})
@@ -59,6 +61,8 @@ func argumentOf(key string) string {
 		return "--capture"
 	case strings.HasSuffix(key, ".mode"):
 		return "--mode"
+	case strings.HasPrefix(key, "listen"):
+		return "--listen"
 	case strings.HasPrefix(key, "sources"):
 		return "SOURCE"
 	default:
