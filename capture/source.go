@@ -7,6 +7,7 @@ import (
 	"log/slog"
 
 	"tailrace/change"
+	"tailrace/internal/preflight"
 )
 
 // Source is one way of capturing one database. Making one does not connect.
@@ -36,12 +37,7 @@ type Plan struct {
 	// Setup holds the statements that would run, as a script for the engine's own
 	// client. After an administrator has run it, Stream needs no right to do so.
 	Setup []string
-	// Problems would stop capture or a table. Each names its fix.
-	Problems []error
-	// Warnings stop nothing, but are risks or surprises. Each names its fix, if it has one.
-	Warnings []string
-	// Notes are plain facts, such as how the connection is protected.
-	Notes []string
+	preflight.Findings
 }
 
 // Snapshot is the source as it was between two transactions of its stream.

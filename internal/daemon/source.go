@@ -12,6 +12,7 @@ import (
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/config"
+	"tailrace/internal/preflight"
 )
 
 // eachSource visits the sources without running them.
@@ -79,7 +80,7 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 		}
 		findings = append(findings, Finding{Name: title("source", cfg.Name), Plan: plan})
 		for _, subscriber := range d.subscribersOf(cfg) {
-			findings = append(findings, Finding{Name: title("subscriber", subscriber.Name), Plan: capture.Plan{Problems: d.checkTarget(ctx, subscriber, plan)}})
+			findings = append(findings, Finding{Name: title("subscriber", subscriber.Name), Plan: capture.Plan{Findings: preflight.Findings{Problems: d.checkTarget(ctx, subscriber, plan)}}})
 		}
 		return nil
 	})
