@@ -12,6 +12,7 @@ import (
 	"tailrace/apply/events"
 	"tailrace/apply/events/debezium"
 	"tailrace/change"
+	"tailrace/internal/broker"
 )
 
 // requestBytes is well under the brokers' default limit of 1 MB.
@@ -58,12 +59,12 @@ func (c *cluster) send(ctx context.Context, b *batch) error {
 		switch err := c.produce(ctx, b, rest[:count]); {
 		case err == nil:
 			rest = rest[count:]
-		case isAboutRecords(err) && count > 1:
+		case broker.IsAboutRecords(err) && count > 1:
 			limit = size / 2
-		case isTooLarge(err):
+		case broker.IsTooLarge(err):
 			return fmt.Errorf("%w: the record for offset %d has %d bytes, more than topic %s takes: raise its max.message.bytes or set compression, and start again",
 				events.ErrRefused, rest[0].offset, size, b.topic)
-		case isAboutRecords(err):
+		case broker.IsAboutRecords(err):
 			return fmt.Errorf("%w: topic %s finds the record for offset %d invalid; a table without a key needs a topic that is not compacted: %w",
 				events.ErrRefused, b.topic, rest[0].offset, err)
 		default:
@@ -74,8 +75,8 @@ func (c *cluster) send(ctx context.Context, b *batch) error {
 }
 
 func (c *cluster) produce(ctx context.Context, b *batch, records []record) error {
-	return c.retry(ctx, func() error {
-		response, err := c.client.Produce(ctx, &kafka.ProduceRequest{
+	return c.Retry(ctx, func() error {
+		response, err := c.Produce(ctx, &kafka.ProduceRequest{
 			Topic: b.topic, Partition: b.partition, RequiredAcks: kafka.RequireAll, Compression: c.compression,
 			Records: &recordReader{arena: b.arena, rest: records},
 		})

@@ -182,5 +182,5 @@ func (s *sink) Flush(_ context.Context, commit func(json.RawMessage) error) erro
 func (s *sink) Close() {
 	s.cancel()
 	_ = s.await() // What was not acknowledged is sent again.
-	s.transport.CloseIdleConnections()
+	s.Disconnect()
 }

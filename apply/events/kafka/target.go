@@ -5,29 +5,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/sasl"
-	"github.com/segmentio/kafka-go/sasl/plain"
-	"github.com/segmentio/kafka-go/sasl/scram"
 
 	"tailrace/apply/events"
 	"tailrace/apply/events/debezium"
 	"tailrace/change"
-	"tailrace/internal/fault"
-)
-
-const (
-	defaultPort    = "9092"
-	requestTimeout = 30 * time.Second
-	// brokersDefault has the brokers choose a new topic's partitions or replicas.
-	brokersDefault = -1
+	"tailrace/internal/address"
+	"tailrace/internal/broker"
 )
 
 type target struct {
@@ -37,11 +24,10 @@ type target struct {
 
 // cluster is a URL's content.
 type cluster struct {
-	client               *kafka.Client
-	transport            *kafka.Transport
-	format               debezium.Format
-	compression          kafka.Compression
-	partitions, replicas int
+	*broker.Cluster
+	format      debezium.Format
+	compression kafka.Compression
+	partitions  int
 }
 
 // New makes the target of kafka://[USER:PASSWORD@]BROKER[,BROKER...][/PREFIX][?OPTIONS].
@@ -60,54 +46,25 @@ func Format(settings events.Settings) (debezium.Format, error) {
 }
 
 func parse(settings events.Settings) (*cluster, error) {
-	address, err := settings.Address()
+	at, err := settings.Address()
 	if err != nil {
 		return nil, err
 	}
 	c := &cluster{
-		transport: &kafka.Transport{ClientID: "tailrace", TLS: address.TLS()},
 		format: debezium.Format{
-			Prefix: cmp.Or(strings.Trim(address.Path, "/"), settings.Source), Engine: settings.Engine, Database: settings.Database,
-			Schemas:  address.Choice("schemas", "true", "false") == "true",
-			Decimals: address.Choice("decimals", debezium.Precise, debezium.String, debezium.Double),
+			Prefix: cmp.Or(strings.Trim(at.Path, "/"), settings.Source), Engine: settings.Engine, Database: settings.Database,
+			Schemas:  at.Choice("schemas", "true", "false") == "true",
+			Decimals: at.Choice("decimals", debezium.Precise, debezium.String, debezium.Double),
 		},
-		partitions: events.Positive(address, "partitions", strconv.Atoi, brokersDefault, "6"),
-		replicas:   events.Positive(address, "replicas", strconv.Atoi, brokersDefault, "3"),
+		partitions: address.Positive(at, "partitions", strconv.Atoi, broker.Default, "6"),
 	}
-	if err := c.compression.UnmarshalText([]byte(address.Choice("compression", "none", "lz4", "snappy", "zstd", "gzip"))); err != nil {
+	if err := c.compression.UnmarshalText([]byte(at.Choice("compression", "none", "lz4", "snappy", "zstd", "gzip"))); err != nil {
 		return nil, err
 	}
-	if c.transport.SASL, err = mechanism(address); err != nil {
+	if c.Cluster, err = broker.At(at); err != nil {
 		return nil, err
 	}
-	brokers := strings.Split(address.Host, ",")
-	for i, broker := range brokers {
-		if broker == "" {
-			return nil, fault.Usage("name the brokers, as in kafka://one:9092,two:9092")
-		} else if _, _, err := net.SplitHostPort(broker); err != nil {
-			brokers[i] = broker + ":" + defaultPort
-		}
-	}
-	c.client = &kafka.Client{Addr: kafka.TCP(brokers...), Timeout: requestTimeout, Transport: c.transport}
-	return c, address.Err()
-}
-
-func mechanism(address *events.Address) (sasl.Mechanism, error) {
-	name, user := address.Choice("sasl", "plain", "scram-sha-256", "scram-sha-512"), address.User.Username()
-	password, _ := address.User.Password()
-	if user == "" && (password != "" || address.Query().Has("sasl")) {
-		return nil, fault.Usage("SASL needs a user, as in kafka://USER@BROKER")
-	} else if user == "" {
-		return nil, nil
-	} else if name == "plain" {
-		return plain.Mechanism{Username: user, Password: password}, nil
-	}
-	found, err := scram.Mechanism(map[string]scram.Algorithm{"scram-sha-256": scram.SHA256, "scram-sha-512": scram.SHA512}[name], user, password)
-	if err != nil {
-		// The library's error quotes the password.
-		return nil, fault.Usage("the user or password has characters that SCRAM does not allow")
-	}
-	return found, nil
+	return c, at.Err()
 }
 
 func (t *target) Name(table *change.Table) string { return t.format.Topic(table) }
@@ -125,21 +82,9 @@ func (t *target) Open(ctx context.Context, _ json.RawMessage) (events.Sink, erro
 	if err != nil {
 		return nil, err
 	}
-	metadata, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{}})
+	id, err := c.ID(ctx)
 	if err != nil {
-		c.transport.CloseIdleConnections()
-		return nil, classify(fmt.Errorf("connect to Kafka at %s (check the address, tls and sasl): %w", c.client.Addr, err))
+		return nil, err
 	}
-	return newSink(ctx, c, metadata.ClusterID), nil
-}
-
-// classify marks the errors that a person has to mend.
-func classify(err error) error {
-	switch code, _ := errors.AsType[kafka.Error](err); code {
-	case kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.TopicAuthorizationFailed, kafka.ClusterAuthorizationFailed,
-		kafka.InvalidTopic, kafka.InvalidReplicationFactor, kafka.InvalidPartitionNumber, kafka.PolicyViolation:
-		return fault.Setting("%w", err)
-	default:
-		return err
-	}
+	return newSink(ctx, c, id), nil
 }

@@ -19,7 +19,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
-	"tailrace/apply/events"
+	"tailrace/internal/address"
 	"tailrace/internal/durable"
 	"tailrace/internal/fault"
 )
@@ -71,7 +71,7 @@ type bucket struct {
 	name, prefix string
 }
 
-func newBucket(address *events.Address) (*bucket, error) {
+func newBucket(address *address.Address) (*bucket, error) {
 	endpoint, err := url.Parse(cmp.Or(address.Text("endpoint"), os.Getenv("AWS_ENDPOINT_URL"), "https://s3.amazonaws.com"))
 	if err != nil || endpoint.Scheme != "https" && endpoint.Scheme != "http" {
 		return nil, fault.Usage("the option endpoint must be https://HOST or http://HOST")

@@ -21,6 +21,7 @@ import (
 
 	"tailrace/apply/events"
 	"tailrace/change"
+	"tailrace/internal/address"
 	"tailrace/internal/durable"
 	"tailrace/jobs/format"
 )
@@ -51,20 +52,20 @@ func New(settings events.Settings) (events.Target, error) {
 }
 
 func (t *target) layout() (l layout, err error) {
-	address, err := t.settings.Address()
+	at, err := t.settings.Address()
 	if err != nil {
 		return l, err
 	}
 	l = layout{
-		store:     directory(address.Path),
-		rollBytes: events.Positive(address, "roll_size", humanize.ParseBytes, 128*humanize.MByte, "128MB"),
-		rollAge:   events.Positive(address, "roll_age", time.ParseDuration, time.Minute, "10m"),
-		options:   format.Options{Format: format.Parquet, Compression: address.Choice("compression", "snappy", "zstd", "gzip", "none")},
+		store:     directory(at.Path),
+		rollBytes: address.Positive(at, "roll_size", humanize.ParseBytes, 128*humanize.MByte, "128MB"),
+		rollAge:   address.Positive(at, "roll_age", time.ParseDuration, time.Minute, "10m"),
+		options:   format.Options{Format: format.Parquet, Compression: at.Choice("compression", "snappy", "zstd", "gzip", "none")},
 	}
-	if address.Scheme == "s3" {
-		l.store, err = newBucket(address)
+	if at.Scheme == "s3" {
+		l.store, err = newBucket(at)
 	}
-	return l, errors.Join(err, address.Err())
+	return l, errors.Join(err, at.Err())
 }
 
 // Name escapes a leading dot or underscore too, since readers pass over such directories.
