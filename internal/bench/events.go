@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"tailrace/internal/rig"
-	"tailrace/internal/testdb"
 )
 
 // The kinds of contender whose target takes events.
@@ -31,7 +30,7 @@ func drainEvents(l *lab) {
 	ours := l.tailrace(source, "log", server)
 	for _, kind := range []string{kafka, parquet, clickHouse} {
 		if !slices.Contains(l.skip, kind) {
-			ours = append(ours, l.eventContender(source, kind, int64(1000*l.scaled(1000))))
+			ours = append(ours, l.eventContender(source.URL(), kind, int64(1000*l.scaled(1000))))
 		}
 	}
 	caughtUp(ours)
@@ -39,9 +38,9 @@ func drainEvents(l *lab) {
 	l.race(native, ours)
 }
 
-func (l *lab) eventContender(source *testdb.Database, kind string, rows int64) contender {
+func (l *lab) eventContender(source, kind string, rows int64) contender {
 	dir := must(os.MkdirTemp(l.dir, kind))
-	c := contender{kind: kind, source: source.URL(), events: rows}
+	c := contender{kind: kind, source: source, events: rows}
 	var count func() int64
 	switch kind {
 	case kafka:

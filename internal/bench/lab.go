@@ -22,6 +22,7 @@ type lab struct {
 	settings
 	name, binary, dir string
 	round             int
+	distant           bool
 	cleanups          []func()
 	results           []result
 }
@@ -145,8 +146,10 @@ func (l *lab) tailrace(source *testdb.Database, capture string, kinds ...string)
 			c.hosted = l.target(source.Server.Flavor)
 			c.name, c.target = "Tailrace", c.hosted.URL()
 		}
-		c.pipeline = rig.NewPipeline(l.binary, dir, c.source, capture)
-		c.pipeline.Subscribe("target", c.target)
+		c.pipeline = rig.NewPipeline(l.binary, dir, l.reach(source), capture)
+		if c.pipeline.Subscribe("target", c.target); c.hosted != nil {
+			c.pipeline.Subscribers[0].URL = l.reach(c.hosted)
+		}
 		c.work = func() *rig.Process { return must(c.pipeline.Run("run", "--once")) }
 		contenders = append(contenders, c)
 	}
@@ -185,9 +188,11 @@ func (l *lab) race(groups ...[]contender) {
 	}
 }
 
-func (l *lab) profile(c contender) {
-	if c.pipeline != nil && l.profileDir != "" {
-		c.pipeline.Env = []string{"TAILRACE_CPU_PROFILE=" + filepath.Join(l.profileDir, l.name+"-"+c.kind+".pprof")}
+func (l *lab) profile(c contender) { l.profileAs(c.pipeline, c.kind) }
+
+func (l *lab) profileAs(pipeline *rig.Pipeline, name string) {
+	if pipeline != nil && l.profileDir != "" {
+		pipeline.Env = []string{"TAILRACE_CPU_PROFILE=" + filepath.Join(l.profileDir, l.name+"-"+name+".pprof")}
 	}
 }
 

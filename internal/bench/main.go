@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ type benchmark struct {
 	run  func(*lab)
 }
 
-var benchmarks = []benchmark{
+var benchmarks = append([]benchmark{
 	{"tpcb", seconds, "3x", tpcb.drainByLog},
 	{"spread", seconds, "2.5x", spread.drainByLog},
 	{"append", seconds, "2x", appendOnly.drainByLog},
@@ -45,7 +46,7 @@ var benchmarks = []benchmark{
 	{"job-cache", seconds, "under 300 MB", jobCache},
 	{"job-xml", seconds, "under 100 MB", jobXML},
 	{"job-trivial", milliseconds, "under 100 ms", jobTrivial},
-}
+}, shapeBenchmarks()...)
 
 // settings are the command line.
 type settings struct {
@@ -53,6 +54,8 @@ type settings struct {
 	scale      float64
 	runs       int
 	profileDir string
+	// routes, if set, asks for the survey in place of the races.
+	routes *regexp.Regexp
 }
 
 func main() {
@@ -70,6 +73,10 @@ func main() {
 			return err
 		}
 		return os.MkdirAll(dir, 0o755)
+	})
+	flag.Func("survey", "time the shapes on each route that matches this `pattern`, such as . or duckdb", func(pattern string) (err error) {
+		s.routes, err = regexp.Compile(pattern)
+		return err
 	})
 	flag.Parse()
 	log.SetFlags(log.Ltime)
@@ -102,8 +109,15 @@ func run(s settings) error {
 	}
 
 	var failed []string
-	fmt.Print(tableHeader)
-	for _, b := range benchmarks {
+	header, chosen := tableHeader, benchmarks
+	if s.routes != nil {
+		header, chosen = surveyHeader, nil
+		for _, shape := range shapes {
+			chosen = append(chosen, benchmark{name: shape.name, run: shape.survey})
+		}
+	}
+	fmt.Print(header)
+	for _, b := range chosen {
 		if s.only != nil && !slices.Contains(s.only, b.name) {
 			continue
 		}

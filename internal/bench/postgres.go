@@ -101,9 +101,10 @@ func (b backlog) drainByTrigger(l *lab) {
 func (l *lab) subscription(source *testdb.Database) []contender {
 	return l.peer("native subscription", source, func(target *testdb.Database) func() {
 		dumpInto(source, target)
+		script(target, "DROP INDEX IF EXISTS item_serial, entry_serial") // Only the source's writer needs them.
 		script(source, "CREATE PUBLICATION native FOR ALL TABLES")
 		script(target, `CREATE SUBSCRIPTION native CONNECTION '%s' PUBLICATION native
-			WITH (binary = true, copy_data = false, enabled = false)`, source.URL())
+			WITH (binary = true, copy_data = false, enabled = false)`, l.reach(source))
 		pool := l.connect(target)
 		return func() {
 			must(pool.Exec("ALTER SUBSCRIPTION native ENABLE"))

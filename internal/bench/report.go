@@ -14,6 +14,7 @@ type unit string
 const (
 	seconds      unit = "%.2f s"
 	milliseconds unit = "%.1f ms"
+	percent      unit = "%.2f%% of a core"
 	perSecond    unit = "%.0f/s"
 )
 
