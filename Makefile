@@ -14,11 +14,11 @@ schemas:
 	TAILRACE_WRITE_SCHEMAS=1 go test -count 1 -run PublishedSchema ./config ./jobs/spec
 
 test:
-	scripts/install-tools servers event-targets
+	scripts/install-tools servers test-programs
 	$(GO_TEST) ./...
 
 test-all:
-	scripts/install-tools servers more-servers event-targets
+	scripts/install-tools servers more-servers test-programs
 	TAILRACE_TEST_ALL=1 $(GO_TEST) ./...
 
 # For example: make soak FOR=20m
@@ -29,7 +29,7 @@ soak:
 
 # For example: make bench ARGS='-only tpcb,load -scale 0.1'
 bench:
-	scripts/install-tools servers peers event-targets
+	scripts/install-tools servers peers test-programs
 	go run ./internal/bench $(ARGS)
 
 lint:

@@ -146,7 +146,7 @@ func (b *broker) kcat(args ...string) ([]byte, error) {
 	cmd.Stderr = &complaint
 	output, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("kcat (`scripts/install-tools event-targets` installs it): %w: %s", err, &complaint)
+		return nil, fmt.Errorf("kcat (`scripts/install-tools test-programs` installs it): %w: %s", err, &complaint)
 	}
 	return output, nil
 }

@@ -27,7 +27,7 @@ type Service struct {
 func installed(path ...string) (string, error) {
 	full := filepath.Join(append([]string{cmp.Or(os.Getenv("TAILRACE_TEST_SERVERS"), "/opt/tailrace-test")}, path...)...)
 	if _, err := os.Stat(full); err != nil {
-		return "", fmt.Errorf("%s is not installed; `scripts/install-tools event-targets` installs it", path[0])
+		return "", fmt.Errorf("%s is not installed; `scripts/install-tools test-programs` installs it", path[0])
 	}
 	return full, nil
 }
