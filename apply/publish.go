@@ -157,6 +157,9 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 			return err
 		}
 	}
+	if previous != nil {
+		a.onCommit = append(a.onCommit, func() { a.Counters(table.ID).Reloads.Add(1) })
+	}
 	*a.edit(table.ID) = Table{
 		ID: table.ID, Schema: table.Schema, Name: table.Name, Target: table.Target, Held: true, Visible: shadow,
 		LacksColumns: table.LacksColumns, Known: table.Known, Placement: table.Placement,

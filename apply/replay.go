@@ -9,6 +9,7 @@ import (
 	"tailrace/apply/fold"
 	"tailrace/apply/staged"
 	"tailrace/change"
+	"tailrace/internal/status"
 	"tailrace/publish"
 	"tailrace/subscribe"
 )
@@ -242,17 +243,20 @@ func (r *replay) flushLane(ctx context.Context, l *lane) error {
 		return blame(source.ID, fmt.Errorf("write %s: %w", source, err))
 	}
 	r.size, r.retained, l.peak = r.size-size, r.retained+max(size-l.peak, 0), max(size, l.peak)
-	changes, rejects := l.changes, l.writer.Screen.Rejected
-	l.pending, l.changes, l.writer.Screen.Rejected = false, 0, 0
+	changes, rejects, misfits := l.changes, l.writer.Screen.Rejected, l.writer.Screen.Misfits
+	l.pending, l.changes, l.writer.Screen.Rejected, l.writer.Screen.Misfits = false, 0, 0, nil
 	r.onCommit = append(r.onCommit, func() {
 		r.Counters(source.ID).Changes.Add(changes)
-		r.CountRejects(source, rejects)
+		r.CountRejects(source, rejects, misfits)
 	})
 	return nil
 }
 
 // CountRejects reports values that landed as NULL.
-func (a *Applier) CountRejects(source *change.Table, count int64) {
+func (a *Applier) CountRejects(source *change.Table, count int64, misfits map[status.Misfit]int64) {
+	for misfit, count := range misfits {
+		a.Counters(source.ID).Misfits.Add(misfit, count)
+	}
 	if count > 0 {
 		a.Counters(source.ID).Rejects.Add(count)
 		a.Logger.Warn("values that the target cannot hold are NULL there; _tailrace_rejects has the originals", "table", source.String(), "values", count)

@@ -106,5 +106,6 @@ func (c *Copy) lose(reason string, asOf change.Offset) {
 
 // Counters count what this process did to a table.
 type Counters struct {
-	Changes, Rejects, Loaded, Estimated atomic.Int64
+	Changes, Rejects, Loaded, Estimated, Reloads atomic.Int64
+	Misfits                                      status.Misfits
 }

@@ -11,6 +11,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
+	"tailrace/internal/status"
 )
 
 // Screen turns the values that a target cannot hold into NULL, and keeps the originals.
@@ -28,6 +29,8 @@ type Screen struct {
 	silent bool
 	// Rejected counts the values that were turned into NULL.
 	Rejected int64
+	// Misfits counts those whose originals were kept.
+	Misfits map[status.Misfit]int64
 }
 
 type check struct {
@@ -104,6 +107,10 @@ func (s *Screen) keep(key string, column change.Column, kind change.Kind, value 
 	if !isPlain(original) {
 		original, reason = change.AppendText(nil, change.Bytes, original), reason+"; it is kept in hexadecimal"
 	}
+	if s.Misfits == nil {
+		s.Misfits = make(map[status.Misfit]int64)
+	}
+	s.Misfits[status.Misfit{Column: column.Name, Reason: reason}]++
 	row := textRow(len(s.target.rejects.Columns), s.target.subscriber, s.name, key, column.Name, string(original), reason)
 	s.rejects = append(s.rejects, appendTime(row, time.Now())...)
 }

@@ -119,7 +119,7 @@ func (t *tableLoad) copyRows(ctx context.Context, replaces bool, read func(conte
 		return err
 	}
 	filler.Replaces = replaces
-	defer func() { t.Applier.CountRejects(t.source, filler.Screen.Rejected) }()
+	defer func() { t.Applier.CountRejects(t.source, filler.Screen.Rejected, filler.Screen.Misfits) }()
 	return t.Limits.WithConnection(ctx, func() error {
 		return filler.Fill(ctx, func(emit func(change.Rows) error) error {
 			return read(ctx, func(rows change.Rows) error {
