@@ -35,7 +35,7 @@ type Log struct {
 	mark    *os.File
 
 	// These belong to the writer.
-	appended progress
+	appended Tracker
 	// pending holds records that are in no frame yet. The first `committed` bytes end in a Commit.
 	pending   []byte
 	committed int
@@ -102,6 +102,11 @@ func (l *Log) Wait(ctx context.Context, after change.Offset) error {
 // Read returns a reader of the records that follow after: the offset of a
 // retained, synced Commit, or 0 if nothing has been trimmed.
 func (l *Log) Read(after change.Offset) (*Reader, error) {
+	if head, _ := l.Watch(); after > head && l.fetch != nil {
+		if err := l.fetch(after); err != nil {
+			return nil, err
+		}
+	}
 	return newReader(l.dir, l.id, func() (change.Offset, error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -12,6 +13,12 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/durable"
+)
+
+// A log is written in frames, and trimmed by segments, of about these sizes.
+const (
+	FrameSize   = 256 << 10
+	SegmentSize = 32 << 20
 )
 
 // segmentFile is the segment being written. Tests make it fail.
@@ -33,12 +40,15 @@ type settings struct {
 	frameSize   int
 	segmentSize int64
 	openFile    func(path string) (segmentFile, error)
+	// origin and fetch are set for a cache.
+	origin description
+	fetch  func(change.Offset) error
 }
 
 // Open creates the log in dir, or repairs a torn tail of the one that is there,
 // and holds it against other writers until Close.
 func Open(dir string) (*Log, error) {
-	return open(dir, settings{frameSize: 256 << 10, segmentSize: 32 << 20, openFile: openDiskFile})
+	return open(dir, settings{frameSize: FrameSize, segmentSize: SegmentSize, openFile: openDiskFile})
 }
 
 func open(dir string, with settings) (*Log, error) {
@@ -75,10 +85,11 @@ func (l *Log) restore() error {
 		if mark > 0 {
 			return fmt.Errorf("%w: the segments in %s are gone", ErrDamaged, l.dir)
 		}
-		if _, err := createSegment(l.dir, description{ID: rand.Text()}); err != nil {
+		l.origin.ID = cmp.Or(l.origin.ID, rand.Text())
+		if _, err := createSegment(l.dir, l.origin); err != nil {
 			return fmt.Errorf("create the log: %w", err)
 		}
-		starts = []change.Offset{0}
+		starts = []change.Offset{l.origin.Start.Offset}
 	}
 	last := starts[len(starts)-1]
 	if l.id, l.filed, err = lastCommit(l.dir, last); err != nil {

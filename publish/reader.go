@@ -6,52 +6,9 @@ import (
 	"io"
 	"os"
 	"slices"
-	"time"
 
 	"tailrace/change"
 )
-
-// progress follows a run of records without allocating for rows or commits.
-type progress struct {
-	offset  change.Offset
-	catalog change.Catalog
-	// commit is as of the last Commit. Its Position is reused, and its Time is in micros.
-	commit change.Checkpoint
-	micros int64
-}
-
-func (p *progress) reset(to change.Checkpoint) {
-	p.offset, p.catalog, p.commit, p.micros = to.Offset, to.Catalog, to, to.Time.UnixMicro()
-	p.commit.Position = slices.Clone(to.Position)
-}
-
-func (p *progress) pass(record *change.Record) error {
-	if record.Kind == change.Commit {
-		p.commit.Offset, p.commit.Catalog, p.micros = p.offset+1, p.catalog, change.Int(record.New)
-		p.commit.Position = append(p.commit.Position[:0], record.Old...)
-	} else if altersCatalog(record.Kind) {
-		catalog, err := p.catalog.With(record)
-		if err != nil {
-			return err
-		}
-		p.catalog = catalog
-	}
-	p.offset++
-	return nil
-}
-
-func (p *progress) checkpoint() change.Checkpoint {
-	checkpoint := p.commit
-	checkpoint.Position = append(change.Position(nil), p.commit.Position...)
-	if checkpoint.Offset > 0 {
-		checkpoint.Time = time.UnixMicro(p.micros).UTC()
-	}
-	return checkpoint
-}
-
-func altersCatalog(kind change.RecordKind) bool {
-	return kind == change.Identify || kind == change.Schema || kind == change.Drop
-}
 
 // Reader returns a log's records in order. One goroutine uses it at a time.
 type Reader struct {
@@ -67,7 +24,7 @@ type Reader struct {
 	frame   frameHeader
 	// rest is what has not been returned of the frame.
 	rest   []byte
-	passed progress
+	passed Tracker
 }
 
 // Next reads one record, which is valid until the next call. It returns false at
@@ -92,7 +49,7 @@ func (r *Reader) Offset() change.Offset { return r.passed.offset }
 func (r *Reader) LogID() string { return r.id }
 
 // Checkpoint is the state of the log at the last Commit passed.
-func (r *Reader) Checkpoint() change.Checkpoint { return r.passed.checkpoint() }
+func (r *Reader) Checkpoint() change.Checkpoint { return r.passed.Checkpoint() }
 
 // Catalog holds the tables as they are after the last record returned.
 func (r *Reader) Catalog() change.Catalog { return r.passed.catalog }
@@ -120,7 +77,7 @@ func (r *Reader) take(record *change.Record) error {
 		err = errors.New("a frame's records contradict its header")
 	}
 	if err == nil {
-		err = r.passed.pass(record)
+		err = r.passed.Append(record)
 	}
 	if err != nil {
 		return r.locate(fmt.Errorf("%w: %w", ErrDamaged, err))
@@ -192,7 +149,7 @@ func (r *Reader) enter(start change.Offset) error {
 	}
 	r.Close()
 	r.id, r.file, r.segment, r.next = about.ID, file, start, frames
-	r.passed.reset(about.Start)
+	r.passed.Reset(about.Start)
 	return nil
 }
 

@@ -19,7 +19,7 @@ func (l *Log) Append(record *change.Record) error {
 	if size := int64(len(record.Old)) + int64(len(record.New)); size > maxRecordSize {
 		return fmt.Errorf("a change of %d bytes to table %d is too large for the log", size, record.Table)
 	}
-	if err := l.appended.pass(record); err != nil {
+	if err := l.appended.Append(record); err != nil {
 		return err
 	}
 	l.pending = record.AppendTo(l.pending)
@@ -38,7 +38,7 @@ func (l *Log) Append(record *change.Record) error {
 }
 
 // Written is the last Commit appended, synced or not.
-func (l *Log) Written() change.Checkpoint { return l.appended.checkpoint() }
+func (l *Log) Written() change.Checkpoint { return l.appended.Checkpoint() }
 
 // Flush starts syncing the committed records, and does not wait.
 func (l *Log) Flush() error {
@@ -69,7 +69,7 @@ func (l *Log) Rollback() error {
 	}
 	if l.failure == nil && l.end == l.filed.end {
 		l.pending = l.pending[:l.committed]
-		l.appended.offset, l.appended.catalog = l.appended.commit.Offset, l.appended.commit.Catalog
+		l.appended.Rollback()
 		if l.failedSync() == nil {
 			return nil
 		}
@@ -96,7 +96,7 @@ func (l *Log) Rollback() error {
 
 // rewind has the writer go on from a Commit in the active segment.
 func (l *Log) rewind(to tip) error {
-	l.appended.reset(to.Checkpoint)
+	l.appended.Reset(to.Checkpoint)
 	l.pending, l.committed, l.framed, l.end = l.pending[:0], 0, to.Offset, to.end
 	l.activeSize.Store(to.end.at)
 	return l.file.Truncate(to.end.at)

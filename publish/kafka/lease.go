@@ -1,0 +1,167 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	beatEvery = time.Second
+	// term is the silence after which a unit is free.
+	term = 5 * time.Second
+	// certainFor is how long after a beat no standby can have claimed the unit, with a margin for clocks.
+	certainFor = term - time.Second
+	// farewell is how long the brokers get for a message that only saves others a wait.
+	farewell = 2 * time.Second
+)
+
+// Lease is the right to run a unit.
+type Lease struct {
+	log   *Log
+	unit  Unit
+	epoch int64
+	// requests is where the calls for this epoch begin.
+	requests int64
+	held     context.Context
+	lose     context.CancelCauseFunc
+	keepers  sync.WaitGroup
+	// beatAt is when the last beat that came back was sent. The log's monitor guards it.
+	beatAt time.Time
+}
+
+// HeldError names the process that holds a unit.
+type HeldError struct{ Holder string }
+
+func (e HeldError) Error() string { return "it is being run by " + e.Holder }
+
+func (l *Log) isFree(u *unit) bool { return u.released || l.listened-u.heardAt >= term }
+
+// Holder returns the process that is running a unit, or "". Just after Open, finding out can take five seconds.
+func (l *Log) Holder(ctx context.Context, of Unit) (holder string, err error) {
+	err = l.until(ctx, func() bool {
+		u := l.unit(of)
+		if holder = u.holder; l.isFree(u) {
+			holder = ""
+		}
+		return holder == "" || u.heard
+	})
+	return holder, err
+}
+
+// Acquire claims a unit once that is free. If it is not to wait for a living holder, its error is a [HeldError].
+func (l *Log) Acquire(ctx context.Context, of Unit, waits bool) (*Lease, error) {
+	if !waits {
+		if holder, err := l.Holder(ctx, of); err != nil {
+			return nil, err
+		} else if holder != "" {
+			return nil, HeldError{holder}
+		}
+	} else if err := l.until(ctx, func() bool { return l.isFree(l.unit(of)) }); err != nil {
+		return nil, err
+	}
+	_, requests, err := l.calls.bounds(ctx)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // It is only shown.
+	lease := &Lease{log: l, unit: of, requests: requests, beatAt: time.Now()}
+	if lease.epoch, err = l.write(ctx, message{key: string(of) + "/claim", kind: claim, body: fmt.Appendf(nil, "process %d on %s", os.Getpid(), host)}); err != nil {
+		return nil, err
+	}
+	lease.held, lease.lose = context.WithCancelCause(l.alive)
+	lease.keepers.Go(func() { lease.lose(lease.beat()) })
+	lease.keepers.Go(func() {
+		_ = l.await(lease.held, lease.isFenced) // Any other end has its cause already.
+		lease.lose(ErrFenced)
+	})
+	if err := lease.inherit(ctx); err != nil {
+		lease.Release()
+		return nil, err
+	}
+	return lease, nil
+}
+
+func (lease *Lease) isFenced() bool { return lease.log.unit(lease.unit).epoch != lease.epoch }
+
+// inherit moves the values to keys of this epoch, which compaction cannot replace with a stale holder's.
+func (lease *Lease) inherit(ctx context.Context) error {
+	var messages []message
+	lease.log.Lock()
+	u := lease.log.unit(lease.unit)
+	for name, content := range u.values {
+		messages = append(messages, lease.message(value, name, content))
+	}
+	for key, epoch := range u.keys {
+		if epoch < lease.epoch {
+			messages = append(messages, message{key: key})
+		}
+	}
+	lease.log.Unlock()
+	return lease.write(ctx, append(messages, lease.message(value, "beat", nil))...)
+}
+
+func (lease *Lease) message(k kind, name string, content []byte) message {
+	return message{key: valueKey(lease.unit, name, lease.epoch), kind: k, epoch: lease.epoch, body: content}
+}
+
+func (lease *Lease) write(ctx context.Context, messages ...message) error {
+	ctx, cancel := within(ctx, lease.held)
+	defer cancel(nil)
+	began := time.Now()
+	_, err := lease.log.write(ctx, messages...)
+	lease.log.update(func() {
+		if lease.isFenced() {
+			err = ErrFenced
+		} else if err == nil && began.After(lease.beatAt) {
+			lease.beatAt = began
+		}
+	})
+	return err
+}
+
+func (lease *Lease) beat() error {
+	for {
+		select {
+		case <-time.After(beatEvery):
+		case <-lease.held.Done():
+			return nil
+		}
+		if err := lease.Put(lease.held, "beat", nil); err != nil {
+			return err
+		}
+	}
+}
+
+// Put stores a value, unless the lease has been lost. Nil deletes it.
+func (lease *Lease) Put(ctx context.Context, name string, content []byte) error {
+	return lease.write(ctx, lease.message(value, name, content))
+}
+
+// Within returns a context that also ends, with the cause, when the lease does.
+func (lease *Lease) Within(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	return within(ctx, lease.held)
+}
+
+// Confirm returns at once while no other process can have the unit. Otherwise it waits to learn whether one does.
+func (lease *Lease) Confirm(ctx context.Context) error {
+	ctx, cancel := lease.Within(ctx)
+	defer cancel(nil)
+	err := lease.log.await(ctx, func() bool { return !lease.isFenced() && time.Since(lease.beatAt) < certainFor })
+	if err == nil {
+		err = context.Cause(lease.held)
+	}
+	return err
+}
+
+// Release lets a standby take over at once.
+func (lease *Lease) Release() {
+	lease.lose(errors.New("the lease was given up"))
+	lease.keepers.Wait()
+	ctx, cancel := context.WithTimeout(lease.log.alive, farewell)
+	defer cancel()
+	_, _ = lease.log.write(ctx, lease.message(release, "beat", nil)) // Otherwise the lease runs out.
+}
