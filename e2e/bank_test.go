@@ -76,6 +76,17 @@ func background(t *testing.T, pause time.Duration, step func() error) (stop func
 // trade keeps two sessions writing. None of their statements may fail, whatever Tailrace does.
 func (b bank) trade(t *testing.T) (stop func()) {
 	t.Helper()
+	return b.tradeJudged(t, func(err error) error { return err })
+}
+
+// tradeThroughRestarts is trade on a server that may go away.
+func (b bank) tradeThroughRestarts(t *testing.T) (stop func()) {
+	t.Helper()
+	return b.tradeJudged(t, func(error) error { return nil })
+}
+
+func (b bank) tradeJudged(t *testing.T, judge func(error) error) (stop func()) {
+	t.Helper()
 	db, err := oracle.Open(b.url)
 	check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
@@ -97,7 +108,8 @@ func (b bank) trade(t *testing.T) (stop func()) {
 		}
 		return tx.Commit()
 	}
-	first, second := background(t, 15*time.Millisecond, transfer), background(t, 15*time.Millisecond, transfer)
+	step := func() error { return judge(transfer()) }
+	first, second := background(t, 15*time.Millisecond, step), background(t, 15*time.Millisecond, step)
 	return func() { first(); second() }
 }
 

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"tailrace/internal/oracle"
@@ -70,6 +71,16 @@ func forEach[T any](t *testing.T, items []T, test func(t *testing.T, item T)) {
 			test(t, item)
 		})
 	}
+}
+
+// forAllAtOnce is forEach for subtests that mostly wait. Together they take one of the parallel tests' places.
+func forAllAtOnce[T any](t *testing.T, items []T, test func(t *testing.T, item T)) {
+	t.Parallel()
+	var running sync.WaitGroup
+	for _, item := range items {
+		running.Go(func() { t.Run(fmt.Sprint(item), func(t *testing.T) { test(t, item) }) })
+	}
+	running.Wait()
 }
 
 // targetEngines lists all four, or those in $TAILRACE_TEST_TARGETS.

@@ -32,33 +32,43 @@ func TestLostConnectionsAreRetried(t *testing.T) {
 	})
 }
 
-func TestServersRestartAtEitherEnd(t *testing.T) {
-	forEach(t, []testdb.Flavor{testdb.Postgres, testdb.MariaDB}, func(t *testing.T, flavor testdb.Flavor) {
-		// One server holds the sources and the targets, and so is both ends.
+func TestServersFreezeAndRestartUnderLoad(t *testing.T) {
+	forAllAtOnce(t, []testdb.Flavor{testdb.Postgres, testdb.MariaDB}, func(t *testing.T, flavor testdb.Flavor) {
+		// The server is a source alone, both ends, and a target alone.
 		server := flavor.Private(t)
-		var pipelines []*pipeline
-		for _, capture := range []string{byLog, byTrigger} {
-			source := hosted(server.Database(t))
-			source.run(t, shopTable+"CREATE TABLE sale (n int);")
-			p := newPipeline(t, source, capture, hosted(server.Database(t)), newTarget(t, sqlite))
-			p.start()
-			p.converge()
-			pipelines = append(pipelines, p)
+		pipelines := []*pipeline{
+			newPipeline(t, hosted(server.Database(t)), byLog, newTarget(t, sqlite)),
+			newPipeline(t, hosted(server.Database(t)), byTrigger, hosted(server.Database(t))),
+			newPipeline(t, newSource(t, testdb.Postgres), byLog, hosted(server.Database(t))),
 		}
-		trade := func() {
+		var stops []func()
+		for _, p := range pipelines {
+			stops = append(stops, newBank(t, p.source, 1000).tradeThroughRestarts(t))
+			p.Env = hasty
+			p.start()
+		}
+		flowing := func() {
 			for _, p := range pipelines {
-				p.source.run(t, sell+"INSERT INTO sale VALUES (1);")
+				p.awaitFlow()
 			}
 		}
+		flowing()
+		thaw := server.Freeze(t)
+		pipelines[0].awaitError("source", "")
+		pipelines[1].awaitError("source", "")
+		pipelines[2].awaitError(engineOf(flavor), "")
+		thaw()
 		for _, end := range []func(){server.Stop, server.Crash} {
-			trade()
+			flowing()
 			end()
 			check(t, server.Start())
-			trade()
-			for _, p := range pipelines {
-				p.converge()
-				p.requireNoReload()
-			}
+		}
+		flowing()
+		for i, p := range pipelines {
+			stops[i]()
+			p.converge()
+			p.requireMention(p.output(), silent)
+			p.requireNoReload()
 		}
 	})
 }

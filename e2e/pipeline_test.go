@@ -171,6 +171,15 @@ func (p *pipeline) converge(targets ...*database) {
 	}
 }
 
+// awaitFlow waits until each target has more of a bank's history than the source has now.
+func (p *pipeline) awaitFlow() {
+	p.t.Helper()
+	sofar := p.source.number(p.t, "SELECT count(*) FROM pgbench_history")
+	for _, target := range p.targets {
+		p.eventually(target.holds(fmt.Sprintf("SELECT CASE WHEN count(*) > %d THEN 1 ELSE 0 END FROM %s", sofar, target.name(p.source, "pgbench_history")), 1))
+	}
+}
+
 func (p *pipeline) compare(targets ...*database) error {
 	var differences []error
 	for _, target := range targets {

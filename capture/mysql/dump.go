@@ -20,7 +20,6 @@ import (
 
 const (
 	heartbeatPeriod = time.Second
-	silenceLimit    = time.Minute
 	firstOffset     = 4
 	batchSize       = 256 << 10
 )
@@ -76,7 +75,6 @@ func (d *dump) begin(ctx context.Context, request dumpRequest) error {
 	if err := d.conn.Exec(ctx, settings); err != nil {
 		return err
 	}
-	d.conn.Expect(silenceLimit)
 	if err := d.conn.Command(request.command(&d.conn.Server)); err != nil {
 		return err
 	}

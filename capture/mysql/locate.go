@@ -29,6 +29,8 @@ const (
 	firstLockedTry = 3
 	mostLocks      = 8
 	lockPatience   = 500 * time.Millisecond
+	// lockLease has the server free a lock if the network fails while it is held.
+	lockLease = "SET wait_timeout = 2"
 )
 
 // locate begins a snapshot in the first session. If it is found, c.doubted lists the tables for which it is not exact.
@@ -140,7 +142,7 @@ func (c *cutter) lockEach(ctx context.Context, tables []schema.Name) []*client.C
 			if err != nil {
 				return
 			}
-			if conn.Server.Instance == c.sessions[0].Server.Instance && conn.Exec(ctx, "LOCK TABLES "+client.Qualified(name)+" READ") == nil {
+			if conn.Server.Instance == c.sessions[0].Server.Instance && conn.Exec(ctx, lockLease, "LOCK TABLES "+client.Qualified(name)+" READ") == nil {
 				lockers[i] = conn
 			} else {
 				conn.Close()

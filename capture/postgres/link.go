@@ -22,6 +22,8 @@ const (
 	// gatherPause lets messages pile up, so that the server need not wake the reader for each.
 	gatherPause = time.Millisecond
 	reportPause = 500 * time.Millisecond
+	// pingPause is how often the server is asked for a sign of life, which an idle stream would not give.
+	pingPause = 5 * time.Second
 	// closePause is how long the server gets to take the last report and free the slot.
 	closePause = 200 * time.Millisecond
 )
@@ -77,7 +79,7 @@ func (l *link) send(message pgproto3.FrontendMessage) {
 
 func (l *link) read() {
 	defer close(l.batches)
-	in := bufio.NewReaderSize(l.socket, batchSize)
+	in := bufio.NewReaderSize(pg.Watched(l.socket).Awaited(l.socket), batchSize)
 	for l.failure == nil {
 		var batch []byte
 		select {
@@ -130,19 +132,22 @@ func (l *link) keepReporting(synced func() LSN) {
 	defer close(l.reported)
 	ticker := time.NewTicker(reportPause)
 	defer ticker.Stop()
-	for last := false; !last; {
+	for last, asked := false, time.Now(); !last; {
 		select {
 		case <-ticker.C:
 		case <-l.report:
 		case <-l.closing:
 			last = true
 		}
-		// The positions written, flushed and applied, the time, and no wish for a reply.
+		// The positions written, flushed and applied, the time, and whether a reply is wanted.
 		lsn, status := uint64(synced()), []byte{'r'}
 		for _, word := range [...]uint64{lsn, lsn, lsn, uint64(time.Now().UnixMicro() - epochMicros)} {
 			status = binary.BigEndian.AppendUint64(status, word)
 		}
-		l.send(&pgproto3.CopyData{Data: append(status, 0)})
+		if status = append(status, 0); time.Since(asked) >= fault.Patience(pingPause) {
+			status[len(status)-1], asked = 1, time.Now()
+		}
+		l.send(&pgproto3.CopyData{Data: status})
 		fault.Reach(fault.SourceToldOfLog)
 	}
 	l.send(&pgproto3.Terminate{})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"tailrace/capture"
 	pg "tailrace/internal/dialect/postgres"
 )
 
@@ -50,7 +51,7 @@ func (s *session) publish(ctx context.Context, slotExists bool) (*survey, error)
 		}
 		if statement := s.publicationSQL(found); statement != "" {
 			if _, err := s.control.Exec(ctx, statement); err != nil {
-				return nil, fmt.Errorf("set up the publication (`tailrace check --sql` prints a script for an administrator): %w", pg.Classify(err))
+				return nil, fmt.Errorf("set up the publication: %w, or %s", pg.Classify(err), capture.RemedySetup)
 			}
 			continue
 		}
@@ -117,7 +118,7 @@ func (s *session) publishTable(ctx context.Context, plan *tablePlan, known *publ
 	priors := maps.Clone(known.priors)
 	script := slices.Concat([]string{
 		// Markers are flushed, and with them all that came before.
-		"SET LOCAL synchronous_commit = off",
+		"SET LOCAL synchronous_commit = off", "SET LOCAL idle_in_transaction_session_timeout = " + pg.Literal(pg.LockLease),
 		quietLockSQL, "LOCK TABLE " + listLeaves(slices.Concat(plan.add, plan.widen)) + " IN SHARE UPDATE EXCLUSIVE MODE", briefLockSQL,
 	}, s.statements(plan, known, priors, slotExists))
 	err := pgx.BeginFunc(ctx, s.control, func(pgx.Tx) error {

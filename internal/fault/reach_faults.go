@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 )
 
 var (
@@ -21,4 +22,12 @@ func Reach(point Point) {
 		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		select {}
 	}
+}
+
+// Patience shortens a timeout to a thirtieth, but not below a second, if TAILRACE_HASTE is set.
+func Patience(timeout time.Duration) time.Duration {
+	if os.Getenv("TAILRACE_HASTE") == "" {
+		return timeout
+	}
+	return max(timeout/30, time.Second)
 }

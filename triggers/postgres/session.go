@@ -23,7 +23,7 @@ const (
 
 var (
 	// A bookmark has to be on disk, with all that came before it, when the log names it.
-	writerSettings = map[string]string{"lock_timeout": "200ms", "synchronous_commit": "on"}
+	writerSettings = map[string]string{"lock_timeout": "200ms", "synchronous_commit": "on", "idle_in_transaction_session_timeout": postgres.LockLease}
 	// The change table's statistics are never right, and most of its pages hold purged rows.
 	readerSettings = map[string]string{"max_parallel_workers_per_gather": "0", "enable_seqscan": "off"}
 )

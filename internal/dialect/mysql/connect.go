@@ -66,7 +66,7 @@ func Config(address string) (*driver.Config, error) {
 	if socket := options["socket"]; socket != "" {
 		config.Net, config.Addr = "unix", socket
 	}
-	config.Timeout = defaultConnectTimeout
+	config.Timeout = fault.Patience(defaultConnectTimeout)
 	for name, timeout := range map[string]*time.Duration{
 		"connect-timeout": &config.Timeout, "read-timeout": &config.ReadTimeout, "write-timeout": &config.WriteTimeout,
 	} {

@@ -143,7 +143,7 @@ func (c *targetConn) run(ctx context.Context, statement dialect.Statement, isQue
 	if values := arguments(statement.Values); isQuery || len(values) > 0 {
 		prepared, err := c.link.(driver.ConnPrepareContext).PrepareContext(ctx, statement.SQL)
 		if err != nil {
-			return outcome, Classify(err)
+			return outcome, c.classify(err)
 		}
 		defer prepared.Close()
 		exec = func() (driver.Result, error) { return prepared.(driver.StmtExecContext).ExecContext(ctx, values) }
@@ -152,7 +152,7 @@ func (c *targetConn) run(ctx context.Context, statement dialect.Statement, isQue
 	if receive == nil {
 		result, err := exec()
 		if err != nil {
-			return outcome, Classify(err)
+			return outcome, c.classify(err)
 		}
 		outcome.LastInsertID, _ = result.LastInsertId()
 		outcome.Changed, err = result.RowsAffected()
@@ -160,7 +160,7 @@ func (c *targetConn) run(ctx context.Context, statement dialect.Statement, isQue
 	}
 	rows, err := query()
 	if err != nil {
-		return outcome, Classify(err)
+		return outcome, c.classify(err)
 	}
 	if columns := resultColumns(rows); len(columns) > 0 {
 		if err := receive(columns, func(emit func(change.Rows) error) error { return readResult(rows, columns, emit) }); err != nil {
@@ -168,7 +168,7 @@ func (c *targetConn) run(ctx context.Context, statement dialect.Statement, isQue
 			return outcome, err
 		}
 	}
-	return outcome, Classify(rows.Close())
+	return outcome, c.classify(rows.Close())
 }
 
 func resultColumns(rows driver.Rows) (columns []change.Column) {

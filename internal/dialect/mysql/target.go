@@ -14,6 +14,7 @@ import (
 const maxIdleTargetConns = 8
 
 type target struct {
+	dialect.Standard
 	url    func() (string, error)
 	logger *slog.Logger
 	// slowLoads says once that the server has no LOAD DATA LOCAL.
@@ -81,6 +82,14 @@ func (t *target) takeIdle() (conn *targetConn) {
 		conn, t.idle = t.idle[last], t.idle[:last]
 	}
 	return conn
+}
+
+// discard closes a connection. What broke it has most likely broken the idle ones too.
+func (t *target) discard(conn *targetConn) {
+	if !conn.link.IsValid() {
+		_ = t.Close()
+	}
+	conn.close()
 }
 
 func (t *target) keepIdle(conn *targetConn) {

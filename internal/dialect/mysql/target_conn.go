@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 
 	mysqldriver "github.com/go-sql-driver/mysql"
 
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 // targetSettings make the server refuse what it would otherwise cut, and read string literals as standard SQL does.
@@ -27,11 +29,13 @@ type targetLink interface {
 	driver.ExecerContext
 	driver.QueryerContext
 	driver.SessionResetter
+	driver.Validator
 }
 
 // targetConn is one connection and what is known about it.
 type targetConn struct {
 	link                 targetLink
+	socket               *silence.Conn
 	mariaDB, localInfile bool
 	maxPacket            int
 	// exactCollation compares utf8mb4 byte by byte, spaces at the end too. MySQL before 8.0.17 has none.
@@ -53,16 +57,26 @@ func dialTarget(ctx context.Context, url func() (string, error)) (*targetConn, e
 		return nil, err
 	}
 	config.ClientFoundRows, config.MaxAllowedPacket = true, 0
+	c := &targetConn{stages: map[string]int{}}
+	config.DialFunc = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
+		if c.socket, err = silence.Dial(ctx, network, address); err != nil {
+			return nil, err
+		}
+		return c.socket, nil
+	}
 	connector, err := mysqldriver.NewConnector(config)
 	if err != nil {
 		return nil, Classify(err)
 	}
 	link, err := connector.Connect(ctx)
 	if err != nil {
-		return nil, Classify(err)
+		return nil, c.classify(err)
 	}
-	c := &targetConn{link: link.(targetLink), stages: map[string]int{}}
-	if err := c.setUp(ctx); err != nil {
+	c.link = link.(targetLink)
+	if err = c.setUp(ctx); err == nil {
+		err = Identify(ctx, c.socket, config, c.query)
+	}
+	if err != nil {
 		c.close()
 		return nil, err
 	}
@@ -84,6 +98,13 @@ func (c *targetConn) setUp(ctx context.Context) error {
 	return err
 }
 
+func (c *targetConn) classify(err error) error {
+	if c.socket != nil {
+		err = c.socket.Explain(err)
+	}
+	return Classify(err)
+}
+
 func (c *targetConn) close() { _ = c.link.Close() }
 
 func (c *targetConn) exec(ctx context.Context, sql string) (int64, error) {
@@ -92,7 +113,7 @@ func (c *targetConn) exec(ctx context.Context, sql string) (int64, error) {
 		return 0, fault.Table("a row is too large for the target server: raise its max_allowed_packet")
 	}
 	if err != nil {
-		return 0, Classify(err)
+		return 0, c.classify(err)
 	}
 	return result.RowsAffected()
 }
@@ -118,7 +139,7 @@ func (c *targetConn) write(ctx context.Context, sql string) (int64, error) {
 func (c *targetConn) scan(ctx context.Context, sql string, visit func([]driver.Value) error) error {
 	rows, err := c.link.QueryContext(ctx, sql, nil)
 	if err != nil {
-		return Classify(err)
+		return c.classify(err)
 	}
 	defer rows.Close()
 	fields := make([]driver.Value, len(rows.Columns()))
@@ -126,7 +147,7 @@ func (c *targetConn) scan(ctx context.Context, sql string, visit func([]driver.V
 		if err := rows.Next(fields); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return Classify(err)
+			return c.classify(err)
 		}
 		if err := visit(fields); err != nil {
 			return err

@@ -84,7 +84,7 @@ func (s *targetSession) Release() {
 	switch {
 	case errors.Is(s.failed, errSessionEnded):
 	case s.began || s.spoilt:
-		s.conn.close()
+		s.discard(s.conn)
 	default:
 		s.keepIdle(s.conn)
 	}

@@ -6,6 +6,8 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strconv"
@@ -16,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 // Engine names PostgreSQL in [change.Type].
@@ -84,11 +87,10 @@ func Config(url func() (string, error), settings map[string]string) (*pgx.ConnCo
 		}
 	}
 	config.RuntimeParams = parameters
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	dialer := net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second, Count: 4}}
-	config.DialFunc = dialer.DialContext
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, fault.Patience(connectTimeout))
+	config.DialFunc = silence.DialContext
 	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
-		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBufferSize), w)
+		return pgproto3.NewFrontend(bufio.NewReaderSize(Watched(w.(net.Conn)).Awaited(r), readBufferSize), w)
 	}
 	return config, nil
 }
@@ -96,7 +98,9 @@ func Config(url func() (string, error), settings map[string]string) (*pgx.ConnCo
 // ConnectConfig opens a session from what [Config] returned.
 func ConnectConfig(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, error) {
 	conn, err := pgx.ConnectConfig(ctx, config)
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) && Code(err) == "" && ctx.Err() == nil {
+		return nil, fmt.Errorf("the server at %s:%d %w", config.Host, config.Port, silence.ErrSilent)
+	} else if err != nil {
 		return nil, Classify(err)
 	}
 	var script string
@@ -105,7 +109,10 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, erro
 			script += "SET " + name + " = 0;"
 		}
 	}
-	if err := conn.PgConn().Exec(ctx, script).Close(); err != nil {
+	if err = conn.PgConn().Exec(ctx, script).Close(); err == nil {
+		err = identify(ctx, conn)
+	}
+	if err != nil {
 		Close(conn)
 		return nil, Classify(err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 // ServerError is an error that the server sent, without the row values it quoted.
@@ -33,6 +34,9 @@ var remedies = map[string]string{
 func Classify(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fault.Setting("%w: give the server's authority as sslrootcert in the URL", err)
+	}
+	if errors.Is(err, pgconn.ErrConnClosed) && !errors.Is(err, silence.ErrSilent) { // The driver has dropped the cause.
+		return fmt.Errorf("%w: the server has gone, or %w", err, silence.ErrSilent)
 	}
 	sent, found := errors.AsType[*pgconn.PgError](err)
 	if !found || len(sent.Code) != len("00000") {

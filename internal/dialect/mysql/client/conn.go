@@ -16,6 +16,7 @@ import (
 
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 // sessionSettings make values print in one way, and keep the server from giving
@@ -44,33 +45,37 @@ func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket, err := logIn(ctx, config)
+	socket, watched, err := logIn(ctx, config)
 	if err != nil && strings.Contains(err.Error(), "does not support TLS") {
 		if err = driver.ErrNoTLS; config.AllowFallbackToPlaintext {
 			config.TLS = nil
-			socket, err = logIn(ctx, config)
+			socket, watched, err = logIn(ctx, config)
 		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Addr, mysql.Classify(err))
 	}
 	conn := &Conn{socket: socket, packets: packetReader{source: socket}}
-	if err := conn.prepare(ctx, config.Addr); err != nil {
+	if err = mysql.Identify(ctx, watched, config, conn.Query); err == nil {
+		err = conn.prepare(ctx, config.Addr)
+	}
+	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("set up a session at %s: %w", config.Addr, err)
 	}
 	return conn, nil
 }
 
-func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
+// logIn returns the session's connection, and the one beneath its TLS.
+func logIn(ctx context.Context, config *driver.Config) (net.Conn, *silence.Conn, error) {
 	if config.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, config.Timeout)
 		defer cancel()
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, config.Net, config.Addr)
+	socket, err := silence.Dial(ctx, config.Net, config.Addr)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	dialed := func(context.Context, string, string) (net.Conn, error) {
@@ -86,12 +91,16 @@ func logIn(ctx context.Context, config *driver.Config) (net.Conn, error) {
 			c.SetAttributes(map[string]string{"program_name": "tailrace"})
 			return c.SetCollation(config.Collation)
 		})
-	if err != nil && strings.Contains(err.Error(), driver.ErrCleartextPassword.Error()) {
-		return nil, driver.ErrCleartextPassword
-	} else if err != nil {
-		return nil, err
+	switch {
+	case err == nil:
+		return conn.Conn.Conn, socket, nil
+	case strings.Contains(err.Error(), driver.ErrCleartextPassword.Error()):
+		err = driver.ErrCleartextPassword
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		err = fmt.Errorf("the server %w", silence.ErrSilent)
 	}
-	return conn.Conn.Conn, nil
+	_ = socket.Close() // The library closes it after most errors.
+	return nil, nil, err
 }
 
 // passwordGuard stops the library from sending the password unencrypted, which it does to any server that asks.

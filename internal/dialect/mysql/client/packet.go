@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -57,11 +56,6 @@ func (c *Conn) Ready() bool {
 	return len(unread) >= headerSize && len(unread) >= headerSize+payloadSize(unread)
 }
 
-// Expect makes reading fail once the server has been silent for so long.
-func (c *Conn) Expect(within time.Duration) {
-	c.packets.beforeRead = func() { _ = c.socket.SetReadDeadline(time.Now().Add(within)) }
-}
-
 // IsEOF reports whether a packet ends a run of rows or events.
 func IsEOF(packet []byte) bool { return packet[0] == wire.EOF_HEADER && len(packet) < 9 }
 
@@ -69,7 +63,6 @@ func payloadSize(header []byte) int { return int(binary.LittleEndian.Uint32(head
 
 type packetReader struct {
 	source         io.Reader
-	beforeRead     func()
 	buffer, unread []byte
 }
 
@@ -103,9 +96,6 @@ func (r *packetReader) fill(size int) error {
 	}
 	held := copy(r.buffer, r.unread)
 	for held < size {
-		if r.beforeRead != nil {
-			r.beforeRead()
-		}
 		n, err := r.source.Read(r.buffer[held:])
 		if held += n; err != nil && held < size {
 			r.unread = nil
