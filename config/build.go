@@ -41,9 +41,13 @@ func (b *builder) source(at string, written sourceEntry, names map[string]bool) 
 		MaxLogBytes:      b.size(at+"max_log_size", written.MaxLogSize, 0),
 		NewTables:        b.choice(at+"new_tables", written.NewTables, Add, Ignore),
 		NewColumns:       b.choice(at+"new_columns", written.NewColumns, Add, Ignore),
+		PipelineID:       b.text(at+"pipeline_id", written.PipelineID),
 		Capture:          b.choice(at+"capture", written.Capture, CaptureLog, CaptureTrigger),
 	}
 	source.Tables, source.Rules = b.sourceTables(at+"tables", written.Tables)
+	if id := source.PipelineID; id != "" && (len(id) != 12 || strings.Trim(id, "0123456789abcdef") != "") {
+		b.report(at+"pipeline_id", "must be the 12 hex digits that `tailrace check --sql` prints, in quotes")
+	}
 	if written.Log != "" {
 		address, err := normalURL(b.text(at+"log", written.Log), b.dir)
 		if source.Log.URL = address; source.Log.Engine() != Kafka {

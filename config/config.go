@@ -55,6 +55,8 @@ type Source struct {
 	// NewTables and NewColumns are Add or Ignore.
 	NewTables  string
 	NewColumns string
+	// PipelineID, if set, is in the names of Tailrace's objects at the source in place of a derived id.
+	PipelineID string
 	Endpoint
 }
 

@@ -50,6 +50,7 @@ type sourceEntry struct {
 	Log              string             `mapstructure:"log" doc:"kafka://BROKER/TOPIC keeps the log there instead of on the local disk."`
 	MaxLogSize       string             `mapstructure:"max_log_size" doc:"How large the log may grow, such as 20GB."`
 	NewTables        string             `mapstructure:"new_tables" enum:"add,ignore"`
+	PipelineID       string             `mapstructure:"pipeline_id" doc:"The 12 hex digits in the names of Tailrace's objects at the source, as check --sql prints them. By default they depend on the host and the state directory."`
 	NewColumns       string             `mapstructure:"new_columns" enum:"add,ignore"`
 	Unknown          unknownKeys        `mapstructure:",remain"`
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // RemedySetup ends an error about the right to install.
-const RemedySetup = "have an administrator run the script that `tailrace check --sql` prints"
+const RemedySetup = capture.RemedySetup
 
 // Retry spaces out tries at a lock, since the application's writes queue behind each.
 type Retry struct {

@@ -1,15 +1,18 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"tailrace/capture"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/fault"
+	"tailrace/internal/preflight"
 )
 
 // Check implements [capture.Source].
@@ -22,10 +25,16 @@ func (s *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if plan.Problems, err = s.serverProblems(ctx, conn); err != nil {
 		return plan, err
 	}
-	if conn.Server.Variables["binlog_row_value_options"] != "" {
-		plan.Problems = append(plan.Problems, fault.Setting("binlog_row_value_options makes each partial JSON update reload its table: "+
-			"run SET PERSIST binlog_row_value_options = ''"))
+	settings, err := mysql.Inspect(ctx, s.options.URL, conn.Query, &plan.Findings)
+	if err != nil {
+		return plan, err
 	}
+	plan.Require(settings["binlog_row_value_options"] == "", "binlog_row_value_options makes each partial JSON update reload its table: %s",
+		settings.Set("binlog_row_value_options", "''"))
+	if image := settings["binlog_row_image"]; image != "FULL" {
+		plan.Warn("binlog_row_image is %s, so some writes reload their table: %s", image, settings.Set("binlog_row_image", "FULL"))
+	}
+	checkRetention(ctx, conn, settings, &plan)
 	names, err := conn.Tables(ctx, s.options.Wants)
 	if err != nil {
 		return plan, err
@@ -47,18 +56,59 @@ func (s *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	return plan, nil
 }
 
+// checkRetention says how long Tailrace may be stopped, since the server keeps no binlog for it.
+func checkRetention(ctx context.Context, conn *client.Conn, settings mysql.Settings, plan *capture.Plan) {
+	const short = "the binlog %s, and all tables are loaded again if Tailrace is stopped for longer: %s"
+	number := func(text string) float64 {
+		n, _ := strconv.ParseFloat(text, 64) // A variable that the server lacks counts as 0.
+		return n
+	}
+	hours := cmp.Or(number(settings["binlog_expire_logs_seconds"])/3600, number(settings["expire_logs_days"])*24)
+	remedy := settings.Set("binlog_expire_logs_seconds", "604800")
+	if _, known := settings["binlog_expire_logs_seconds"]; !known {
+		remedy = settings.Set("expire_logs_days", "7")
+	}
+	if settings.Host().IsAmazon() {
+		remedy = "run CALL mysql.rds_set_configuration('binlog retention hours', 168)"
+		// Only an administrator may read this.
+		row, err := conn.QueryRow(ctx, "SELECT value FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
+		if err != nil || number(row[0]) == 0 {
+			plan.Warn(short, "is by default removed as soon as possible", remedy)
+			return
+		}
+		hours = number(row[0])
+	}
+	switch {
+	case hours == 0:
+	case hours < 24:
+		plan.Warn(short, fmt.Sprintf("is kept for only %.3g h", hours), remedy)
+	default:
+		plan.Note("the binlog is kept for %.0f h", hours)
+	}
+}
+
+// binlogProblems lists the settings under which the server logs no rows.
+func binlogProblems(settings mysql.Settings) []error {
+	var found preflight.Findings
+	turnOn := map[preflight.Host]string{
+		preflight.OwnServer: "add log_bin and a server_id to its option file and restart it",
+		preflight.RDS:       "turn on automated backups, with a retention period of at least a day",
+		preflight.Aurora:    settings.Set("binlog_format", "ROW") + " and reboot the writer",
+		preflight.CloudSQL:  "turn on point-in-time recovery, as `gcloud sql instances patch INSTANCE --enable-bin-log` does",
+	}
+	found.Require(settings["log_bin"] == "ON", "the server keeps no binlog: %s, or use --capture trigger", turnOn[settings.Host()])
+	found.Require(settings["binlog_format"] == "ROW", "binlog_format is %s: %s, and let the application reconnect",
+		settings["binlog_format"], settings.Set("binlog_format", "ROW"))
+	return found.Problems
+}
+
 // serverProblems lists the settings and rights without which nothing can be captured.
 func (s *Source) serverProblems(ctx context.Context, conn *client.Conn) (problems []error, err error) {
-	variables := conn.Server.Variables
-	if variables["log_bin"] != "ON" {
-		problems = append(problems, fault.Setting("the server keeps no binlog: add log_bin and a server_id to its option file and restart it, "+
-			"or use --capture trigger"))
+	variables, err := mysql.ReadSettings(ctx, conn.Query)
+	if err != nil {
+		return nil, err
 	}
-	if variables["binlog_format"] != "ROW" {
-		problems = append(problems, fault.Setting("binlog_format is %s: run SET GLOBAL binlog_format = 'ROW', add it to the server's option file, "+
-			"and let the application reconnect", variables["binlog_format"]))
-	}
-	if variables["log_bin"] != "ON" {
+	if problems = binlogProblems(variables); variables["log_bin"] != "ON" {
 		return problems, nil
 	}
 	if variables["log_slave_updates"] == "OFF" && isReplica(ctx, conn) {
@@ -115,6 +165,5 @@ func missingRight(ctx context.Context, conn *client.Conn, action, right, object 
 	if err != nil {
 		return fmt.Errorf("the user may not %s: %w", action, err)
 	}
-	at := strings.LastIndexByte(row[0], '@')
-	return fault.Setting("the user may not %s: run GRANT %s ON %s TO %s@%s", action, right, object, mysql.Quote(row[0][:at]), mysql.Quote(row[0][at+1:]))
+	return fault.Setting("the user may not %s: run GRANT %s ON %s TO %s", action, right, object, mysql.Account(row[0]))
 }

@@ -4,12 +4,15 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strconv"
 
+	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgx/v5"
 
 	"tailrace/capture"
 	pg "tailrace/internal/dialect/postgres"
 	"tailrace/internal/fault"
+	"tailrace/internal/preflight"
 )
 
 const oldestVersion = 14
@@ -38,20 +41,67 @@ func (src *Source) serverProblems(ctx context.Context, conn *pgx.Conn) (problems
 	if err != nil {
 		return nil, fmt.Errorf("read the source's settings: %w", pg.Classify(err))
 	}
-	note := func(missing bool, format string, args ...any) {
-		if missing {
-			problems = append(problems, fault.Setting(format, args...))
-		}
-	}
+	host, err := pg.HostOf(ctx, conn)
+	var found preflight.Findings
 	user := pg.Quote(conn.Config().User)
-	note(standby, "the source is a standby: give the primary's address, or list all servers with target_session_attrs=primary")
-	note(level != "logical", "wal_level is %s: run ALTER SYSTEM SET wal_level = logical and restart the server, or capture by trigger", level)
-	note(!mayReplicate, "the user may not replicate: run ALTER ROLE %s REPLICATION", user)
-	note(!mayPublish, "the user may not create a publication: run GRANT CREATE ON DATABASE %s TO %s, or have an administrator run what `tailrace check --sql` prints",
-		pg.Quote(database), user)
-	note(slots < othersSlots+needed, "too few replication slots are free: run ALTER SYSTEM SET max_replication_slots = %d and restart the server", othersSlots+needed)
-	note(senders < othersSenders+needed, "too few WAL senders are free: run ALTER SYSTEM SET max_wal_senders = %d and restart the server", othersSenders+needed)
-	return problems, nil
+	makeLogical, allowReplication := set(host, "wal_level", "logical"), "ALTER ROLE "+user+" REPLICATION"
+	if host.IsAmazon() {
+		makeLogical, allowReplication = set(host, "rds.logical_replication", "1"), "GRANT rds_replication TO "+user
+	} else if host == preflight.CloudSQL {
+		makeLogical = set(host, "cloudsql.logical_decoding", "on")
+	}
+	found.Require(!standby, "the source is a standby: give the primary's address, or list all servers with target_session_attrs=primary")
+	found.Require(level == "logical", "wal_level is %s: %s and restart the server, or capture by trigger", level, makeLogical)
+	found.Require(mayReplicate, "the user may not replicate: run %s", allowReplication)
+	found.Require(mayPublish, "the user may not create a publication: run GRANT CREATE ON DATABASE %s TO %s, or %s", pg.Quote(database), user, capture.RemedySetup)
+	found.Require(slots >= othersSlots+needed, "too few replication slots are free: %s and restart the server",
+		set(host, "max_replication_slots", strconv.Itoa(othersSlots+needed)))
+	found.Require(senders >= othersSenders+needed, "too few WAL senders are free: %s and restart the server",
+		set(host, "max_wal_senders", strconv.Itoa(othersSenders+needed)))
+	return found.Problems, err
+}
+
+func set(host preflight.Host, name, value string) string {
+	return host.Set(name, value, "run ALTER SYSTEM SET "+name+" = "+value)
+}
+
+const slotsSQL = `
+SELECT slot_name, active, coalesce(wal_status = 'lost', false),
+	coalesce(pg_wal_lsn_diff(CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END, restart_lsn), 0)::int8
+FROM pg_replication_slots WHERE NOT temporary ORDER BY 1`
+
+// checkRetention reports on the WAL that slots keep, which fills the source's disk.
+func (src *Source) checkRetention(ctx context.Context, conn *pgx.Conn, host preflight.Host, plan *capture.Plan) error {
+	const muchWAL = humanize.GByte
+	var limit, name string
+	if err := conn.QueryRow(ctx, "SHOW max_slot_wal_keep_size").Scan(&limit); err != nil {
+		return err
+	}
+	if limit == "-1" {
+		plan.Warn("max_slot_wal_keep_size is unlimited, so WAL can fill the source's disk while Tailrace is stopped: "+
+			"choose a size in MB that the disk can spare, past which the tables are loaded again, and %s",
+			host.Set("max_slot_wal_keep_size", "that", "run ALTER SYSTEM SET max_slot_wal_keep_size = SIZE; SELECT pg_reload_conf()"))
+	} else {
+		plan.Note("a slot may keep %s of WAL; past that the tables are loaded again", limit)
+	}
+	var active, lost bool
+	var retained int64
+	rows, _ := conn.Query(ctx, slotsSQL)
+	_, err := pgx.ForEachRow(rows, []any{&name, &active, &lost, &retained}, func() error {
+		switch size, own := humanize.Bytes(uint64(max(retained, 0))), name == src.name; {
+		case own && lost:
+			plan.Warn("the slot %s has lost its WAL, so all tables will be loaded again", name)
+		case own && retained >= muchWAL:
+			plan.Warn("the slot %s keeps %s of WAL: let Tailrace catch up, or free it with `tailrace teardown`", name, size)
+		case own:
+			plan.Note("the slot %s keeps %s of WAL", name, size)
+		case !active && !lost:
+			plan.Warn("the slot %s is not this pipeline's, is idle and keeps %s of WAL: if nothing needs it, run SELECT pg_drop_replication_slot(%s)",
+				name, size, pg.Literal(name))
+		}
+		return nil
+	})
+	return err
 }
 
 // Check leaves the slot out of the script, since whoever may read one may create it.
@@ -63,6 +113,13 @@ func (src *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	defer pg.Close(conn)
 	if plan.Problems, err = src.serverProblems(ctx, conn); err != nil || pg.MajorVersion(conn) < oldestVersion {
 		return plan, err
+	}
+	host, err := pg.Inspect(ctx, conn, &plan.Findings)
+	if err != nil {
+		return plan, err
+	}
+	if err := src.checkRetention(ctx, conn, host, &plan); err != nil {
+		return plan, fmt.Errorf("read the source's slots: %w", pg.Classify(err))
 	}
 	found, err := src.takeSurvey(ctx, conn)
 	if err != nil {
@@ -91,5 +148,8 @@ func (src *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if !known.exists {
 		plan.Setup = append(plan.Setup, src.alterPublication("OWNER TO "+pg.Quote(user))+";")
 	}
-	return plan, nil
+	var publications []string
+	err = conn.QueryRow(ctx, "SELECT array_agg(pubname::text) FROM pg_publication").Scan(&publications)
+	plan.WarnOfOtherSetup(src.options.Pipeline, publications)
+	return plan, pg.Classify(err)
 }

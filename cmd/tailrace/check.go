@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,7 @@ func checkCommand() *cobra.Command {
 			for _, finding := range findings {
 				problems += int64(len(finding.Plan.Problems))
 				if sqlOnly {
-					printScript(command.OutOrStdout(), finding)
+					printScript(command.OutOrStdout(), finding, found.StateDir)
 					printProblems(command.ErrOrStderr(), finding.Name+": ", finding.Plan.Problems)
 				} else {
 					printFinding(command.OutOrStdout(), finding)
@@ -57,10 +58,18 @@ func hasSetup(findings []daemon.Finding) bool {
 	return false
 }
 
-func printScript(out io.Writer, finding daemon.Finding) {
-	if len(finding.Plan.Setup) > 0 {
-		fmt.Fprintf(out, "-- %s\n%s\n", finding.Name, strings.Join(finding.Plan.Setup, "\n"))
+// printScript says whom the script is for, since it is often printed in one place and used in another.
+func printScript(out io.Writer, finding daemon.Finding, stateDir string) {
+	if len(finding.Plan.Setup) == 0 {
+		return
 	}
+	host, _ := os.Hostname() // With none, the directory has to do.
+	fmt.Fprintf(out, `-- %s: the set-up of pipeline %s.
+-- Printed on host %q for the state directory %q.
+-- To run Tailrace on another host or with another directory, give the source this key in the config:
+--   pipeline_id: "%[2]s"
+%[5]s
+`, finding.Name, finding.Pipeline, host, stateDir, strings.Join(finding.Plan.Setup, "\n"))
 }
 
 func printProblems(out io.Writer, prefix string, problems []error) {

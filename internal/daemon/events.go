@@ -64,20 +64,6 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 	return f, nil
 }
 
-func (d *Daemon) checkEventTarget(ctx context.Context, cfg *config.Subscriber) []error {
-	if cfg.Engine() == config.Pull {
-		return nil
-	}
-	target, err := d.Engines.Events(cfg, EventSettings(d.Config, cfg))
-	if err == nil {
-		err = target.Ping(ctx)
-	}
-	if err != nil {
-		return []error{err}
-	}
-	return nil
-}
-
 func (f *forwarder) named(err error) error {
 	if err == nil {
 		return nil
@@ -87,14 +73,12 @@ func (f *forwarder) named(err error) error {
 
 func (f *forwarder) ping(ctx context.Context) error { return f.named(f.Target.Ping(ctx)) }
 
+func (f *forwarder) close() { f.failure.Store(&errReplaced) }
+
 func (f *forwarder) isDown() bool { return f.failure.Load() != nil && !f.View().Ready }
 
 func (f *forwarder) retry(ctx context.Context, attempt func(context.Context) error) error {
-	p := f.pipeline
-	err := retrier{
-		logger: f.logger, finite: p.finite, attended: p.Attended || p.finite,
-		started: func() bool { return f.View().Started }, failed: func(err error) { f.failure.Store(&err) },
-	}.run(ctx, attempt)
+	err := f.pipeline.retrier(f.logger, func() bool { return f.View().Started }, func(err error) { f.failure.Store(&err) }).run(ctx, attempt)
 	f.gaveUp.Store(err != nil && ctx.Err() == nil)
 	return f.named(err)
 }
@@ -107,7 +91,7 @@ func (f *forwarder) start(ctx context.Context, group *errgroup.Group) {
 		err := f.retry(ctx, f.Run)
 		if ctx.Err() != nil {
 			return nil
-		} else if errors.Is(err, events.ErrRefused) && len(f.pipeline.Config.Subscribers) > 1 {
+		} else if errors.Is(err, events.ErrRefused) && len(f.pipeline.supervisor.Config().Subscribers) > 1 {
 			f.logger.Error("stopped", "error", err)
 			return nil
 		}
@@ -149,9 +133,8 @@ func (f *forwarder) reload(ctx context.Context, ids []change.TableID) error {
 // forwarded returns the tables in scope, by the forwarder that sends them, and the names of all that those send.
 func (s Scope) forwarded(pipelines []*pipeline) (found map[*forwarder][]change.TableID, names []config.TableName) {
 	found = make(map[*forwarder][]change.TableID)
-	for _, candidate := range allSettlers(pipelines) {
-		f, is := candidate.(*forwarder)
-		if !is || s.Subscriber != "" && f.config.Name != s.Subscriber {
+	for _, f := range followers[*forwarder](pipelines) {
+		if s.Subscriber != "" && f.config.Name != s.Subscriber {
 			continue
 		}
 		found[f], names = nil, append([]config.TableName{}, names...)

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"tailrace/config"
@@ -56,14 +58,36 @@ func identityOf(cfg *config.Config, source *config.Source) (id identity, stored 
 		return id, false, fault.Setting("%s was written by a newer Tailrace: use that one", path)
 	}
 	if digits, err := hex.DecodeString(id.Pipeline); err == nil && len(digits) == pipelineBytes {
-		return id, true, nil
+		stored = source.PipelineID == "" || source.PipelineID == id.Pipeline
+		id.Pipeline = cmp.Or(source.PipelineID, id.Pipeline)
+		return id, stored, nil
 	}
 	host, err := os.Hostname()
 	digest := sha256.Sum256([]byte(strings.Join([]string{host, cfg.StateDir, source.Name, source.Identity()}, "\x00")))
-	return identity{Version: identityVersion, Pipeline: hex.EncodeToString(digest[:pipelineBytes]), Capture: source.Capture}, false, err
+	return identity{Version: identityVersion, Pipeline: cmp.Or(source.PipelineID, hex.EncodeToString(digest[:pipelineBytes])), Capture: source.Capture}, false, err
 }
 
 const pipelineBytes = 6
+
+// allows refuses another way of capture than the pipeline was set up with.
+func (id identity) allows(cfg *config.Source) error {
+	if id.Capture != cfg.Capture {
+		return fault.Usage("source %s was set up with capture %q: ask for that, or run `tailrace teardown` before changing it", cfg.Name, id.Capture)
+	}
+	return nil
+}
+
+func (id identity) unchecked(claims []string) []string {
+	return slices.DeleteFunc(slices.Clone(claims), func(claim string) bool {
+		return slices.Contains(id.Checked, claim) || slices.Contains(id.Inherited, claim)
+	})
+}
+
+func (p *pipeline) identity() identity {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.id
+}
 
 func (id identity) store(cfg *config.Config, source string) error {
 	content, err := json.Marshal(id)

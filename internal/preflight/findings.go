@@ -3,6 +3,7 @@ package preflight
 
 import (
 	"fmt"
+	"strings"
 
 	"tailrace/internal/fault"
 )
@@ -39,4 +40,13 @@ func (f *Findings) Add(other Findings) {
 	f.Problems = append(f.Problems, other.Problems...)
 	f.Warnings = append(f.Warnings, other.Warnings...)
 	f.Notes = append(f.Notes, other.Notes...)
+}
+
+// Some lists the first few names, and counts the rest.
+func Some(names []string) string {
+	const shown = 5
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

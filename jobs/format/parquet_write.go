@@ -92,6 +92,9 @@ func isFixedDecimal(t change.Type) bool {
 }
 
 // parquetNode takes text for what has no lossless type. Parquet's own interval has no sign and no microseconds.
+// IsParquetText reports whether Parquet files hold a type's values as plain text.
+func IsParquetText(t change.Type) bool { return parquet.EqualNodes(parquetNode(t), parquet.String()) }
+
 func parquetNode(t change.Type) parquet.Node {
 	switch {
 	case isFixedDecimal(t) && t.Precision <= int32Digits:

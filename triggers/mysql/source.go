@@ -8,6 +8,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"tailrace/capture"
@@ -67,6 +68,10 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 		return plan, err
 	}
 	defer conn.Close()
+	settings, err := mysql.Inspect(ctx, e.options.URL, conn.Query, &plan.Findings)
+	if err != nil {
+		return plan, err
+	}
 	found, err := e.survey(ctx, conn)
 	if err != nil {
 		return plan, err
@@ -92,17 +97,26 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if found.hasChanges && !found.blind && len(creations) == 0 {
 		return plan, nil
 	}
-	plan.Setup, err = e.script(ctx, conn, creations)
+	if plan.Setup, err = e.script(ctx, conn, creations); err != nil {
+		return plan, err
+	}
+	err = e.checkInstalling(ctx, conn, settings, &plan)
 	return plan, err
 }
 
-// account quotes user@host, or a role with no host.
-func account(name string) string {
-	at := strings.LastIndex(name, "@")
-	if at < 0 {
-		return mysql.Quote(name)
+// checkInstalling reports what keeps the user from running the set-up, and the set-up of other pipelines.
+func (e *engine) checkInstalling(ctx context.Context, conn *client.Conn, settings mysql.Settings, plan *capture.Plan) error {
+	rights, err := mysql.ReadRights(ctx, conn.Query)
+	if err != nil {
+		return err
 	}
-	return mysql.Quote(name[:at]) + "@" + mysql.Quote(name[at+1:])
+	grant := rights.Grant("SELECT", "INSERT", "DELETE", "CREATE", "DROP", "TRIGGER")
+	plan.Require(grant == "", "the user may not install triggers: run %s, or %s", grant, triggers.RemedySetup)
+	plan.Require(settings["log_bin"] != "ON" || settings["log_bin_trust_function_creators"] == "ON" || rights.IsSuper(),
+		"with a binlog, only a user with SUPER may create triggers: %s", settings.Set("log_bin_trust_function_creators", "1"))
+	tables, err := conn.Query(ctx, "SHOW TABLES")
+	plan.WarnOfOtherSetup(e.options.Pipeline, slices.Concat(tables...))
+	return err
 }
 
 // script surrounds the statements with all that lets a user who may only read follow them.
@@ -111,7 +125,7 @@ func (e *engine) script(ctx context.Context, conn *client.Conn, statements []str
 	if err != nil {
 		return nil, err
 	}
-	user := account(current[0])
+	user := mysql.Account(current[0])
 	script := []string{"USE " + mysql.Quote(conn.Server.Database) + ";", "SET NAMES utf8mb4, sql_mode = '';", "DELIMITER //"}
 	statements = append([]string{e.createChanges(), "DROP FUNCTION IF EXISTS " + e.stateFunction(),
 		fmt.Sprintf("CREATE FUNCTION %s() RETURNS LONGBLOB READS SQL DATA SQL SECURITY DEFINER RETURN %s", e.stateFunction(), e.stateSQL(&conn.Server)),
@@ -170,7 +184,7 @@ func (e *engine) Teardown(ctx context.Context) error {
 		}
 		statements = append(statements, "DROP TABLE "+e.changes())
 		for _, grantee := range grantees {
-			statements = append(statements, "REVOKE ALL ON "+e.changes()+" FROM "+account(strings.Replace(strings.Trim(grantee[0], "'"), "'@'", "@", 1)))
+			statements = append(statements, "REVOKE ALL ON "+e.changes()+" FROM "+mysql.Account(strings.Replace(strings.Trim(grantee[0], "'"), "'@'", "@", 1)))
 		}
 	}
 	if own.hasFunction {

@@ -39,6 +39,15 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 		return plan, err
 	}
 	defer postgres.Close(conn)
+	if _, err := postgres.Inspect(ctx, conn, &plan.Findings); err != nil {
+		return plan, err
+	}
+	var standby bool
+	var schemas []string
+	if err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery(), array_agg(nspname::text) FROM pg_namespace").Scan(&standby, &schemas); err != nil {
+		return plan, postgres.Classify(err)
+	}
+	plan.Require(!standby, "the source is a standby: give the primary's address")
 	found, err := e.survey(ctx, conn)
 	if err != nil {
 		return plan, err
@@ -66,6 +75,7 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 	for _, statement := range setup {
 		plan.Setup = append(plan.Setup, statement+";")
 	}
+	plan.WarnOfOtherSetup(e.options.Pipeline, schemas)
 	return plan, nil
 }
 

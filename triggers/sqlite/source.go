@@ -84,6 +84,11 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 			}
 			plan.Tables = append(plan.Tables, &table.Table)
 		}
+		if blocks, err := conn.BlocksWriters(); err != nil {
+			return err
+		} else if blocks {
+			plan.Warn("the file is not in WAL mode, so writers wait while Tailrace reads or copies it: run PRAGMA journal_mode = WAL")
+		}
 		return defineAfresh(conn, plan.Tables)
 	})
 	return plan, err
