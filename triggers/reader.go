@@ -28,6 +28,7 @@ const (
 // Source is a [capture.Source] over an engine's change table.
 type Source struct {
 	Engine
+	capture.Meter
 	// snapshots carries the channels on which callers of Snapshot wait.
 	snapshots chan chan capture.Snapshot
 }
@@ -76,7 +77,7 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 	if err := session.Identify(ctx, feed); err != nil {
 		return err
 	}
-	r := reader{session: session, feed: feed, at: at, unpurged: len(at.mark) > 0, snapshots: s.snapshots}
+	r := reader{session: session, feed: feed, meter: &s.Meter, at: at, unpurged: len(at.mark) > 0, snapshots: s.snapshots}
 	defer func() {
 		if r.snapshot != nil {
 			close(r.snapshot)
@@ -94,6 +95,7 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 type reader struct {
 	session   Session
 	feed      *capture.Feed
+	meter     *capture.Meter
 	snapshots <-chan chan capture.Snapshot
 
 	at        position
@@ -180,6 +182,7 @@ func (r *reader) poll(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(r.feed.Rollback(), err)
 	}
+	r.meter.Confirm(started)
 	return nil
 }
 

@@ -12,6 +12,7 @@ import (
 
 // Source implements [capture.Source].
 type Source struct {
+	capture.Meter
 	options capture.Options
 	// following is set while the stream is connected.
 	following atomic.Pointer[following]

@@ -107,6 +107,7 @@ func (src *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 		progressDue: time.Now().Add(progressPause), scanDue: time.Now().Add(shortestScanPause),
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	defer src.Reach(0)
 	defer s.close()
 	defer cancel()
 	if err := s.loadTables(); err != nil {

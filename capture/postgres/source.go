@@ -14,6 +14,7 @@ import (
 
 // Source is a [capture.Source].
 type Source struct {
+	capture.Meter
 	options capture.Options
 	// name is that of the publication and of the slot, and the prefix of markers.
 	name string

@@ -1,7 +1,7 @@
 package daemon
 
 import (
-	"cmp"
+	"slices"
 	"time"
 
 	"tailrace/apply"
@@ -17,20 +17,14 @@ func (p *pipeline) report() {
 		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.capture.Log.Size()
 		s.LogLimit, s.Warning = p.cursors.Limit(), warning
 	})
-	for _, s := range p.subscribers {
-		s.report(head)
-	}
-	for _, f := range p.followers {
-		f.report(head)
-	}
+	p.reportMembers(head)
 }
 
-func (s *subscriber) report(head change.Checkpoint) {
+func (s *subscriber) report(change.Checkpoint) {
 	view := s.applier.View()
 	report := status.Subscriber{
 		Name: s.config.Name, Source: s.config.Source, State: status.Starting,
-		Offset: view.Offset, Committed: view.Time, Tables: make([]status.Table, len(view.Tables)),
-		Verified: s.verified.Load(),
+		Offset: view.Offset, Committed: view.Time, Oldest: view.Oldest, Verified: s.verified.Load(),
 	}
 	if view.Ready {
 		report.State = status.Streaming
@@ -42,39 +36,72 @@ func (s *subscriber) report(head change.Checkpoint) {
 			report.State = status.Retrying
 		}
 	}
-	if view.Revision > 0 && view.Offset < head.Offset {
-		report.LagSeconds = max(time.Since(s.oldestUnapplied(&view, head)).Round(time.Millisecond).Seconds(), 0)
-	}
-	for i := range view.Tables {
-		table, counters := &view.Tables[i], s.applier.Counters(view.Tables[i].ID)
-		state, reason := table.State()
-		if source := view.Catalog.Tables[table.ID]; source != nil && reason == "" {
-			reason = source.Unstreamed
-		}
-		report.Tables[i] = status.Table{
-			ID: table.ID, Name: table.String(), Target: table.Target.String(), State: state, Reason: reason,
-			RowsLoaded: counters.Loaded.Load(), RowsEstimated: counters.Estimated.Load(),
-			Changes: counters.Changes.Load(), Rejects: counters.Rejects.Load(),
-		}
-	}
+	report.Tables, report.Rejects = s.tables(&view)
 	s.pipeline.Board.Subscriber(s.config.Name, func(entry *status.Subscriber) { *entry = report })
 }
 
-// oldestUnapplied is when the source committed the first transaction that the target lacks.
-func (s *subscriber) oldestUnapplied(view *apply.View, head change.Checkpoint) time.Time {
-	if !view.Oldest.IsZero() {
-		return view.Oldest
-	} else if view.Ready {
-		return head.Time
-	}
-	return view.Time
+// shownTables is the last report of a subscriber's tables, which the next one shares unless something has changed.
+type shownTables struct {
+	revision int
+	tables   []status.Table
+	counters []*apply.Counters
 }
 
-func (f *forwarder) report(head change.Checkpoint) {
+func (s *subscriber) tables(view *apply.View) (tables []status.Table, rejects []status.Reject) {
+	shared := s.shown.tables != nil && s.shown.revision == view.Revision
+	if !shared {
+		s.shown = s.describeTables(view)
+	}
+	for i, counters := range s.shown.counters {
+		now := s.shown.tables[i]
+		now.RowsLoaded, now.RowsEstimated = counters.Loaded.Load(), counters.Estimated.Load()
+		now.Changes, now.Rejects, now.Reloads = counters.Changes.Load(), counters.Rejects.Load(), counters.Reloads.Load()
+		if now.Rejects > 0 {
+			rejects = counters.Misfits.AppendTo(rejects, now.Name)
+		}
+		if now == s.shown.tables[i] {
+			continue
+		} else if shared {
+			s.shown.tables, shared = slices.Clone(s.shown.tables), false
+		}
+		s.shown.tables[i] = now
+	}
+	return s.shown.tables, rejects
+}
+
+func (s *subscriber) describeTables(view *apply.View) shownTables {
+	shown := shownTables{view.Revision, make([]status.Table, len(view.Tables)), make([]*apply.Counters, len(view.Tables))}
+	for i := range view.Tables {
+		table := &view.Tables[i]
+		state, reason := table.State()
+		if s.pauses(table.Schema, table.Name) {
+			state, reason = status.Paused, ""
+		}
+		if source := view.Catalog.Tables[table.ID]; source != nil && reason == "" {
+			reason = source.Unstreamed
+		}
+		shown.tables[i] = status.Table{ID: table.ID, Name: table.String(), Target: table.Target.String(), State: state, Reason: reason}
+		shown.counters[i] = s.applier.Counters(table.ID)
+	}
+	return shown
+}
+
+// eventMisfit stands for all, as event targets count their rejects by table.
+var eventMisfit = status.Misfit{Reason: "the target's type cannot hold the value"}
+
+func (f *forwarder) report(change.Checkpoint) {
 	view := f.View()
 	entry := status.Subscriber{
 		Name: f.config.Name, Source: f.config.Source, State: status.Starting,
-		Offset: view.Offset, Committed: view.Committed, Tables: append([]status.Table{}, view.Tables...),
+		Offset: view.Offset, Committed: view.Committed, Oldest: view.Oldest, Tables: view.Tables,
+	}
+	if entry.Tables == nil {
+		entry.Tables = []status.Table{}
+	}
+	for i := range view.Tables {
+		if table := &view.Tables[i]; table.Rejects > 0 {
+			entry.Rejects = append(entry.Rejects, status.Reject{Table: table.Name, Misfit: eventMisfit, Count: table.Rejects})
+		}
 	}
 	if failure := f.failure.Load(); view.Ready {
 		entry.State = status.Streaming
@@ -82,13 +109,6 @@ func (f *forwarder) report(head change.Checkpoint) {
 		if entry.State, entry.LastError = status.Retrying, (*failure).Error(); f.gaveUp.Load() {
 			entry.State = status.Stopped
 		}
-	}
-	if view.Started && view.Offset < head.Offset {
-		oldest := cmp.Or(view.Oldest, view.Committed)
-		if view.Ready {
-			oldest = cmp.Or(view.Oldest, head.Time)
-		}
-		entry.LagSeconds = max(time.Since(oldest).Round(time.Millisecond).Seconds(), 0)
 	}
 	f.pipeline.Board.Subscriber(entry.Name, func(shown *status.Subscriber) { *shown = entry })
 }

@@ -20,6 +20,7 @@ import (
 	"tailrace/internal/dialect/sqlite"
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
+	"tailrace/internal/web"
 )
 
 // Demo is one showing.
@@ -87,6 +88,12 @@ func (d *Demo) stream(ctx context.Context, cfg *config.Config, shop *sql.DB) err
 	defer time.AfterFunc(d.Duration, stop).Stop()
 	group, ctx := errgroup.WithContext(ctx)
 	running := d.daemon(cfg)
+	console, err := web.Listen(running.Board, func() *config.Config { return cfg }, d.Logger)
+	if err != nil {
+		return err
+	}
+	defer console.Start()()
+	fmt.Fprintf(d.Out, "Watch it at %s (for longer with --duration 5m).\n\n", console.URL())
 	group.Go(func() error { return running.Run(ctx) })
 	group.Go(func() error { return trade(ctx, shop) })
 	group.Go(func() error { return d.display(ctx, shop, running.Board) })

@@ -2,8 +2,6 @@
 package status
 
 import (
-	"slices"
-	"sync"
 	"time"
 
 	"tailrace/change"
@@ -12,11 +10,13 @@ import (
 // State is what a source, subscriber or table is doing.
 type State string
 
-// The states. The last four, and Stopped, are those of tables.
+// The states. The last four, Paused and Stopped are those of tables. In Standby another process does the work.
 const (
 	Starting  State = "starting"
 	Streaming State = "streaming"
 	Retrying  State = "retrying"
+	Paused    State = "paused"
+	Standby   State = "standby"
 	Stopped   State = "stopped"
 	Loading   State = "loading"
 	Live      State = "live"
@@ -26,21 +26,30 @@ const (
 
 // Report is the state of all sources and subscribers.
 type Report struct {
+	// Console is the address of the web console, if there is one.
+	Console     string       `json:"console,omitempty"`
 	Sources     []Source     `json:"sources"`
 	Subscribers []Subscriber `json:"subscribers"`
 }
 
 // Source is the state of one source and its log.
 type Source struct {
-	Name  string `json:"name"`
-	State State  `json:"state"`
+	Name   string `json:"name"`
+	Engine string `json:"engine"`
+	State  State  `json:"state"`
 	// Waiting says what holds the source up.
 	Waiting   string `json:"waiting,omitempty"`
 	LastError string `json:"last_error,omitempty"`
 	// Offset is that of the log's last commit, and Committed its time at the source.
 	Offset    change.Offset `json:"offset"`
 	Committed time.Time     `json:"committed,omitzero"`
-	LogBytes  int64         `json:"log_bytes"`
+	// LagSeconds is how long ago the log was last known to have all of the source's changes, if that is more than a moment.
+	LagSeconds float64 `json:"lag_seconds"`
+	// LagBytes is what capture has yet to read of the source's WAL or binlog, and RetainedBytes
+	// the WAL that the source keeps for it. Each is nil unless the source has just said so.
+	LagBytes      *int64 `json:"lag_bytes,omitempty"`
+	RetainedBytes *int64 `json:"retained_bytes,omitempty"`
+	LogBytes      int64  `json:"log_bytes"`
 	// LogLimit is the size at which the log is full, and Warning says whom it grows towards that for.
 	LogLimit int64  `json:"log_limit"`
 	Warning  string `json:"warning,omitempty"`
@@ -50,16 +59,22 @@ type Source struct {
 type Subscriber struct {
 	Name      string        `json:"name"`
 	Source    string        `json:"source"`
+	Engine    string        `json:"engine"`
 	State     State         `json:"state"`
 	LastError string        `json:"last_error,omitempty"`
 	Offset    change.Offset `json:"offset"`
 	// Committed is when the source committed the last transaction applied.
 	Committed time.Time `json:"committed,omitzero"`
-	// LagSeconds is the age of the oldest transaction in the log that is not applied.
+	// Oldest is when it committed the next one, if that is known.
+	Oldest time.Time `json:"-"`
+	// LagSeconds is the age of the oldest transaction that the target may lack, be it in the log or still at the source.
 	LagSeconds float64 `json:"lag_seconds"`
+	// LagBytes estimates how much of the log is not applied.
+	LagBytes int64 `json:"lag_bytes"`
 	// Verified is the last check of all tables by this process, if there was one.
 	Verified *Verification `json:"verified,omitempty"`
 	Tables   []Table       `json:"tables"`
+	Rejects  []Reject      `json:"rejects,omitempty"`
 }
 
 // Verification sums up a comparison of a target with its source. It is never modified.
@@ -82,43 +97,5 @@ type Table struct {
 	RowsEstimated int64  `json:"rows_estimated"`
 	Changes       int64  `json:"changes"`
 	Rejects       int64  `json:"rejects"`
-}
-
-// Board is the current [Report]. Any goroutine may use it.
-type Board struct {
-	mu     sync.Mutex
-	report Report
-}
-
-// Report returns a copy.
-func (b *Board) Report() Report {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	report := Report{Sources: slices.Clone(b.report.Sources), Subscribers: slices.Clone(b.report.Subscribers)}
-	for i := range report.Subscribers {
-		report.Subscribers[i].Tables = slices.Clone(report.Subscribers[i].Tables)
-	}
-	return report
-}
-
-// Source changes a source's entry, which it adds if need be.
-func (b *Board) Source(name string, update func(*Source)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	at := slices.IndexFunc(b.report.Sources, func(s Source) bool { return s.Name == name })
-	if at < 0 {
-		at, b.report.Sources = len(b.report.Sources), append(b.report.Sources, Source{Name: name, State: Starting})
-	}
-	update(&b.report.Sources[at])
-}
-
-// Subscriber changes a subscriber's entry, which it adds if need be.
-func (b *Board) Subscriber(name string, update func(*Subscriber)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	at := slices.IndexFunc(b.report.Subscribers, func(s Subscriber) bool { return s.Name == name })
-	if at < 0 {
-		at, b.report.Subscribers = len(b.report.Subscribers), append(b.report.Subscribers, Subscriber{Name: name, State: Starting})
-	}
-	update(&b.report.Subscribers[at])
+	Reloads       int64  `json:"reloads"`
 }
