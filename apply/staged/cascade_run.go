@@ -111,13 +111,14 @@ func (w cascadeWalk) follow(ctx context.Context, depth int, link Link, layout *L
 		return fault.Table("a cascade is more than %d levels deep", maxCascadeDepth)
 	}
 	s, table := w.s, layout.Name.SQL(w.s)
-	column := func(id change.ColumnID) string { return s.Quote(layout.Columns[slices.Index(layout.IDs, id)].Name) }
+	columnOf := func(id change.ColumnID) dialect.Column { return layout.Columns[slices.Index(layout.IDs, id)] }
+	column := func(id change.ColumnID) string { return s.Quote(columnOf(id).Name) }
 	on := dialect.Join(link.Columns, " AND ", func(i int, id change.ColumnID) string {
-		return "t." + column(id) + " = s." + oldValue(link.ParentColumns[i])
+		return s.Equal(columnOf(id), "t."+column(id), "s."+oldValue(link.ParentColumns[i]))
 	})
 	if !parentDeleted {
-		on += " AND (" + dialect.Join(link.ParentColumns, " OR ", func(_ int, id change.ColumnID) string {
-			return "s." + newValue(id) + " IS NULL OR s." + newValue(id) + " <> s." + oldValue(id)
+		on += " AND (" + dialect.Join(link.ParentColumns, " OR ", func(i int, id change.ColumnID) string {
+			return "s." + newValue(id) + " IS NULL OR NOT (" + s.Equal(columnOf(link.Columns[i]), "s."+newValue(id), "s."+oldValue(id)) + ")"
 		}) + ")"
 	}
 	deletes := parentDeleted && action == change.Follow
@@ -155,7 +156,7 @@ func (w cascadeWalk) follow(ctx context.Context, depth int, link Link, layout *L
 		return err
 	}
 	if _, err := run(func(relation string) string {
-		return fmt.Sprintf("CREATE TEMPORARY TABLE %s AS SELECT %s FROM %s AS t JOIN %s ON %s", noted, values, table, relation, on)
+		return s.CreateTemporary(noted, values, fmt.Sprintf("%s AS t JOIN %s ON %s", table, relation, on))
 	}); err != nil {
 		return err
 	}
@@ -167,6 +168,6 @@ func (w cascadeWalk) follow(ctx context.Context, depth int, link Link, layout *L
 		changed = nil
 	}
 	return w.level(ctx, depth+1, link.Child.ID, deletes, changed, func(statement func(string) string) (int64, error) {
-		return s.Exec(ctx, statement(noted+" AS s"))
+		return s.Exec(ctx, statement(s.Temporary(noted)+" AS s"))
 	})
 }

@@ -155,12 +155,12 @@ func (c *changelog) resolveDoubts(ctx context.Context, s *Session) (present map[
 		return nil, err
 	}
 	if _, err := s.ExecStaged(ctx, staged, rows, func(relation string) string {
-		return fmt.Sprintf("CREATE TEMPORARY TABLE %s AS SELECT s.%s FROM %s AS t JOIN %s ON %s",
-			found, staged[len(staged)-1].Name, c.mirror.table(s), relation, s.equal(c.Writer.identity, staged))
+		return s.CreateTemporary(found, "s."+staged[len(staged)-1].Name,
+			fmt.Sprintf("%s AS t JOIN %s ON %s", c.mirror.table(s), relation, s.equal(c.Writer.identity, staged)))
 	}); err != nil {
 		return nil, err
 	}
-	serials, err := s.Query(ctx, "SELECT * FROM "+found)
+	serials, err := s.Query(ctx, "SELECT * FROM "+s.Temporary(found))
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,8 @@ func (s *Session) holdsPlainText(ctx context.Context, existing *dialect.Table, h
 	if existing.Columns[s.columnNamed(existing.Columns, hashed.Name)].SQL != hashed.SQL {
 		return true, nil
 	}
-	rows, err := s.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE length(%s) <> %d LIMIT 1", existing.Name.SQL(s), s.Quote(hashed.Name), subscribe.HashType.Length))
+	anyHash := strings.Repeat("_", subscribe.HashType.Length)
+	rows, err := s.Query(ctx, s.AnyRow(fmt.Sprintf("%s WHERE %s NOT LIKE '%s'", existing.Name.SQL(s), s.Quote(hashed.Name), anyHash)))
 	return len(rows) > 0, err
 }
 

@@ -140,7 +140,7 @@ func positions(table *change.Table, ids []change.ColumnID) []int {
 func (t *Target) NameOf(source *change.Table, taken map[string]bool) dialect.Name {
 	name := dialect.Name{Table: source.Name}
 	switch {
-	case t.Traits().Schemas && source.Schema != "":
+	case t.Traits().Schemas && source.Schema != "" && !strings.EqualFold(source.Schema, t.Traits().BarredSchema):
 		name.Schema = shorten(t.Traits(), source.Schema, "")
 	case t.Traits().Schemas:
 		name.Schema = t.defaultSchema

@@ -52,7 +52,7 @@ func (s *Session) ensure(ctx context.Context, table *dialect.Table) error {
 
 func (s *Session) planOwnTables(ctx context.Context) (err error) {
 	if s.Traits().Schemas {
-		rows, err := s.Query(ctx, "SELECT current_schema()")
+		rows, err := s.Query(ctx, s.DefaultSchema())
 		if err != nil {
 			return err
 		}

@@ -39,10 +39,10 @@ func (w *Writer) Prune(ctx context.Context, s *Session, pruning change.Pruning) 
 	if len(conditions) > 0 {
 		rows = change.AppendPicked(nil, cells, []int{0, 1})
 	} else {
-		columns, conditions = columns[:1], []string{name + " = s.c0"}
+		columns, conditions = columns[:1], []string{s.Equal(column, name, "s.c0")}
 		for i, cell := range cells {
 			if rows = change.AppendPicked(rows, cells, []int{i}); cell.IsNull() {
-				conditions[0] = fmt.Sprintf("(%[1]s = s.c0 OR %[1]s IS NULL AND s.c0 IS NULL)", name)
+				conditions[0] = fmt.Sprintf("(%s OR %s IS NULL AND s.c0 IS NULL)", s.Equal(column, name, "s.c0"), name)
 			}
 		}
 	}
@@ -83,7 +83,7 @@ func (w *Writer) checkComparable(ctx context.Context, s *Session, column dialect
 			return errUnprunable
 		}
 	}
-	odd, err := s.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE %s LIKE '%%BC' OR substr(%[2]s, 5, 1) BETWEEN '0' AND '9' LIMIT 1", w.table(s), s.Quote(column.Name)))
+	odd, err := s.Query(ctx, s.AnyRow(fmt.Sprintf("%s WHERE %s LIKE '%%BC' OR substring(%[2]s, 5, 1) BETWEEN '0' AND '9'", w.table(s), s.Quote(column.Name))))
 	if len(odd) > 0 {
 		return errUnprunable
 	}

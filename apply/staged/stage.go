@@ -26,7 +26,7 @@ func (w *Writer) stage(ctx context.Context, s *Session, rows change.Rows, leadin
 	columns := slices.Concat(leading, w.Layout.Columns)
 	var flagged []int
 	if partial {
-		flag := dialect.Column{Type: change.Type{Kind: change.Bool}}
+		flag := dialect.Column{Type: change.Type{Kind: change.Int16}}
 		if flag.SQL, err = s.Declare(ctx, flag.Type, false); err != nil {
 			return stage{}, err
 		}
@@ -38,7 +38,7 @@ func (w *Writer) stage(ctx context.Context, s *Session, rows change.Rows, leadin
 		value := "s." + result.columns[len(leading)+at].Name
 		if i := slices.Index(flagged, len(leading)+at); i >= 0 {
 			flag := result.columns[len(columns)-len(flagged)+i]
-			value = "CASE WHEN s." + flag.Name + " THEN t." + s.Quote(column.Name) + " ELSE " + value + " END"
+			value = "CASE WHEN s." + flag.Name + " = 1 THEN t." + s.Quote(column.Name) + " ELSE " + value + " END"
 		}
 		result.values = append(result.values, value)
 	}
@@ -79,7 +79,7 @@ func flagAbsent(rows change.Rows, flagged []int) (result change.Rows) {
 			if cells[at].IsAbsent() {
 				flag = 1
 			}
-			result = change.AppendInt(result, change.Bool, flag)
+			result = change.AppendInt(result, change.Int16, flag)
 		}
 	}
 	return result

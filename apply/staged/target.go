@@ -36,6 +36,8 @@ func (t *Target) Subscriber() string { return t.subscriber }
 type Session struct {
 	dialect.Session
 	*Target
+	// blame is set during [Session.Ahead].
+	blame func(error) error
 }
 
 // Open lends a session until its Release.
@@ -80,13 +82,13 @@ func (s *Session) HasRows(ctx context.Context, name dialect.Name) (bool, error) 
 	if table, err := s.Describe(ctx, name); table == nil {
 		return false, err
 	}
-	rows, err := s.Query(ctx, "SELECT 1 FROM "+name.SQL(s)+" LIMIT 1")
+	rows, err := s.Query(ctx, s.AnyRow(name.SQL(s)))
 	return len(rows) > 0, err
 }
 
 // equal is the condition that columns of t equal the staged columns of s, in order.
 func (s *Session) equal(columns, staged []dialect.Column) string {
 	return dialect.Join(columns, " AND ", func(i int, column dialect.Column) string {
-		return "t." + s.Quote(column.Name) + " = s." + staged[i].Name
+		return s.Equal(column, "t."+s.Quote(column.Name), "s."+staged[i].Name)
 	})
 }

@@ -137,31 +137,31 @@ func (w *Writer) Flush(ctx context.Context, s *Session, net *fold.Net) error {
 func (w *Writer) table(s *Session) string { return w.Layout.Name.SQL(s) }
 
 // expect turns a statement that missed rows into an error, which heals the table.
-func expect(set fold.Set, verb string, matched int64, err error) error {
-	if err == nil && matched != set.Count {
-		return fault.Table("the target has %d of the %d rows that the source %s", matched, set.Count, verb)
+func expect(count int64, verb string) func(matched int64) error {
+	return func(matched int64) error {
+		if matched != count {
+			return fault.Table("the target has %d of the %d rows that the source %s", matched, count, verb)
+		}
+		return nil
 	}
-	return err
 }
 
 func (w *Writer) delete(ctx context.Context, s *Session, net *fold.Net) error {
 	if net.Deletes.Count == 0 {
 		return nil
 	}
-	matched, err := w.deleteKeys(ctx, s, net.Deletes.Rows)
 	if w.doubtful {
-		return err
+		return w.deleteKeys(ctx, s, net.Deletes.Rows, nil)
 	}
-	return expect(net.Deletes, "changed or deleted", matched, err)
+	return w.deleteKeys(ctx, s, net.Deletes.Rows, expect(net.Deletes.Count, "changed or deleted"))
 }
 
 // DeleteIfThere deletes a row at once. Nothing may await Flush.
 func (w *Writer) DeleteIfThere(ctx context.Context, s *Session, row change.Row) error {
-	_, err := w.deleteKeys(ctx, s, change.AppendPicked(nil, row.Cells(nil), w.Source.Identity))
-	return err
+	return w.deleteKeys(ctx, s, change.AppendPicked(nil, row.Cells(nil), w.Source.Identity), nil)
 }
 
-func (w *Writer) deleteKeys(ctx context.Context, s *Session, keys change.Rows) (int64, error) {
+func (w *Writer) deleteKeys(ctx context.Context, s *Session, keys change.Rows, check func(matched int64) error) error {
 	var cells []change.Cell
 	for i, column := range w.identity {
 		fits := s.Fits(column.Type)
@@ -170,14 +170,14 @@ func (w *Writer) deleteKeys(ctx context.Context, s *Session, keys change.Rows) (
 		}
 		for key := range keys.All() {
 			if cells = key.Cells(cells); !fits(cells[i].Value()) {
-				return 0, fault.Table("the target lacks a row whose key it cannot hold")
+				return fault.Table("the target lacks a row whose key it cannot hold")
 			}
 		}
 	}
 	staged := dialect.StageColumns(w.identity)
-	return s.ExecStaged(ctx, staged, keys, func(relation string) string {
+	return s.submit(ctx, staged, keys, func(relation string) string {
 		return s.DeleteJoined(w.table(s), relation, s.equal(w.identity, staged))
-	})
+	}, check)
 }
 
 func (w *Writer) update(ctx context.Context, s *Session, net *fold.Net) error {
@@ -196,15 +196,14 @@ func (w *Writer) updateRows(ctx context.Context, s *Session, set fold.Set, parti
 	if err != nil {
 		return err
 	}
-	matched, err := s.ExecStaged(ctx, stage.columns, stage.rows, func(relation string) string {
+	return s.submit(ctx, stage.columns, stage.rows, func(relation string) string {
 		assignments := make([]dialect.Assignment, len(w.others))
 		for i, at := range w.others {
 			assignments[i] = dialect.Assignment{Column: s.Quote(w.Layout.Columns[at].Name), Value: stage.values[at]}
 		}
 		on := s.equal(w.identity, (&dialect.Table{Columns: stage.columns}).Pick(w.Source.Identity))
 		return s.UpdateJoined(w.table(s), relation, on, assignments)
-	})
-	return expect(set, "updated", matched, err)
+	}, expect(set.Count, "updated"))
 }
 
 const movedRows = change.OwnPrefix + "_moved"
@@ -223,8 +222,7 @@ func (w *Writer) setMovedAside(ctx context.Context, s *Session, net *fold.Net) e
 	}
 	_, err = s.ExecStaged(ctx, stage.columns, stage.rows, func(relation string) string {
 		values := dialect.Join(stage.values, ", ", func(i int, value string) string { return value + " AS c" + strconv.Itoa(i) })
-		return fmt.Sprintf("CREATE TEMPORARY TABLE %s AS SELECT %s FROM %s AS t JOIN %s ON %s",
-			movedRows, values, w.table(s), relation, s.equal(w.identity, stage.columns))
+		return s.CreateTemporary(movedRows, values, fmt.Sprintf("%s AS t JOIN %s ON %s", w.table(s), relation, s.equal(w.identity, stage.columns)))
 	})
 	return err
 }
@@ -233,7 +231,7 @@ func (w *Writer) insertMoved(ctx context.Context, s *Session, net *fold.Net) err
 	if net.Moves.Count == 0 {
 		return nil
 	}
-	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT * FROM %s", w.table(s), dialect.Names(s, w.Layout.Columns), s.Traits().AsGiven, movedRows); err != nil {
+	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT * FROM %s", w.table(s), dialect.Names(s, w.Layout.Columns), s.Traits().AsGiven, s.Temporary(movedRows)); err != nil {
 		return err
 	}
 	_, err := s.Exec(ctx, s.DropTemporary(movedRows))
@@ -248,7 +246,7 @@ func (w *Writer) insert(ctx context.Context, s *Session, net *fold.Net) error {
 	if err != nil {
 		return err
 	}
-	return s.Append(ctx, &w.Layout.Table, rows.Reader())
+	return s.insert(ctx, &w.Layout.Table, rows)
 }
 
 func (w *Writer) removeCopies(ctx context.Context, s *Session, net *fold.Net) error {
@@ -264,7 +262,10 @@ func (w *Writer) removeCopies(ctx context.Context, s *Session, net *fold.Net) er
 		rows, w.Screen.Rejected = sumCopies(rows), rejected
 	}
 	removed, err := s.RemoveCopies(ctx, &w.Layout.Table, rows)
-	return expect(net.Removals, "changed or deleted", removed, err)
+	if err != nil {
+		return err
+	}
+	return expect(net.Removals.Count, "changed or deleted")(removed)
 }
 
 // sumCopies joins the removals that screening has made equal.

@@ -12,6 +12,8 @@ type Traits struct {
 	AsGiven string
 	// Schemas says that tables live in schemas.
 	Schemas bool
+	// BarredSchema is a name that no schema can have. Its tables go to the default schema.
+	BarredSchema string
 	// FoldsCase says that names which differ only in case are the same name.
 	FoldsCase bool
 	// MaxName is the longest name in bytes, or 0.
@@ -36,6 +38,16 @@ type Syntax interface {
 	UpdateJoined(table, relation, on string, set []Assignment) string
 	// DeleteJoined deletes the rows that match a row of the relation.
 	DeleteJoined(table, relation, on string) string
+	// Equal is the condition that two values of a column are the same, and not NULL.
+	Equal(column Column, a, b string) string
+	// AnyRow selects one row, if what follows FROM yields any.
+	AnyRow(from string) string
+	// DefaultSchema selects the schema of a name that has none.
+	DefaultSchema() string
+	// Temporary is what statements call a temporary table.
+	Temporary(table string) string
+	// CreateTemporary keeps the result of a SELECT in a temporary table.
+	CreateTemporary(table, values, from string) string
 	// DropTemporary drops a temporary table, if it exists, within the transaction.
 	DropTemporary(table string) string
 }
@@ -57,6 +69,23 @@ func (Standard) UpdateJoined(table, relation, on string, set []Assignment) strin
 // DeleteJoined implements [Syntax].
 func (Standard) DeleteJoined(table, relation, on string) string {
 	return "DELETE FROM " + table + " AS t USING " + relation + " WHERE " + on
+}
+
+// Equal implements [Syntax].
+func (Standard) Equal(_ Column, a, b string) string { return a + " = " + b }
+
+// AnyRow implements [Syntax].
+func (Standard) AnyRow(from string) string { return "SELECT 1 FROM " + from + " LIMIT 1" }
+
+// DefaultSchema implements [Syntax].
+func (Standard) DefaultSchema() string { return "SELECT current_schema()" }
+
+// Temporary implements [Syntax].
+func (Standard) Temporary(table string) string { return table }
+
+// CreateTemporary implements [Syntax].
+func (Standard) CreateTemporary(table, values, from string) string {
+	return "CREATE TEMPORARY TABLE " + table + " AS SELECT " + values + " FROM " + from
 }
 
 // DropTemporary implements [Syntax].
