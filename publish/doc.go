@@ -43,7 +43,8 @@
 // [Open] reads the last segment up to the first frame that is incomplete or fails
 // a checksum, and cuts the file after the last Commit before that. If this would
 // lose anything up to the mark, the log is damaged and nothing is cut. Damage in
-// earlier segments is reported by the reader that meets it.
+// earlier segments, or that comes about later, is reported by the reader that meets
+// it. The [Log] then serves only what follows its head, and starts a new segment.
 package publish
 
 import "errors"

@@ -64,6 +64,7 @@ type Log struct {
 	full     []fullSegment
 	active   change.Offset
 
+	bypass        atomic.Pointer[bypass]
 	activeSize    atomic.Int64
 	wake, stopped chan struct{}
 }
@@ -107,11 +108,16 @@ func (l *Log) Read(after change.Offset) (*Reader, error) {
 			return nil, err
 		}
 	}
-	return newReader(l.dir, l.id, func() (change.Offset, error) {
+	r := &Reader{dir: l.dir, id: l.id, failed: l.bypassDamage, head: func() (change.Offset, error) {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		return l.head.Offset, nil
-	}, after)
+	}}
+	reader, err := r.startAfter(after, l.bypass.Load())
+	if l.bypassDamage(err); errors.Is(err, ErrDamaged) && after == l.bypass.Load().Offset {
+		return l.Read(after)
+	}
+	return reader, err
 }
 
 // Trim deletes the segments that hold nothing after through.
@@ -152,10 +158,14 @@ func (l *Log) spentSegment(through change.Offset) (start change.Offset, spent bo
 func (l *Log) Oldest() change.Offset {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	oldest := l.active
 	if len(l.full) > 0 {
-		return l.full[0].start
+		oldest = l.full[0].start
 	}
-	return l.active
+	if around := l.bypass.Load(); around != nil {
+		return max(oldest, around.Offset)
+	}
+	return oldest
 }
 
 // Size is the number of bytes in all segments.

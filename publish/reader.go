@@ -16,6 +16,8 @@ type Reader struct {
 	// head returns the offset of the last synced Commit.
 	head  func() (change.Offset, error)
 	limit change.Offset
+	// failed is told the errors of Next.
+	failed func(error)
 
 	file    *os.File
 	segment change.Offset
@@ -35,10 +37,14 @@ func (r *Reader) Next(record *change.Record) (bool, error) {
 			return false, err
 		}
 		if err := r.loadSynced(0); err != nil {
+			r.failed(err)
 			return false, err
 		}
 	}
 	err := r.take(record)
+	if err != nil {
+		r.failed(err)
+	}
 	return err == nil, err
 }
 
@@ -156,7 +162,7 @@ func (r *Reader) enter(start change.Offset) error {
 func notRetained(after change.Offset) error { return fmt.Errorf("%w (%d)", ErrNotRetained, after) }
 
 // seek moves a new reader to just after a Commit.
-func (r *Reader) seek(after change.Offset) error {
+func (r *Reader) seek(after change.Offset, around *bypass) error {
 	head, err := r.head()
 	if err != nil {
 		return err
@@ -168,9 +174,13 @@ func (r *Reader) seek(after change.Offset) error {
 	following, _ := slices.BinarySearch(starts, after+1)
 	if after > head || following == 0 {
 		return notRetained(after)
+	} else if around != nil && after < around.Offset {
+		return fmt.Errorf("%w: %w", notRetained(after), around.cause)
 	}
-	if err := r.enter(starts[following-1]); err != nil {
-		return err
+	if around != nil && starts[following-1] == around.segment {
+		err = r.enterAt(around)
+	} else {
+		err = r.enter(starts[following-1])
 	}
 	var record change.Record
 	for err == nil && r.passed.offset < after {
@@ -187,9 +197,8 @@ func (r *Reader) seek(after change.Offset) error {
 	return err
 }
 
-func newReader(dir, id string, head func() (change.Offset, error), after change.Offset) (*Reader, error) {
-	r := &Reader{dir: dir, id: id, head: head}
-	if err := r.seek(after); err != nil {
+func (r *Reader) startAfter(after change.Offset, around *bypass) (*Reader, error) {
+	if err := r.seek(after, around); err != nil {
 		r.Close()
 		return nil, err
 	}

@@ -35,8 +35,9 @@ func (v *View) Bounds() (oldest, head change.Offset, err error) {
 
 // Read is as [Log.Read].
 func (v *View) Read(after change.Offset) (*Reader, error) {
-	return newReader(v.dir, "", func() (change.Offset, error) {
+	r := &Reader{dir: v.dir, failed: func(error) {}, head: func() (change.Offset, error) {
 		_, head, err := v.Bounds()
 		return head, err
-	}, after)
+	}}
+	return r.startAfter(after, nil)
 }

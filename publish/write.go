@@ -155,7 +155,7 @@ func (l *Log) writeFrame(size int, flags frameFlags, last change.Offset) error {
 
 // rollIfFull starts a new segment if the active one is full and ends in a Commit.
 func (l *Log) rollIfFull() error {
-	if l.end.at < l.segmentSize || l.end != l.filed.end || l.filed.Offset == l.active {
+	if l.end.at < l.segmentSize && !l.mustLeaveSegment() || l.end != l.filed.end || l.filed.Offset == l.active {
 		return nil
 	}
 	if err := l.syncFiled(); err != nil {

@@ -64,7 +64,7 @@ func (c *Consumer) Read(ctx context.Context, after Place, handle func(*Change) e
 	}
 	changes, lost, err := after.Resume(c.view.Read, head)
 	if err != nil {
-		return after, err
+		return after, withRemedy(err)
 	}
 	defer changes.Close()
 	if lost != "" {
@@ -78,10 +78,32 @@ func (c *Consumer) Read(ctx context.Context, after Place, handle func(*Change) e
 			err = ctx.Err()
 		}
 	}
-	if err != nil {
+	if errors.Is(err, publish.ErrDamaged) { // No part of the damaged transaction has been passed on.
+		return c.skipTo(head, err.Error(), after, handle)
+	} else if err != nil {
 		return after, err
 	}
 	return changes.Place(), nil
+}
+
+func (c *Consumer) skipTo(head change.Offset, reason string, after Place, handle func(*Change) error) (Place, error) {
+	changes, err := ReadChanges(c.view.Read, head)
+	if err != nil {
+		return after, withRemedy(err)
+	}
+	defer changes.Close()
+	if err := announceGap(changes.Checkpoint(), reason, handle); err != nil {
+		return after, err
+	}
+	return changes.Place(), nil
+}
+
+// withRemedy is for a head that cannot be read.
+func withRemedy(err error) error {
+	if errors.Is(err, publish.ErrDamaged) {
+		return fmt.Errorf("%w: restart the daemon, which then starts a new log", err)
+	}
+	return err
 }
 
 func announceGap(at change.Checkpoint, reason string, handle func(*Change) error) error {

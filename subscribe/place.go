@@ -29,6 +29,8 @@ type Place struct {
 // Resume reads what follows the place. If that is lost, it says why and reads what follows fallback.
 func (p Place) Resume(read func(change.Offset) (*publish.Reader, error), fallback change.Offset) (changes *Changes, lost string, err error) {
 	switch changes, err = ReadChanges(read, p.Offset); {
+	case errors.Is(err, publish.ErrDamaged):
+		lost = err.Error()
 	case errors.Is(err, publish.ErrNotRetained):
 		lost = "the log does not hold the subscriber's offset"
 	case err != nil, p.Log == "":

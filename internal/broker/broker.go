@@ -54,7 +54,7 @@ func At(at *address.Address) (_ *Cluster, err error) {
 			brokers[i] = broker + ":" + defaultPort
 		}
 	}
-	c.Client = &kafka.Client{Addr: kafka.TCP(brokers...), Timeout: requestTimeout, Transport: c.transport}
+	c.Client = &kafka.Client{Addr: kafka.TCP(brokers...), Timeout: fault.Patience(requestTimeout), Transport: c.transport}
 	return c, nil
 }
 
@@ -101,7 +101,7 @@ func (c *Cluster) Retry(ctx context.Context, attempt func() error) error {
 		}
 		c.Disconnect()
 		return struct{}{}, err
-	}, backoff.WithBackOff(delays), backoff.WithMaxElapsedTime(patience))
+	}, backoff.WithBackOff(delays), backoff.WithMaxElapsedTime(fault.Patience(patience)))
 	return err
 }
 

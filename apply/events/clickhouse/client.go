@@ -36,7 +36,7 @@ func newClient(settings events.Settings) (*client, error) {
 		scheme, port = "https", "8443"
 	}
 	c := &client{
-		http:     http.Client{Transport: &http.Transport{TLSClientConfig: secure, IdleConnTimeout: 2 * time.Second}, Timeout: requestTimeout},
+		http:     http.Client{Transport: &http.Transport{TLSClientConfig: secure, IdleConnTimeout: 2 * time.Second}, Timeout: fault.Patience(requestTimeout)},
 		address:  url.URL{Scheme: scheme, Host: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), port)), Path: "/"},
 		database: cmp.Or(strings.Trim(address.Path, "/"), "default"), user: cmp.Or(address.User.Username(), "default"),
 	}
@@ -80,9 +80,12 @@ func refusal(status int, output []byte) error {
 	if found == nil {
 		return fmt.Errorf("the answer, status %d, is not ClickHouse's: give its HTTP port, usually 8123 or with tls=true 8443", status)
 	}
+	const unknownSetting = "115"
 	const unknownDatabase, readOnly, unknownUser, wrongPassword, needsPassword, accessDenied, authenticationFailed = "81", "164", "192", "193", "194", "497", "516"
 	err := fmt.Errorf("ClickHouse answers with code %s %s", found[1], found[2])
 	switch string(found[1]) {
+	case unknownSetting:
+		return fault.Setting("%w: the server is too old for Tailrace", err)
 	case unknownDatabase:
 		return fault.Setting("%w: create the database", err)
 	case readOnly, accessDenied:

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/minio/minio-go/v7"
@@ -22,6 +23,7 @@ import (
 	"tailrace/internal/address"
 	"tailrace/internal/durable"
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 type directory string
@@ -80,8 +82,15 @@ func newBucket(address *address.Address) (*bucket, error) {
 	if secret, _ := address.User.Password(); address.User.Username() != "" {
 		keys = credentials.NewStaticV4(address.User.Username(), secret, "")
 	}
+	transport, err := minio.DefaultTransport(endpoint.Scheme == "https")
+	if err != nil {
+		return nil, err
+	}
+	// An idle connection is closed before its silence would count against it.
+	transport.DialContext, transport.IdleConnTimeout = silence.DialContext, fault.Patience(10*time.Second)
 	client, err := minio.New(endpoint.Host, &minio.Options{
-		Creds: keys, Secure: endpoint.Scheme == "https", Region: cmp.Or(address.Text("region"), os.Getenv("AWS_REGION")), MaxRetries: 3,
+		Creds: keys, Secure: endpoint.Scheme == "https", Region: cmp.Or(address.Text("region"), os.Getenv("AWS_REGION")),
+		Transport: transport, MaxRetries: 3,
 	})
 	if err != nil {
 		return nil, fault.Usage("the option endpoint: %w", err)
