@@ -2,15 +2,10 @@ package apply
 
 import (
 	"context"
-	"slices"
 	"time"
 )
 
-const (
-	patrolEvery = time.Minute
-	// tablesPerPatrol bounds how long the stream waits.
-	tablesPerPatrol = 50
-)
+const patrolEvery = time.Minute
 
 // Patrol notices, until ctx ends, what no write would while the source is quiet:
 // that a table was dropped at the target, or that the target was restored.
@@ -21,27 +16,26 @@ func (a *Applier) Patrol(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for group := range slices.Chunk(a.View().Tables, tablesPerPatrol) {
-			if a.do(ctx, func(ctx context.Context) error { return a.patrol(ctx, group) }) != nil {
-				break // Run reports it.
-			}
-		}
+		_ = a.do(ctx, a.patrol) // Run reports it.
 	}
 }
 
-func (a *Applier) patrol(ctx context.Context, group []Table) error {
+func (a *Applier) patrol(ctx context.Context) error {
 	session, err := a.begin(ctx)
 	if err != nil {
 		return err
 	}
-	for _, seen := range group {
-		table := a.byID[seen.ID]
-		if table == nil || !table.Visible.current() {
+	census, err := session.Census(ctx)
+	if err != nil {
+		return err
+	}
+	for _, table := range a.tables {
+		if table.ID == 0 || !table.Visible.current() {
 			continue
 		}
-		if existing, err := session.Describe(ctx, table.Target); err != nil {
+		if exists, err := session.Exists(ctx, census, table.Target); err != nil {
 			return err
-		} else if existing == nil {
+		} else if !exists {
 			a.edit(table.ID).Visible.lose(droppedAtTarget, 0)
 		}
 	}

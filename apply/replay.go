@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,6 +18,9 @@ import (
 // batchBytes is how much is folded before it is written. A larger transaction
 // goes to the target in chunks of this size.
 const batchBytes = 16 << 20
+
+// longBatch is how long a batch goes on past that size, where the next chunk can be folded while the target writes the last.
+const longBatch = time.Second
 
 // replay writes a run of the log to one kind of copy: the visible ones, or some shadows.
 type replay struct {
@@ -60,6 +64,7 @@ func (a *Applier) newReplay(reader *publish.Reader, copyOf func(*Table) *Copy,
 // run reads whole transactions up to until, and stops early once the batch is full or has changed the catalog.
 func (r *replay) run(ctx context.Context, until change.Offset) error {
 	var record change.Record
+	began := time.Now()
 	for first, last := true, false; r.reader.Offset() < until; {
 		if more, err := r.reader.Next(&record); err != nil {
 			return err
@@ -87,7 +92,8 @@ func (r *replay) run(ctx context.Context, until change.Offset) error {
 			err = r.add(ctx, &record)
 		}
 		if err == nil && r.size >= batchBytes {
-			err, last = r.flush(ctx), true
+			err = r.send(ctx)
+			last = last || r.session == nil || !r.session.Queues() || time.Since(began) > longBatch
 		}
 		if err != nil {
 			return err
@@ -214,6 +220,14 @@ func (r *replay) prune(ctx context.Context, l *lane, record *change.Record) erro
 
 // flush writes all that is pending, in the open transaction.
 func (r *replay) flush(ctx context.Context) error {
+	if err := r.send(ctx); err != nil || r.session == nil {
+		return err
+	}
+	return r.session.Drain()
+}
+
+// send is flush, but the target may still be at work when it returns.
+func (r *replay) send(ctx context.Context) error {
 	if err := r.runCascade(ctx); err != nil {
 		return err
 	}
@@ -239,8 +253,14 @@ func (r *replay) flushLane(ctx context.Context, l *lane) error {
 	}
 	r.clock.stamp.Continued = true
 	source, size := l.writer.Source, l.writer.Size()
-	if err := l.writer.Flush(ctx, session, &r.net); err != nil {
+	blamed := func(err error) error {
+		if _, earlier := errors.AsType[tableError](err); earlier {
+			return err
+		}
 		return blame(source.ID, fmt.Errorf("write %s: %w", source, err))
+	}
+	if err := session.Ahead(blamed, func() error { return l.writer.Flush(ctx, session, &r.net) }); err != nil {
+		return err
 	}
 	r.size, r.retained, l.peak = r.size-size, r.retained+max(size-l.peak, 0), max(size, l.peak)
 	changes, rejects, misfits := l.changes, l.writer.Screen.Rejected, l.writer.Screen.Misfits

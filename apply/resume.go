@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"tailrace/apply/staged"
 	"tailrace/internal/fault"
 	"tailrace/publish"
 )
@@ -97,8 +98,15 @@ func (a *Applier) reconcile(ctx context.Context, lost string) error {
 			}
 		}
 	}
+	session, err := a.begin(ctx)
+	if err != nil {
+		return err
+	}
+	census, err := session.Census(ctx)
+	if err != nil {
+		return err
+	}
 	for _, source := range catalog.Sorted() {
-		var err error
 		switch table := a.byID[source.ID]; {
 		case table == nil && a.Wants(source):
 			a.admit(source, nil, catalog)
@@ -110,7 +118,7 @@ func (a *Applier) reconcile(ctx context.Context, lost string) error {
 			a.admit(source, known, catalog)
 		default:
 			if err = a.reshapeRules(ctx, table, source, source.Columns); err == nil {
-				err = a.inspect(ctx, table)
+				err = a.inspect(ctx, table, census)
 			}
 		}
 		if err != nil {
@@ -121,7 +129,7 @@ func (a *Applier) reconcile(ctx context.Context, lost string) error {
 }
 
 // inspect notices what others did to a table while no applier was watching.
-func (a *Applier) inspect(ctx context.Context, table *Table) error {
+func (a *Applier) inspect(ctx context.Context, table *Table, census staged.Census) error {
 	session, err := a.begin(ctx)
 	if err != nil {
 		return err
@@ -130,10 +138,9 @@ func (a *Applier) inspect(ctx context.Context, table *Table) error {
 		return err
 	}
 	if table.Visible.current() {
-		existing, err := session.Describe(ctx, table.Target)
-		if err != nil {
+		if exists, err := session.Exists(ctx, census, table.Target); err != nil {
 			return err
-		} else if existing == nil {
+		} else if !exists {
 			table.Visible.lose(droppedAtTarget, 0)
 		} else if reason := a.faults[table.ID]; reason != "" {
 			table.Visible.lose(reason, 0)
@@ -147,9 +154,7 @@ func (a *Applier) inspect(ctx context.Context, table *Table) error {
 	}
 	table.Altering = false
 	if table.Filled {
-		existing, err := session.Describe(ctx, table.Shadow.Layout.Name)
-		table.Filled = existing != nil
-		return err
+		table.Filled, err = session.Exists(ctx, census, table.Shadow.Layout.Name)
 	}
-	return nil
+	return err
 }

@@ -79,13 +79,13 @@ func (a *Applier) NewShadows(ctx context.Context, sources []*change.Table, cut c
 	shadows := make(map[change.TableID]*staged.Layout, len(sources))
 	err := a.do(ctx, func(ctx context.Context) error {
 		// The names are stored first, so that no crash leaves a table that nobody knows of.
-		err := a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
-			return a.planShadow(ctx, table, source, cut, adoption)
+		err := a.eachSource(ctx, sources, mostTables, func(table *Table, source *change.Table) error {
+			return a.planShadow(ctx, a.edit(table.ID), source, cut, adoption)
 		})
 		if err != nil {
 			return err
 		}
-		return a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
+		return a.eachSource(ctx, sources, a.tablesPerTransaction(), func(table *Table, source *change.Table) error {
 			if table.Shadow.Layout == nil {
 				return nil
 			}
@@ -101,17 +101,19 @@ func (a *Applier) NewShadows(ctx context.Context, sources []*change.Table, cut c
 	return shadows, err
 }
 
-// tablesPerTransaction keeps DDL within the locks that a server has room for.
+// mostTables keeps DDL within the locks that a server has room for.
+const mostTables = 100
+
 func (a *Applier) tablesPerTransaction() int {
 	if a.Target.Traits().CommitsDDL {
 		return 1
 	}
-	return 100
+	return mostTables
 }
 
 // eachSource does work for each table, in few transactions, and stops those for which it fails.
-func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, work func(*Table, *change.Table) error) error {
-	for group := range slices.Chunk(sources, a.tablesPerTransaction()) {
+func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, together int, work func(*Table, *change.Table) error) error {
+	for group := range slices.Chunk(sources, together) {
 		failed := make(map[change.TableID]bool)
 		for done := false; !done; {
 			stopped, err := a.attempt(ctx, func() error {
@@ -119,7 +121,7 @@ func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, work 
 					return err
 				}
 				for _, source := range group {
-					if table := a.edit(source.ID); table != nil && !failed[source.ID] {
+					if table := a.byID[source.ID]; table != nil && !failed[source.ID] {
 						if err := work(table, source); err != nil {
 							return blame(source.ID, err)
 						}
@@ -165,6 +167,13 @@ func (a *Applier) planShadow(ctx context.Context, table *Table, source *change.T
 // mayWrite refuses a table that is another's. It returns the subscriber that has to give it up, if any.
 func (a *Applier) mayWrite(ctx context.Context, table *Table, adoption Adoption) (*staged.Holder, error) {
 	holder, err := a.session.HolderOf(ctx, table.Target)
+	if holder == nil && err == nil && !table.Held {
+		if existing, err := a.session.Describe(ctx, table.Target); existing == nil {
+			return nil, err
+		}
+		a.session.ForgetHolders() // Another subscriber may just have made it.
+		holder, err = a.session.HolderOf(ctx, table.Target)
+	}
 	if err != nil || adoption == AdoptAll || holder != nil && adoption == AdoptOwn && holder.Name == a.Target.Subscriber() {
 		return holder, err
 	}
@@ -186,25 +195,25 @@ func (a *Applier) mayWrite(ctx context.Context, table *Table, adoption Adoption)
 
 // Copied records how far the load of a shadow has come.
 func (a *Applier) Copied(ctx context.Context, id change.TableID, shadow dialect.Name, rest *Partial) error {
-	return a.noteLoad(ctx, id, shadow, func(table *Table) { table.Partial = rest })
+	return a.noteLoad(ctx, map[change.TableID]dialect.Name{id: shadow}, func(table *Table) { table.Partial = rest })
 }
 
-// Filled records that a shadow has its indexes, and all rows as of cut.
-func (a *Applier) Filled(ctx context.Context, id change.TableID, shadow dialect.Name, cut change.Offset) error {
-	err := a.noteLoad(ctx, id, shadow, func(table *Table) { table.Filled, table.Partial, table.Shadow.AsOf = true, nil, cut })
+// Filled records that shadows have their indexes, and all rows as of cut.
+func (a *Applier) Filled(ctx context.Context, shadows map[change.TableID]dialect.Name, cut change.Offset) error {
+	err := a.noteLoad(ctx, shadows, func(table *Table) { table.Filled, table.Partial, table.Shadow.AsOf = true, nil, cut })
 	if err == nil {
 		fault.Reach(fault.TableLoaded)
 	}
 	return err
 }
 
-func (a *Applier) noteLoad(ctx context.Context, id change.TableID, shadow dialect.Name, note func(*Table)) error {
+func (a *Applier) noteLoad(ctx context.Context, shadows map[change.TableID]dialect.Name, note func(*Table)) error {
 	return a.do(ctx, func(ctx context.Context) error {
-		table := a.edit(id)
-		if table == nil || table.Shadow.Layout == nil || table.Shadow.Layout.Name != shadow {
-			return nil
+		for id, shadow := range shadows {
+			if table := a.edit(id); table != nil && table.Shadow.Layout != nil && table.Shadow.Layout.Name == shadow {
+				note(table)
+			}
 		}
-		note(table)
 		return a.commit(ctx)
 	})
 }

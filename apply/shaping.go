@@ -32,6 +32,9 @@ func (a *Applier) remember(table *Table, source *change.Table) {
 		})
 	}
 	table.Known, a.altered = known, true
+	if shape, err := a.Target.Rules.Shape(whole); err == nil && shape.Caveat() != "" && table.Visible.Layout == nil {
+		a.Logger.Warn(shape.Caveat(), "table", source.String())
+	}
 	if names := a.Target.Rules.Surprises(whole); len(names) > 0 {
 		a.Logger.Warn("columns are left out or hashed because of a name that they or their table had or may have had",
 			"table", source.String(), "columns", strings.Join(names, ", "))

@@ -78,7 +78,7 @@ func (t *Table) State() (state status.State, reason string) {
 	case t.ID == 0:
 		return status.Dropped, "the source no longer sends this table; its rows are kept"
 	case t.Visible.current():
-		return status.Live, t.Stopped
+		return status.Live, cmp.Or(t.Stopped, t.Visible.Layout.Shape.Caveat())
 	case t.Stopped != "":
 		return status.Stopped, t.Stopped
 	case t.Visible.Layout == nil:

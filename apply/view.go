@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,8 +22,10 @@ type View struct {
 
 // Table returns the state of a table, or nil.
 func (v *View) Table(id change.TableID) *Table {
-	if at := slices.IndexFunc(v.Tables, func(t Table) bool { return t.ID == id }); at >= 0 {
-		return &v.Tables[at]
+	for i := range v.Tables {
+		if v.Tables[i].ID == id {
+			return &v.Tables[i]
+		}
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func (f *Fold) Reset() {
 // Add takes an Insert, Update or Delete.
 func (f *Fold) Add(record *change.Record) error {
 	if record.Kind == change.Insert && !f.indexed {
-		f.arena = append(f.arena, record.New...)
+		f.store(record.New)
 		return nil
 	}
 	if len(f.identity) == 0 {
@@ -174,7 +174,7 @@ func (f *Fold) find(cells []change.Cell) (*entry, error) {
 	slot := f.slotOf(key)
 	if slot.entry == 0 {
 		stored := f.store(key)
-		f.entries = append(f.entries, entry{origin: stored, key: stored, row: untouched})
+		f.entries = append(change.Room(f.entries, 1), entry{origin: stored, key: stored, row: untouched})
 		slot.entry = uint32(len(f.entries))
 	}
 	found := &f.entries[slot.entry-1]
@@ -204,7 +204,7 @@ func (f *Fold) place(cells []change.Cell, placed entry) error {
 		}
 		placed.key = earlier.key
 	}
-	f.entries = append(f.entries, placed)
+	f.entries = append(change.Room(f.entries, 1), placed)
 	slot.entry = uint32(len(f.entries))
 	return nil
 }
@@ -227,7 +227,7 @@ func (f *Fold) keyOf(cells []change.Cell) []byte {
 }
 
 func (f *Fold) store(data []byte) span {
-	f.arena = append(f.arena, data...)
+	f.arena = append(change.Room(f.arena, len(data)), data...)
 	return span{len(f.arena) - len(data), len(data)}
 }
 

@@ -16,7 +16,7 @@ type Set struct {
 }
 
 func (s *Set) add(row []byte) {
-	s.Rows = append(s.Rows, row...)
+	s.Rows = append(change.Room(s.Rows, len(row)), row...)
 	s.Count++
 }
 
@@ -75,12 +75,12 @@ func (f *Fold) Net(net *Net, style Style) {
 		}
 		return
 	}
-	net.inserts, net.order = net.inserts[:0], net.order[:0]
+	net.inserts, net.order = net.inserts[:0], slices.Grow(net.order[:0], len(f.entries))
 	for i, e := range f.entries {
 		if e.origin != (span{}) {
 			net.order = append(net.order, ranked{sortPrefix(f.bytes(e.origin)), i})
 		} else {
-			net.inserts = append(net.inserts, f.bytes(e.row)...)
+			net.inserts = append(change.Room(net.inserts, e.row.size), f.bytes(e.row)...)
 		}
 	}
 	slices.SortFunc(net.order, func(a, b ranked) int {
@@ -100,7 +100,7 @@ func (f *Fold) Net(net *Net, style Style) {
 			net.Updates.add(row)
 		case !e.partial:
 			net.Deletes.add(origin)
-			net.inserts = append(net.inserts, row...)
+			net.inserts = append(change.Room(net.inserts, len(row)), row...)
 		case stays && style != ReplaceAll:
 			net.Patches.add(row)
 		default:

@@ -107,7 +107,7 @@ func (f *Filler) makeRoom(ctx context.Context, session *Session, read change.Row
 		return nil
 	})
 	if err == nil && len(keys) > 0 {
-		_, err = f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, keys)
+		err = f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, keys, nil)
 	}
 	return rows.Reader(), err
 }
@@ -119,7 +119,7 @@ func (f *Filler) Remove(ctx context.Context, identities change.Rows) error {
 		return err
 	}
 	defer session.Release()
-	if _, err := f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, identities); err != nil {
+	if err := f.Target.Writer(f.Screen.source, f.Layout).deleteKeys(ctx, session, identities, nil); err != nil {
 		return err
 	}
 	return session.Commit(ctx)

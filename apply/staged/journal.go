@@ -147,5 +147,5 @@ func (w *Writer) appendStamped(ctx context.Context, s *Session, rows change.Rows
 	if err != nil {
 		return err
 	}
-	return s.Append(ctx, w.Layout.stored(), rows.Reader())
+	return s.insert(ctx, w.Layout.stored(), rows)
 }

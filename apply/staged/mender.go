@@ -82,7 +82,7 @@ func (m *Mender) Follow(record *change.Record) error {
 // Write makes the changes in the session's transaction.
 func (m *Mender) Write(ctx context.Context, s *Session) error {
 	if len(m.keys) > 0 {
-		if _, err := m.writer.deleteKeys(ctx, s, m.keys); err != nil {
+		if err := m.writer.deleteKeys(ctx, s, m.keys, nil); err != nil {
 			return err
 		}
 	}

@@ -140,17 +140,27 @@ type Holder struct{ id, Name, Source string }
 
 // HolderOf returns the other subscriber that the table belongs to, or nil.
 func (s *Session) HolderOf(ctx context.Context, name dialect.Name) (*Holder, error) {
-	rows, err := s.Query(ctx, fmt.Sprintf(
-		"SELECT o.id, o.name, o.source FROM %s AS t JOIN %s AS o ON o.id = t.subscriber_id WHERE t.slot = '%s' AND t.held = 'true' AND o.id <> '%s'",
-		s.tables.Name.SQL(s), s.subscribers.Name.SQL(s), s.Slot(name), s.id))
-	if len(rows) == 0 {
-		return nil, err
+	if s.holders == nil {
+		rows, err := s.Query(ctx, fmt.Sprintf(
+			"SELECT t.slot, o.id, o.name, o.source FROM %s AS t JOIN %s AS o ON o.id = t.subscriber_id WHERE t.held = 'true' AND o.id <> '%s'",
+			s.tables.Name.SQL(s), s.subscribers.Name.SQL(s), s.id))
+		if err != nil {
+			return nil, err
+		}
+		s.holders = make(map[string]*Holder, len(rows))
+		for _, row := range rows {
+			s.holders[row[0]] = &Holder{id: row[1], Name: row[2], Source: row[3]}
+		}
 	}
-	return &Holder{id: rows[0][0], Name: rows[0][1], Source: rows[0][2]}, nil
+	return s.holders[s.Slot(name)], nil
 }
+
+// ForgetHolders has [Session.HolderOf] ask the target again.
+func (s *Session) ForgetHolders() { s.holders = nil }
 
 // Evict takes a table from its holder, and fences out the holder's applier.
 func (s *Session) Evict(ctx context.Context, holder *Holder, name dialect.Name) error {
+	delete(s.holders, s.Slot(name))
 	id := strings.Map(nameCharacter, holder.id)
 	if err := s.execf(ctx, "UPDATE %s SET owner = '' WHERE id = '%s'", s.subscribers.Name.SQL(s), id); err != nil {
 		return err

@@ -36,6 +36,8 @@ func (t *Target) Subscriber() string { return t.subscriber }
 type Session struct {
 	dialect.Session
 	*Target
+	// holders has the tables of other subscribers by slot, once they have been asked for.
+	holders map[string]*Holder
 	// blame is set during [Session.Ahead].
 	blame func(error) error
 }

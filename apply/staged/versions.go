@@ -139,8 +139,7 @@ func (v *versions) replace(ctx context.Context, s *Session) error {
 	if len(v.rows) == 0 {
 		return nil
 	}
-	_, err := v.deleteKeys(ctx, s, v.rows)
-	return err
+	return v.deleteKeys(ctx, s, v.rows, nil)
 }
 
 // close ends the rows that the target has as current.
@@ -154,24 +153,23 @@ func (v *versions) close(ctx context.Context, s *Session) error {
 		if !s.holdsAll(v.Writer.identity, v.rows) {
 			return fault.Table("the target lacks a row whose key it cannot hold")
 		}
-		matched, err := s.endRows(ctx, v.Layout, v.Writer.identity, v.rows, v.continued)
-		if !v.lenient {
-			err = expect(fold.Set{Count: int64(len(v.closed))}, "changed or deleted", matched, err)
+		check := expect(int64(len(v.closed)), "changed or deleted")
+		if v.lenient {
+			check = nil
 		}
-		if err != nil {
+		if err := s.endRows(ctx, v.Layout, v.Writer.identity, v.rows, v.continued, check); err != nil {
 			return err
 		}
 	}
 	if v.truncatedAt == 0 {
 		return nil
 	}
-	_, err := s.endRows(ctx, v.Layout, nil, appendMoment(change.BeginRow(nil, 1), v.truncatedAt), v.continued)
-	return err
+	return s.endRows(ctx, v.Layout, nil, appendMoment(change.BeginRow(nil, 1), v.truncatedAt), v.continued, nil)
 }
 
 // endRows takes rows of the given columns and a time, and ends the current rows that
 // match. With continued it first deletes the versions that began at that very time.
-func (s *Session) endRows(ctx context.Context, layout *Layout, by []dialect.Column, rows change.Rows, continued bool) (matched int64, err error) {
+func (s *Session) endRows(ctx context.Context, layout *Layout, by []dialect.Column, rows change.Rows, continued bool, check func(matched int64) error) error {
 	stamps, table := layout.Journal.Stamps, layout.Name.SQL(s)
 	end := stamps[len(stamps)-1]
 	staged := dialect.StageColumns(append(slices.Clone(by), end))
@@ -179,15 +177,23 @@ func (s *Session) endRows(ctx context.Context, layout *Layout, by []dialect.Colu
 	if len(by) > 0 {
 		on = s.equal(by, staged) + " AND " + on
 	}
+	var deleted int64
 	if continued && layout.Journal.Mode == subscribe.History {
-		if matched, err = s.ExecStaged(ctx, staged, rows, func(relation string) string {
+		if err := s.submit(ctx, staged, rows, func(relation string) string {
 			return s.DeleteJoined(table, relation, on+" AND t."+s.Quote(stamps[0].Name)+" = "+at)
+		}, func(matched int64) error {
+			deleted = matched
+			return nil
 		}); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	ended, err := s.ExecStaged(ctx, staged, rows, func(relation string) string {
+	return s.submit(ctx, staged, rows, func(relation string) string {
 		return s.UpdateJoined(table, relation, on, []dialect.Assignment{{Column: s.Quote(end.Name), Value: at}})
+	}, func(ended int64) error {
+		if check == nil {
+			return nil
+		}
+		return check(deleted + ended)
 	})
-	return matched + ended, err
 }

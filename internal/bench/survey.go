@@ -108,9 +108,9 @@ func (t *trip) judge() {
 func (l *lab) surveySource(engine string) (url string, play func(func(*draft))) {
 	if engine == sqlite {
 		path := filepath.Join(l.dir, "source.db")
-		db := must(oracle.Open("sqlite:" + path))
+		db := must(sql.Open(sqlite, path))
 		l.later(func() { _ = db.Close() })
-		return "sqlite:" + path, func(write func(*draft)) { execEach(db.DB, l.compose(sqliteSpeech, write)) }
+		return "sqlite:" + path, func(write func(*draft)) { execEach(db, l.compose(sqliteSpeech, write)) }
 	}
 	flavor, in := testdb.Postgres, postgresSpeech
 	if engine == mariaDB {

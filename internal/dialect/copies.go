@@ -26,8 +26,11 @@ type CopyRemover struct {
 	Equal string
 }
 
+// StagedExec is [Bulk.ExecStaged].
+type StagedExec func(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string) (int64, error)
+
 // Remove deletes the copies.
-func (r CopyRemover) Remove(ctx context.Context, bulk Bulk, q Quoter, table *Table, rows change.Rows) (int64, error) {
+func (r CopyRemover) Remove(ctx context.Context, exec StagedExec, q Quoter, table *Table, rows change.Rows) (int64, error) {
 	count := Column{Name: "copies", Type: change.Type{Kind: change.Int64}, SQL: "BIGINT"}
 	serial := Column{Name: "serial", Type: count.Type, SQL: count.SQL}
 	var numbered []byte
@@ -36,7 +39,7 @@ func (r CopyRemover) Remove(ctx context.Context, bulk Bulk, q Quoter, table *Tab
 		numbered = append(change.BeginRow(numbered, row.Count()+1), row.Body()...)
 		numbered = change.AppendInt(numbered, change.Int64, int64(start))
 	}
-	return bulk.ExecStaged(ctx, append(StageColumns(table.Columns), count, serial), numbered, func(relation string) string {
+	return exec(ctx, append(StageColumns(table.Columns), count, serial), numbered, func(relation string) string {
 		return fmt.Sprintf(`DELETE FROM %[1]s WHERE %[2]s IN (SELECT address FROM (
 			SELECT t.%[2]s AS address, s.copies, row_number() OVER (PARTITION BY s.serial) AS nth
 			FROM %[1]s AS t JOIN %[3]s ON %[4]s) AS found WHERE nth <= copies)`, table.Name.SQL(q), r.RowID, relation, r.Equal)

@@ -97,6 +97,18 @@ type Bulk interface {
 	RemoveCopies(ctx context.Context, table *Table, rows change.Rows) (int64, error)
 }
 
+// Queuer is a further ability of sessions that can send a statement before the last is answered.
+type Queuer interface {
+	// QueueStaged is [Bulk.ExecStaged] within a transaction, but need not wait. The first error
+	// of an outcome comes from a later call on the session, and the transaction cannot commit then.
+	QueueStaged(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string, outcome Verdict) error
+	// Drain waits for all outcomes, under the context that they were queued with.
+	Drain() error
+}
+
+// Verdict takes the result of a statement, and returns what is to be made of it.
+type Verdict func(matched int64, err error) error
+
 // Definer creates and changes tables.
 type Definer interface {
 	// Declare returns the lossless column type for cells of type t. Indexed

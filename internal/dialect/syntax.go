@@ -18,6 +18,8 @@ type Traits struct {
 	FoldsCase bool
 	// MaxName is the longest name in bytes, or 0.
 	MaxName int
+	// TableList, unless empty, selects the schema and name of each table that a [Name] can mean.
+	TableList string
 	// CommitsDDL says that DDL ends the open transaction.
 	CommitsDDL bool
 	// ReplacesRows says that deleting and inserting a row is cheaper than updating it.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tailrace/change"
+	"tailrace/internal/dialect"
 )
 
 // round loads some tables from one snapshot, and publishes them together.
@@ -19,6 +20,8 @@ type round struct {
 	since  change.Checkpoint
 	// cut is the snapshot's offset.
 	cut change.Offset
+	// filled has room for all loads, which put themselves there when they are done.
+	filled chan *tableLoad
 }
 
 func (r *round) run(ctx context.Context) error {
@@ -49,6 +52,32 @@ func (r *round) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.filled = make(chan *tableLoad, len(loads))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.noteFilled(ctx) })
+	group.Go(func() error {
+		defer close(r.filled)
+		return r.copyAll(ctx, cut, loads)
+	})
+	return group.Wait()
+}
+
+// noteFilled tells the applier of all the tables that were filled while it stored the last ones.
+func (r *round) noteFilled(ctx context.Context) error {
+	for first := range r.filled {
+		shadows := map[change.TableID]dialect.Name{first.source.ID: first.shadow.Name}
+		for range len(r.filled) {
+			next := <-r.filled
+			shadows[next.source.ID] = next.shadow.Name
+		}
+		if err := r.Applier.Filled(ctx, shadows, r.cut); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *round) copyAll(ctx context.Context, cut *Cut, loads []*tableLoad) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(r.Limits.Connections)
 	for _, load := range loads {

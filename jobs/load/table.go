@@ -171,5 +171,6 @@ func (t *tableLoad) finish(ctx context.Context) error {
 	counters := t.Applier.Counters(t.source.ID)
 	counters.Estimated.Store(counters.Loaded.Load())
 	t.Logger.Info("table copied", "table", t.source.String(), "rows", counters.Loaded.Load())
-	return t.Applier.Filled(ctx, t.source.ID, t.shadow.Name, t.cut)
+	t.filled <- t
+	return nil
 }

@@ -199,7 +199,7 @@ func (s *session) RemoveCopies(ctx context.Context, table *dialect.Table, rows c
 	if slices.ContainsFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, "rowid") }) {
 		return s.removeUnaddressed(ctx, table, rows, equal)
 	}
-	return dialect.CopyRemover{RowID: "rowid", Equal: equal}.Remove(ctx, s, s, table, rows)
+	return dialect.CopyRemover{RowID: "rowid", Equal: equal}.Remove(ctx, s.ExecStaged, s, table, rows)
 }
 
 // removeUnaddressed is for a table whose own column hides rowid. It deletes all copies and puts back those that stay.

@@ -46,7 +46,10 @@ func NewTarget(url func() (string, error), logger *slog.Logger) dialect.Database
 }
 
 func (*target) Traits() dialect.Traits {
-	return dialect.Traits{Schemas: true, FoldsCase: true, ReplacesRows: true}
+	return dialect.Traits{
+		Schemas: true, FoldsCase: true, ReplacesRows: true,
+		TableList: "SELECT schema_name, table_name FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
+	}
 }
 
 func (t *target) borrow(ctx context.Context, pin bool) (*hold, *conn, error) {

@@ -34,7 +34,10 @@ func NewTarget(url func() (string, error), logger *slog.Logger) dialect.Database
 }
 
 func (*target) Traits() dialect.Traits {
-	return dialect.Traits{FoldsCase: true, MaxName: 64, CommitsDDL: true}
+	return dialect.Traits{
+		FoldsCase: true, MaxName: 64, CommitsDDL: true,
+		TableList: "SELECT '', table_name FROM information_schema.tables WHERE table_schema = database()",
+	}
 }
 
 func (*target) Quote(identifier string) string { return Quote(identifier) }

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"tailrace/internal/dialect"
 )
@@ -45,7 +44,10 @@ func NewTarget(url func() (string, error), _ *slog.Logger) dialect.Database {
 
 // Traits implements [dialect.Syntax].
 func (*Target) Traits() dialect.Traits {
-	return dialect.Traits{Schemas: true, MaxName: 63, AsGiven: "OVERRIDING SYSTEM VALUE"}
+	return dialect.Traits{
+		Schemas: true, MaxName: 63, AsGiven: "OVERRIDING SYSTEM VALUE",
+		TableList: "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')",
+	}
 }
 
 // DropTemporary implements [dialect.Syntax].
@@ -71,7 +73,7 @@ func (t *Target) Acquire(ctx context.Context) (dialect.Session, error) {
 			return nil, err
 		}
 	}
-	return &targetSession{target: t, conn: conn, prepared: make(map[string]*pgconn.StatementDescription)}, nil
+	return &targetSession{target: t, conn: conn}, nil
 }
 
 func (t *Target) connect(ctx context.Context) (*pgx.Conn, error) {

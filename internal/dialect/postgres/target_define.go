@@ -84,6 +84,9 @@ func (s *targetSession) Rename(ctx context.Context, from dialect.Name, to string
 }
 
 func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteration) error {
+	if err := s.dropHashIndexes(ctx, alteration.To.Name); err != nil {
+		return err
+	}
 	if alteration.Rekey {
 		if err := s.dropKey(ctx, alteration.To.Name); err != nil {
 			return err

@@ -113,17 +113,3 @@ func (s *targetSession) Append(ctx context.Context, table *dialect.Table, rows c
 	}
 	return err
 }
-
-// RemoveCopies compares rows as text, since not every type has an equality, and some that do call different values equal.
-func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, rows change.Rows) (int64, error) {
-	staged := &dialect.Table{Columns: dialect.StageColumns(table.Columns)}
-	row := func(alias string, columns []dialect.Column) string {
-		return "ROW(" + dialect.Join(columns, ", ", func(_ int, c dialect.Column) string { return alias + Quote(c.Name) }) + ")::text"
-	}
-	remover := dialect.CopyRemover{RowID: "ctid", Equal: row("t.", table.Columns) + " = " + row("s.", staged.Columns)}
-	// With no index to use, a loop would read the table once for each row.
-	hashing := []setting{{"enable_hashjoin", "on"}, {"enable_seqscan", "on"}, {"enable_nestloop", "off"}}
-	return remover.Remove(ctx, func(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
-		return s.execStaged(ctx, columns, rows, statement, hashing)
-	}, s.target, table, rows)
-}

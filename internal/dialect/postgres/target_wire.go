@@ -56,7 +56,7 @@ func appendWire(dst []byte, kind change.Kind, cell change.Cell) []byte {
 func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (count uint32) {
 	const lengthAt = 12
 	for i, column := range columns {
-		arrays[i] = arrays[i][:0]
+		arrays[i] = slices.Grow(arrays[i][:0], len(rows)/len(columns))
 		// Dimensions, "may hold NULL", element type, length, lower bound.
 		for _, field := range [...]uint32{1, 1, wireTypeOf(column.Type.Kind).element, 0, 1} {
 			arrays[i] = binary.BigEndian.AppendUint32(arrays[i], field)
@@ -67,7 +67,7 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (co
 		count++
 		cells = row.Cells(cells)
 		for i, cell := range cells {
-			arrays[i] = appendWire(arrays[i], columns[i].Type.Kind, cell)
+			arrays[i] = appendWire(change.Room(arrays[i], len(cell)), columns[i].Type.Kind, cell)
 		}
 	}
 	for _, array := range arrays {

@@ -33,7 +33,9 @@ func NewTarget(url func() (string, error), logger *slog.Logger) dialect.Database
 	return &target{url: url, logger: logger, turn: semaphore.NewWeighted(1)}
 }
 
-func (*target) Traits() dialect.Traits { return dialect.Traits{FoldsCase: true} }
+func (*target) Traits() dialect.Traits {
+	return dialect.Traits{FoldsCase: true, TableList: "SELECT '', name FROM sqlite_schema WHERE type = 'table'"}
+}
 
 func (*target) DeleteJoined(table, relation, on string) string {
 	return "DELETE FROM " + table + " WHERE " + rowAddress + " IN (SELECT t." + rowAddress +

@@ -211,7 +211,7 @@ func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, 
 		}
 		conditions[i] = fmt.Sprintf(format, s.Quote(column.Name), i)
 	}
-	return dialect.CopyRemover{RowID: rowAddress, Equal: balancedAnd(conditions)}.Remove(ctx, s, s, table, rows)
+	return dialect.CopyRemover{RowID: rowAddress, Equal: balancedAnd(conditions)}.Remove(ctx, s.ExecStaged, s, table, rows)
 }
 
 // balancedAnd stays within SQLite's limit on the depth of an expression.

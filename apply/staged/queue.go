@@ -1,0 +1,70 @@
+package staged
+
+import (
+	"context"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+)
+
+// smallInsert is the size up to which the round trips of a bulk load cost more than it saves.
+const smallInsert = 128 << 10
+
+// Queues reports whether [Session.Ahead] has any effect.
+func (s *Session) Queues() bool {
+	_, queues := s.Session.(dialect.Queuer)
+	return queues
+}
+
+// Ahead runs write without waiting for its statements, where the engine can. Their errors go through
+// blame, and come from this or any later call on the session, [Session.Drain] at the latest.
+func (s *Session) Ahead(blame func(error) error, write func() error) error {
+	if s.Queues() {
+		s.blame = blame
+		defer func() { s.blame = nil }()
+	}
+	if err := write(); err != nil {
+		return blame(err)
+	}
+	return nil
+}
+
+// Drain waits for all statements.
+func (s *Session) Drain() error {
+	if queuer, queues := s.Session.(dialect.Queuer); queues {
+		return queuer.Drain()
+	}
+	return nil
+}
+
+// submit is ExecStaged for a statement whose only result is what check, unless nil, says of the rows that it matched.
+func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(relation string) string, check func(matched int64) error) error {
+	blame := s.blame
+	outcome := func(matched int64, err error) error {
+		if err == nil && check != nil {
+			err = check(matched)
+		}
+		if err != nil && blame != nil {
+			return blame(err)
+		}
+		return err
+	}
+	if blame == nil {
+		return outcome(s.ExecStaged(ctx, columns, rows, statement))
+	}
+	return s.Session.(dialect.Queuer).QueueStaged(ctx, columns, rows, statement, outcome)
+}
+
+// insert is Append, or a statement that need not be waited for.
+func (s *Session) insert(ctx context.Context, table *dialect.Table, rows change.Rows) error {
+	if s.blame == nil || len(rows) > smallInsert {
+		return s.Append(ctx, table, rows.Reader())
+	}
+	var count int64
+	for range rows.All() {
+		count++
+	}
+	return s.submit(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
+		return "INSERT INTO " + table.Name.SQL(s) + " (" + dialect.Names(s, table.Columns) + ") " + s.Traits().AsGiven + " SELECT * FROM " + relation
+	}, expect(count, "inserted"))
+}

@@ -1,0 +1,178 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"tailrace/change"
+	"tailrace/internal/dialect"
+)
+
+const (
+	// maxPrepared bounds the statements that a session keeps at the server. Others are parsed each
+	// time, until so many have been that the kept ones are likely to be the wrong ones.
+	maxPrepared, maxUnprepared = 3000, 50_000
+	// manyRows are worth a plan of their own.
+	manyRows = 10_000
+	// The queue is sent at sendBytes, so that the server works while it grows, and is drained at maxQueued.
+	sendBytes, maxQueued = 16 << 10, 20_000
+	maxKeptBuffer        = 32 << 20
+)
+
+// queue holds the statements whose answers have not been read.
+type queue struct {
+	pipeline *pgconn.Pipeline
+	queued   []queued
+	unsent   int
+
+	// prepared has the names of statements, and named counts all that there have been.
+	prepared          map[string]string
+	named, unprepared int
+	// arrays are reused from one statement to the next.
+	arrays [][]byte
+}
+
+type queued struct {
+	outcome dialect.Verdict
+	// prepares is set if this only prepares the statement of that key.
+	prepares string
+}
+
+// ExecStaged sends the rows as one array for each column, so that they are written nowhere but in the table.
+func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
+	return s.execStaged(ctx, columns, rows, statement, nil)
+}
+
+func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string, settings []setting) (matched int64, err error) {
+	err = s.queueStaged(ctx, columns, rows, statement, settings, func(count int64, err error) error {
+		matched = count
+		return err
+	})
+	err = cmp.Or(err, s.Drain())
+	return matched, err
+}
+
+// QueueStaged implements [dialect.Queuer].
+func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string, outcome dialect.Verdict) error {
+	return s.queueStaged(ctx, columns, rows, statement, nil, outcome)
+}
+
+type setting struct{ name, value string }
+
+func (s *targetSession) queueStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string,
+	settings []setting, outcome dialect.Verdict,
+) error {
+	if err := s.makeRoom(ctx); err != nil {
+		return err
+	}
+	oids := make([]uint32, len(columns))
+	casts := dialect.Join(columns, ", ", func(i int, column dialect.Column) string {
+		oids[i] = wireTypeOf(column.Type.Kind).array
+		return "unnest($" + strconv.Itoa(i+1) + ")::" + column.SQL + " AS " + Quote(column.Name)
+	})
+	sql := statement("(SELECT " + casts + ") AS s")
+	s.arrays = slices.Grow(s.arrays[:0], len(columns))[:len(columns)]
+	if count := fillArrays(s.arrays, columns, rows); count >= manyRows {
+		// Rows that lie close together are found sooner by walking the index once.
+		settings = append(settings, setting{"plan_cache_mode", "force_custom_plan"}, setting{"enable_mergejoin", "on"})
+	}
+	for _, setting := range settings {
+		s.queuePlain("SET " + setting.name + " = " + setting.value)
+	}
+	if name, binary := s.nameOf(sql, oids, outcome), []int16{pgx.BinaryFormatCode}; name == "" {
+		s.pipeline.SendQueryParams(sql, s.arrays, oids, binary, nil)
+	} else {
+		s.pipeline.SendQueryPrepared(name, s.arrays, binary, nil)
+	}
+	s.queued = append(s.queued, queued{outcome: outcome})
+	for _, setting := range settings {
+		s.queuePlain("RESET " + setting.name) // After an error, the rollback does this.
+	}
+	if len(rows) > maxKeptBuffer {
+		s.arrays = nil
+	}
+	if s.unsent += len(sql) + len(rows); s.unsent < sendBytes {
+		return nil
+	}
+	s.unsent = 0
+	return Classify(s.pipeline.Flush())
+}
+
+func (s *targetSession) makeRoom(ctx context.Context) error {
+	if len(s.queued) >= maxQueued || s.unprepared >= maxUnprepared {
+		if err := s.Drain(); err != nil {
+			return err
+		}
+	}
+	if s.unprepared >= maxUnprepared {
+		if err := s.conn.DeallocateAll(ctx); err != nil {
+			return Classify(err)
+		}
+		s.prepared, s.unprepared = nil, 0
+	}
+	if s.pipeline == nil {
+		s.pipeline = s.conn.PgConn().StartPipeline(ctx)
+	}
+	return nil
+}
+
+func (s *targetSession) queuePlain(sql string) {
+	s.pipeline.SendQueryParams(sql, nil, nil, nil, nil)
+	s.queued = append(s.queued, queued{})
+}
+
+// nameOf returns the name of a statement, which it has prepared if need be, or "" if there is no room for it.
+func (q *queue) nameOf(sql string, oids []uint32, outcome dialect.Verdict) string {
+	key := fmt.Sprint(oids, sql)
+	if name, known := q.prepared[key]; known {
+		return name
+	} else if len(q.prepared) >= maxPrepared {
+		q.unprepared++
+		return ""
+	} else if q.prepared == nil {
+		q.prepared = make(map[string]string)
+	}
+	q.named++
+	q.prepared[key] = "staged" + strconv.Itoa(q.named)
+	q.pipeline.SendPrepare(q.prepared[key], sql, oids)
+	q.queued = append(q.queued, queued{outcome: outcome, prepares: key})
+	return q.prepared[key]
+}
+
+// Drain implements [dialect.Queuer].
+func (q *queue) Drain() error {
+	if q.pipeline == nil {
+		return nil
+	}
+	failure := Classify(q.pipeline.Sync())
+	for _, statement := range q.queued {
+		if failure == nil {
+			failure = q.judge(statement)
+		}
+		if failure != nil {
+			delete(q.prepared, statement.prepares) // The server may have skipped it.
+		}
+	}
+	failure = cmp.Or(failure, Classify(q.pipeline.Close()))
+	clear(q.queued)
+	q.pipeline, q.queued, q.unsent = nil, q.queued[:0], 0
+	return failure
+}
+
+func (q *queue) judge(statement queued) error {
+	var tag pgconn.CommandTag
+	result, err := q.pipeline.GetResults()
+	if reader, ran := result.(*pgconn.ResultReader); ran && err == nil {
+		tag, err = reader.Close()
+	}
+	if statement.outcome == nil || statement.prepares != "" && err == nil {
+		return Classify(err)
+	}
+	return statement.outcome(tag.RowsAffected(), Classify(err))
+}
