@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log/slog"
 	"os"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ const eraseLine = "\r\x1b[K"
 type console struct {
 	file       *os.File
 	isTerminal bool
+	// onlyLog says that a program reads it, so that messages become records of the log.
+	onlyLog bool
 
 	mu   sync.Mutex
 	line string
@@ -26,6 +29,10 @@ func newConsole(file *os.File) *console {
 
 // Write takes whole lines.
 func (c *console) Write(lines []byte) (int, error) {
+	if c.onlyLog {
+		slog.Info(strings.TrimSpace(string(lines)))
+		return len(lines), nil
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.line == "" {
@@ -37,7 +44,7 @@ func (c *console) Write(lines []byte) (int, error) {
 
 // show replaces the changing line, or removes it if line is empty.
 func (c *console) show(line string) {
-	if !c.isTerminal {
+	if !c.isTerminal || c.onlyLog {
 		return
 	}
 	// A line that wraps could not be erased.

@@ -31,22 +31,10 @@ func caughtUpPipeline(ctx context.Context, path, name string) (*config.Config, e
 	cfg, err := config.LoadWith(ctx, path, new(contextFlags).loader())
 	if err != nil || cfg.Subscriber(name) == nil {
 		return cfg, err
+	} else if err := requireOwner(cfg.StateDir); err != nil {
+		return nil, err
 	}
 	return cfg, pipeline{Config: cfg}.daemon().CatchUp(ctx, cfg.Subscriber(name).Source)
-}
-
-// scheduleJobs is what the daemon does for the jobs of its config.
-func (p pipeline) scheduleJobs(ctx context.Context) error {
-	runner := newRunner()
-	runner.StateDir = p.StateDir
-	runner.Pipeline = func(ctx context.Context, path, name string) (*config.Config, error) {
-		// The daemon's own config may need the values of its command line.
-		if own, _ := filepath.Abs(p.file); path == own && p.Subscriber(name) != nil {
-			return p.Config, p.daemon().CatchUp(ctx, p.Subscriber(name).Source)
-		}
-		return caughtUpPipeline(ctx, path, name)
-	}
-	return runner.Schedule(ctx, p.Jobs)
 }
 
 func jobCommand() *cobra.Command {
@@ -60,6 +48,11 @@ func withRunner(command *cobra.Command, work func(context.Context, *jobs.Runner,
 	variables.add(command)
 	command.Flags().StringVar(&runner.StateDir, "state-dir", "", "the `DIR` for the history of runs (default .tailrace beside the job)")
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if runner.StateDir != "" {
+			if err := actAsOwner(runner.StateDir); err != nil {
+				return err
+			}
+		}
 		runner.Context, runner.Stdout = variables.overrides, command.OutOrStdout()
 		return work(command.Context(), runner, args)
 	}

@@ -46,12 +46,12 @@ func execute(ctx context.Context) int {
 	// Every error before a command starts is cobra's, about the command line.
 	started := false
 	verbose := root.PersistentFlags().BoolP("verbose", "v", false, "log each step")
-	root.PersistentPreRun = func(*cobra.Command, []string) {
+	format := root.PersistentFlags().String("log-format", "", "the `FORMAT` of the log: text, json or journal (default text, or journal under systemd)")
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
 		started = true
-		if *verbose {
-			slog.SetLogLoggerLevel(slog.LevelDebug)
-		}
+		return startLog(screen, *format, *verbose)
 	}
+	startedAs := os.Geteuid()
 	command, err := root.ExecuteContextC(ctx)
 	screen.show("")
 	if err == nil {
@@ -66,7 +66,11 @@ func execute(ctx context.Context) int {
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		err = errInterrupted
 	}
-	fmt.Fprintln(screen, "tailrace:", err)
+	if err := withIdentity(err, startedAs); screen.onlyLog {
+		slog.Error(err.Error())
+	} else {
+		fmt.Fprintln(screen, "tailrace:", err)
+	}
 	if fault.IsUsage(err) {
 		return exitUsage
 	}
@@ -84,22 +88,17 @@ Targets:  the same, and duckdb:PATH   clickhouse://USER@HOST/DB
           kafka://BROKER/PREFIX   parquet:DIR   s3://BUCKET/PREFIX`,
 		Example: `  tailrace demo
   tailrace sync postgres://me@localhost/shop duckdb:warehouse.duckdb`,
-		Version:       version(),
+		Version:       describeBuild(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("{{.Version}}")
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		demoCommand(screen), syncCommand(screen), loadCommand(screen), initCommand(), runCommand(screen),
-		checkCommand(), statusCommand(), tailCommand(), verifyCommand(), reloadCommand(screen), teardownCommand(),
-		jobCommand(), contextCommand(), secretCommand(),
+		checkCommand(), statusCommand(), tailCommand(), verifyCommand(), reloadCommand(screen),
+		pauseCommand(screen), resumeCommand(screen), teardownCommand(),
+		jobCommand(), contextCommand(), secretCommand(), versionCommand(), manualCommand(),
 	)
 	return root
-}
-
-func version() string {
-	if build, known := debug.ReadBuildInfo(); known && build.Main.Version != "" {
-		return build.Main.Version
-	}
-	return "(devel)"
 }

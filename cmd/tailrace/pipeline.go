@@ -1,11 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,6 +39,8 @@ type pipeline struct {
 	arguments []string
 	// file is the config's path, if it has one.
 	file string
+	// reread reads that file as it is now. It is nil if there is none.
+	reread func(context.Context) (*config.Config, error)
 	// attended says that the pipeline was named on the command line.
 	attended bool
 }
@@ -121,7 +125,7 @@ func (l *locator) fromPair(pair []string) (pipeline, error) {
 	if l.pair.StateDir != "" {
 		arguments = append(arguments, "--state-dir", cfg.StateDir)
 	}
-	return pipeline{Config: cfg, arguments: arguments, attended: true}, nil
+	return pipeline{Config: cfg, arguments: arguments, attended: true}, actAsOwner(cfg.StateDir)
 }
 
 func (l *locator) fromFile() (pipeline, error) {
@@ -140,13 +144,19 @@ func (l *locator) fromFile() (pipeline, error) {
 }
 
 func (l *locator) load(path string, arguments ...string) (pipeline, error) {
-	cfg, err := config.LoadWith(l.command.Context(), path, l.variables.loader())
+	read := func(ctx context.Context) (*config.Config, error) {
+		return config.LoadWith(ctx, path, l.variables.loader())
+	}
+	cfg, err := read(l.command.Context())
+	if err == nil {
+		err = actAsOwner(cfg.StateDir)
+	}
 	for _, override := range l.variables.overrides {
 		// The value may be a secret.
 		name, _, _ := strings.Cut(override, "=")
 		arguments = append(arguments, "--context", name+"=...")
 	}
-	return pipeline{Config: cfg, arguments: arguments, file: path}, err
+	return pipeline{Config: cfg, arguments: arguments, file: path, reread: read}, err
 }
 
 func (p pipeline) daemon() *daemon.Daemon {
@@ -156,9 +166,9 @@ func (p pipeline) daemon() *daemon.Daemon {
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
 // command returns a line for a shell that runs the named command on this pipeline.
-func (p pipeline) command(name string) string {
+func (p pipeline) command(name string, more ...string) string {
 	line := "tailrace " + name
-	for _, word := range p.arguments {
+	for _, word := range slices.Concat(p.arguments, more) {
 		if !plainWord.MatchString(word) {
 			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}

@@ -22,7 +22,11 @@ const (
 // showProgress follows the board until ctx ends.
 func showProgress(ctx context.Context, board *status.Board, screen *console) {
 	defer screen.show("")
-	ticker := time.NewTicker(redrawInterval)
+	interval := time.Second
+	if screen.isTerminal {
+		interval = redrawInterval
+	}
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	var gauge meter
 	logged := time.Now()
@@ -69,7 +73,7 @@ func (m *meter) measure(report status.Report, now time.Time) progress {
 	for _, source := range report.Sources {
 		if source.Waiting != "" {
 			p.holdUp = source.Name + " is waiting: " + printable(source.Waiting)
-		} else if source.State == status.Retrying || source.State == status.Stopped {
+		} else if isHeldUp(source.State) {
 			p.holdUp = source.Name + " is " + string(source.State)
 		}
 	}
@@ -77,8 +81,10 @@ func (m *meter) measure(report status.Report, now time.Time) progress {
 		m.inLoad = map[[2]string]bool{}
 	}
 	for _, subscriber := range report.Subscribers {
-		p.lagSeconds = max(p.lagSeconds, subscriber.LagSeconds)
-		if subscriber.State == status.Retrying || subscriber.State == status.Stopped {
+		if subscriber.State != status.Paused {
+			p.lagSeconds = max(p.lagSeconds, subscriber.LagSeconds)
+		}
+		if isHeldUp(subscriber.State) && (p.holdUp == "" || subscriber.State != status.Paused) {
 			p.holdUp = subscriber.Name + " is " + string(subscriber.State)
 		}
 		for _, table := range subscriber.Tables {
@@ -99,6 +105,10 @@ func (m *meter) measure(report status.Report, now time.Time) progress {
 		p.rowsPerSecond = float64(p.rows-first.rows) / now.Sub(first.at).Seconds()
 	}
 	return p
+}
+
+func isHeldUp(state status.State) bool {
+	return state == status.Retrying || state == status.Stopped || state == status.Paused
 }
 
 func (p *progress) add(table status.Table, inLoad bool) {
@@ -133,6 +143,14 @@ func (p progress) line() string {
 	}
 	line := fmt.Sprintf("streaming: %d of %d tables live, %s changes applied", p.live, p.live+p.others, humanize.Comma(p.changes))
 	return line + ", lag " + lag(p.lagSeconds)
+}
+
+// lineWithLag is for a reader who sees nothing else.
+func (p progress) lineWithLag() string {
+	if p.holdUp != "" || p.loading > 0 {
+		return p.line() + "; lag " + lag(p.lagSeconds)
+	}
+	return p.line()
 }
 
 // figures leaves out the share and the time left once the estimate has proved too low.

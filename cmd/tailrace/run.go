@@ -13,6 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"tailrace/config"
 	"tailrace/internal/daemon"
 	"tailrace/internal/status"
 )
@@ -37,7 +38,7 @@ func runCommand(screen *console) *cobra.Command {
 				return err
 			}
 			d := found.daemon()
-			d.Attended, d.Beside = screen.isTerminal, found.scheduleJobs
+			d.Attended = screen.isTerminal
 			return stream(command.Context(), found, d, once, screen)
 		},
 	}
@@ -48,13 +49,19 @@ func runCommand(screen *console) *cobra.Command {
 
 func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, screen *console) error {
 	if once {
-		if err := finish(ctx, d, screen, d.Once); err != nil {
+		work := d.Once
+		if found.Listen != "" {
+			work = withWeb(d.Board, func() *config.Config { return found.Config }, work)
+		}
+		if err := finish(ctx, d, screen, work); err != nil {
 			return err
 		}
 		sayWhatStays(ctx, found, screen)
 		return nil
 	}
-	err := withProgress(ctx, d.Board, screen, d.Run)
+	supervisor := d.Supervisor()
+	d.Beside = func(cfg *config.Config) []daemon.Task { return scheduledJobs(cfg, found.file, supervisor.Config) }
+	err := withProgress(ctx, d.Board, screen, withWeb(d.Board, supervisor.Config, (&service{Supervisor: supervisor, reread: found.reread}).run))
 	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -12,12 +13,14 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"tailrace/internal/daemon"
 	"tailrace/internal/status"
 )
 
 func statusCommand() *cobra.Command {
 	var where locator
 	var asJSON bool
+	var limit lagLimit
 	command := &cobra.Command{
 		Use:   "status [SOURCE TARGET]",
 		Short: "Show the state, lag and last error of each source, subscriber and table",
@@ -31,15 +34,44 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return printJSON(command.OutOrStdout(), published)
+			pauses, err := daemon.ReadPauses(found.StateDir)
+			if err != nil {
+				return err
+			} else if !published.Running {
+				found.markPauses(&published.Report, pauses)
 			}
-			return printStatus(command.OutOrStdout(), found.StateDir, published)
+			if asJSON {
+				err = printJSON(command.OutOrStdout(), published)
+			} else {
+				err = printStatus(command.OutOrStdout(), found.StateDir, published)
+			}
+			limit.given = command.Flags().Changed("max-lag")
+			return errors.Join(err, printConcerns(command.ErrOrStderr(), append(found.pauseConcerns(pauses), found.concerns(published, limit)...)))
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	command.Flags().DurationVar(&limit.Duration, "max-lag", 5*time.Minute, "exit with 1 above this `LAG`; 0 allows any")
 	where.addFindFlags(command)
 	return command
+}
+
+// printConcerns returns an error if any is a failure.
+func printConcerns(out io.Writer, concerns []concern) error {
+	var failures int64
+	for _, c := range concerns {
+		fmt.Fprintf(out, "\nThe %s.\n", printable(c.text))
+		if c.intended {
+			fmt.Fprintf(out, "  To go on: %s\n", printable(c.remedy))
+			continue
+		}
+		if failures++; c.remedy != "" {
+			fmt.Fprintf(out, "  Once the cause is mended: %s\n", printable(c.remedy))
+		}
+	}
+	if failures > 0 {
+		return fmt.Errorf("%s found", counted(failures, "problem"))
+	}
+	return nil
 }
 
 func printJSON[Document any](out io.Writer, document Document) error {
@@ -60,6 +92,9 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 		fmt.Fprintf(columns, "Tailrace is not running. This is how things stood at %s.\n", published.Written.Local().Format(time.DateTime))
 	}
 	fmt.Fprintln(columns, "State directory:", stateDir)
+	if published.Running && published.Console != "" {
+		fmt.Fprintln(columns, "Console:", published.Console)
+	}
 	for _, source := range published.Sources {
 		fmt.Fprintf(columns, "\nSource %s: %s, offset %d, log %s\n", source.Name, source.State, source.Offset, humanize.Bytes(uint64(source.LogBytes)))
 		printNote(columns, "waiting", source.Waiting)

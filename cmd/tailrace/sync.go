@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,7 @@ func syncCommand(screen *console) *cobra.Command {
   tailrace sync --once --tables 'order*,!orders_old' sqlite:shop.db postgres://me@localhost/warehouse`,
 		Args: needsPair,
 		RunE: func(command *cobra.Command, args []string) error {
+			where.pair.ListenToken = os.Getenv("TAILRACE_LISTEN_TOKEN")
 			found, err := where.fromPair(args)
 			if err != nil {
 				return err
@@ -35,6 +37,7 @@ func syncCommand(screen *console) *cobra.Command {
 	command.Flags().StringVar(&where.pair.Mode, "mode", "", "the `MODE` of all tables: mirror (default), soft_delete, history or changelog")
 	where.addAdoptFlag(command)
 	where.addStateFlag(command)
+	command.Flags().StringVar(&where.pair.Listen, "listen", "", "the `ADDR` of the console and the metrics, or off; any but a loopback one needs $TAILRACE_LISTEN_TOKEN")
 	return command
 }
 

@@ -53,7 +53,11 @@ func (c command[Request, Result]) run(ctx context.Context, d *Daemon, request Re
 	return result, err
 }
 
-func (c command[Request, Result]) serve(mux *http.ServeMux, pipelines []*pipeline) {
+func (c command[Request, Result]) serve(mux *http.ServeMux, s *Supervisor) {
+	c.answer(mux, func(ctx context.Context, request Request) (Result, error) { return c.work(ctx, s.open(), request) })
+}
+
+func (c command[Request, Result]) answer(mux *http.ServeMux, work func(context.Context, Request) (Result, error)) {
 	mux.HandleFunc("POST "+c.path, func(w http.ResponseWriter, r *http.Request) {
 		var request Request
 		var reply answer[Result]
@@ -62,7 +66,7 @@ func (c command[Request, Result]) serve(mux *http.ServeMux, pipelines []*pipelin
 			err = json.Unmarshal(body, &request)
 		}
 		if err == nil {
-			reply.Result, err = c.work(r.Context(), pipelines, request)
+			reply.Result, err = work(r.Context(), request)
 		}
 		if err != nil {
 			reply.Error, reply.Usage = err.Error(), fault.IsUsage(err)
@@ -104,10 +108,11 @@ func (c command[Request, Result]) send(ctx context.Context, stateDir string, req
 }
 
 // serveControl takes commands until ctx ends.
-func (d *Daemon) serveControl(ctx context.Context, pipelines []*pipeline) error {
-	path := filepath.Join(d.Config.StateDir, socketName)
+func (s *Supervisor) serveControl(ctx context.Context) error {
+	stateDir := s.Config().StateDir
+	path := filepath.Join(stateDir, socketName)
 	_ = os.Remove(path) // One may be left from a crash.
-	listener, err := atSocket(d.Config.StateDir, func(path string) (*net.UnixListener, error) {
+	listener, err := atSocket(stateDir, func(path string) (*net.UnixListener, error) {
 		return net.ListenUnix("unix", &net.UnixAddr{Name: path})
 	})
 	if err != nil {
@@ -119,9 +124,10 @@ func (d *Daemon) serveControl(ctx context.Context, pipelines []*pipeline) error 
 		return errors.Join(err, listener.Close())
 	}
 	mux := http.NewServeMux()
-	reloadCommand.serve(mux, pipelines)
-	verifyCommand.serve(mux, pipelines)
-	catchUpCommand.serve(mux, pipelines)
+	reloadCommand.serve(mux, s)
+	verifyCommand.serve(mux, s)
+	catchUpCommand.serve(mux, s)
+	pausesCommand.answer(mux, s.followPauses)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()

@@ -4,11 +4,10 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"tailrace/apply/events"
 	"tailrace/capture"
@@ -33,8 +32,8 @@ type Daemon struct {
 	// Attended says that someone is watching, so a database that cannot be
 	// reached at the start is an error rather than something to wait for.
 	Attended bool
-	// Beside, if set, runs for as long as Run does. Its error ends that.
-	Beside func(context.Context) error
+	// Beside, if set, lists what Run does for a config beside its pipelines.
+	Beside func(*config.Config) []Task
 }
 
 // mode is how pipelines are run.
@@ -52,16 +51,7 @@ type mode struct {
 }
 
 // Run keeps the targets current until ctx ends.
-func (d *Daemon) Run(ctx context.Context) error {
-	return d.operate(ctx, mode{}, func(ctx context.Context, pipelines []*pipeline) error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error { return d.serveControl(ctx, pipelines) })
-		if d.Beside != nil {
-			group.Go(func() error { return d.Beside(ctx) })
-		}
-		return group.Wait()
-	})
-}
+func (d *Daemon) Run(ctx context.Context) error { return d.Supervisor().Run(ctx) }
 
 // Once returns when all that the sources committed before the call is in the targets.
 func (d *Daemon) Once(ctx context.Context) error {
@@ -80,59 +70,23 @@ func (d *Daemon) Load(ctx context.Context) error {
 
 // operate runs the pipelines for as long as work does.
 func (d *Daemon) operate(ctx context.Context, m mode, work func(context.Context, []*pipeline) error) error {
-	stopProfile, err := StartProfile()
-	if err != nil {
-		return err
-	}
-	defer stopProfile()
-	release, err := d.Board.Claim(d.Config.StateDir)
-	if err != nil {
-		return err
-	}
-	defer release()
-	var pipelines []*pipeline
-	defer func() {
-		for _, p := range pipelines {
-			p.close()
-		}
-	}()
-	for i := range d.Config.Sources {
-		p, err := d.openPipeline(ctx, &d.Config.Sources[i], m)
-		if err != nil {
-			return err
-		}
-		pipelines = append(pipelines, p)
-	}
-	if err := checkSharedTargets(ctx, pipelines); err != nil {
-		return err
-	}
-	running, stop := context.WithCancel(ctx)
-	defer stop()
-	group, running := errgroup.WithContext(running)
-	for _, p := range pipelines {
-		p.start(running, group)
-	}
-	var outcome error
-	group.Go(func() error {
-		defer stop()
-		outcome = work(running, pipelines)
-		return nil
-	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return outcome
+	return d.supervisor(m).operate(ctx, work)
 }
 
+// settle counts what is paused as a failure, since it is not brought up to date.
 func settle(ctx context.Context, pipelines []*pipeline) error {
-	return each(allSettlers(pipelines), func(s settler) error { return s.settle(ctx) })
-}
-
-func allSubscribers(pipelines []*pipeline) (all []*subscriber) {
+	failures := []error{each(followers[follower](pipelines), func(f follower) error { return f.settle(ctx) })}
 	for _, p := range pipelines {
-		all = append(all, p.subscribers...)
+		if p.idle.Load() {
+			failures = append(failures, p.refusal())
+		}
 	}
-	return all
+	for _, s := range followers[*subscriber](pipelines) {
+		for _, table := range s.paused {
+			failures = append(failures, fmt.Errorf("%s is paused, and was left out: `tailrace resume %s` ends that", table, table.Name()))
+		}
+	}
+	return errors.Join(failures...)
 }
 
 // each does work for all at once. One's failure does not end the others.

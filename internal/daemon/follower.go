@@ -2,16 +2,18 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"tailrace/change"
 	"tailrace/config"
-	"tailrace/subscribe"
 )
 
-// follower is a subscriber that takes a source's changes as events, and has no tables to verify.
+// follower does the work of a subscriber of any kind.
 type follower interface {
 	// ping finds mistakes in the address before anything is put at the source.
 	ping(context.Context) error
@@ -19,50 +21,95 @@ type follower interface {
 	// settle returns when the subscriber has all that the source has committed by now.
 	settle(context.Context) error
 	report(head change.Checkpoint)
+	// close ends the commands that use the follower, and releases its target. What start began has ended.
+	close()
 }
 
-// newFollower returns nil for a subscriber that mirrors tables in SQL.
-func (p *pipeline) newFollower(cfg *config.Subscriber) (follower, error) {
-	if cfg.Engine() == config.Pull {
-		return p.newPuller(cfg), nil
-	} else if cfg.TakesEvents() {
-		return p.newForwarder(cfg)
-	}
-	return nil, nil
+// member is a subscriber in its pipeline. It is replaced when its config or its pauses change.
+type member struct {
+	follower
+	config *config.Subscriber
+	pause  pause
+	// unit is nil until it has started.
+	unit *unit
 }
+
+var errReplaced = errors.New("it was paused, changed or stopped meanwhile")
 
 func notReading() bool { return true }
 
-// subscribe adds a subscriber of any kind.
-func (p *pipeline) subscribe(cfg *config.Subscriber) error {
-	if p.captureOnly && cfg.Engine() != config.Pull {
-		p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Down: notReading}) // It keeps the log for a later run.
-		return nil
+func (p *pipeline) newFollower(cfg *config.Subscriber, paused pause) (follower, error) {
+	switch {
+	case cfg.Engine() == config.Pull:
+		return p.newPuller(cfg), nil
+	case p.captureOnly || paused.whole:
+		return p.newResting(cfg), nil
+	case cfg.TakesEvents():
+		return p.newForwarder(cfg)
+	default:
+		return p.newSubscriber(cfg, paused.tables)
 	}
-	f, err := p.newFollower(cfg)
-	if err != nil {
-		return fmt.Errorf("%s: %w", title("subscriber", cfg.Name), err)
-	} else if f != nil {
-		p.followers = append(p.followers, f)
-		return nil
-	}
-	s, err := p.newSubscriber(cfg)
-	if err == nil {
-		p.subscribers = append(p.subscribers, s)
-	}
-	return err
 }
 
-// settler is a subscriber of either kind.
-type settler interface{ settle(context.Context) error }
+// current returns the members that there are now.
+func (p *pipeline) current() []*member {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.members)
+}
 
-func allSettlers(pipelines []*pipeline) (all []settler) {
-	for _, p := range pipelines {
-		for _, s := range p.subscribers {
-			all = append(all, s)
+func (p *pipeline) has(subscriber string) bool {
+	return slices.ContainsFunc(p.current(), func(m *member) bool { return m.config.Name == subscriber })
+}
+
+// subscribeMissing makes the members that the config has and the pipeline lacks, and starts none.
+func (p *pipeline) subscribeMissing(d *Daemon) error {
+	for _, cfg := range d.subscribersOf(p.config) {
+		if p.has(cfg.Name) {
+			continue
 		}
-		for _, f := range p.followers {
-			all = append(all, f)
+		paused := p.supervisor.pauses.of(cfg)
+		f, err := p.newFollower(cfg, paused)
+		if err != nil {
+			return fmt.Errorf("%s: %w", title("subscriber", cfg.Name), err)
+		}
+		p.mu.Lock()
+		p.members = append(p.members, &member{follower: f, config: cfg, pause: paused})
+		p.mu.Unlock()
+	}
+	return nil
+}
+
+// dismiss stops members. Their cursors keep the log for their successors.
+func (p *pipeline) dismiss(goes func(*member) bool) {
+	leaving := slices.DeleteFunc(p.current(), func(m *member) bool { return !goes(m) })
+	for _, m := range leaving {
+		m.unit.stop()
+	}
+	p.Board.Report() // It has the board show where they ended.
+	p.mu.Lock()
+	p.members = slices.DeleteFunc(p.members, func(m *member) bool { return slices.Contains(leaving, m) })
+	p.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, m := range leaving {
+		closing.Go(m.close)
+	}
+	closing.Wait()
+}
+
+func (p *pipeline) reportMembers(head change.Checkpoint) {
+	for _, m := range p.current() {
+		m.report(head)
+	}
+}
+
+// followers returns those of one kind.
+func followers[Kind follower](pipelines []*pipeline) (all []Kind) {
+	for _, p := range pipelines {
+		for _, m := range p.current() {
+			if f, is := m.follower.(Kind); is {
+				all = append(all, f)
+			}
 		}
 	}
 	return all

@@ -21,6 +21,11 @@ type puller struct {
 	config   *config.Subscriber
 	home     subscribe.Home
 	cursor   *subscribe.Cursor
+	backlog
+}
+
+// backlog finds the age of what a subscriber that is not reading here has yet to take.
+type backlog struct {
 	// oldest is when the first transaction after the offset oldestAfter was committed.
 	oldest      time.Time
 	oldestAfter change.Offset
@@ -34,8 +39,10 @@ func (*puller) ping(context.Context) error { return nil }
 
 func (*puller) start(context.Context, *errgroup.Group) {}
 
+func (*puller) close() {}
+
 func (s *puller) settle(ctx context.Context) error {
-	if s.pipeline.frozenIn != "" {
+	if s.pipeline.frozenIn != "" || s.pipeline.idle.Load() {
 		return nil
 	}
 	_, err := s.pipeline.capture.CatchUp(ctx)
@@ -54,18 +61,18 @@ func (s *puller) report(head change.Checkpoint) {
 	}
 	if err != nil {
 		entry.State, entry.LastError = status.Retrying, err.Error()
-	} else if oldest := s.oldestUnread(progress.Offset, head); !oldest.IsZero() {
-		entry.LagSeconds = max(time.Since(oldest).Round(time.Second).Seconds(), 0)
+	} else {
+		entry.Oldest = s.oldestUnread(s.pipeline, progress.Offset, head)
 	}
 	s.pipeline.Board.Subscriber(entry.Name, func(shown *status.Subscriber) { *shown = entry })
 }
 
-func (s *puller) oldestUnread(after change.Offset, head change.Checkpoint) time.Time {
+func (s *backlog) oldestUnread(p *pipeline, after change.Offset, head change.Checkpoint) time.Time {
 	if after >= head.Offset {
 		return time.Time{}
 	} else if s.oldest.IsZero() || s.oldestAfter != after {
 		s.oldest, s.oldestAfter = head.Time, after
-		if changes, err := subscribe.ReadChanges(s.pipeline.capture.Log.Read, after); err == nil {
+		if changes, err := subscribe.ReadChanges(p.capture.Log.Read, after); err == nil {
 			defer changes.Close()
 			if first, _ := changes.Next(); first != nil {
 				s.oldest = first.Committed
@@ -89,12 +96,19 @@ var catchUpCommand = command[string, struct{}]{"/v1/catch-up", func(ctx context.
 // catchUpUnlessDown does not wait for a source that the daemon keeps failing to reach.
 func (p *pipeline) catchUpUnlessDown(ctx context.Context) error {
 	const patience = 5 * time.Second
+	if p.idle.Load() {
+		return p.refusal()
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go func() {
 		for ctx.Err() == nil {
 			select {
 			case <-time.After(patience):
+				if p.idle.Load() || p.supervisor.pipeline(p.config.Name) != p {
+					cancel(fmt.Errorf("%s: %w", title("source", p.config.Name), errReplaced))
+					return
+				}
 				p.Board.Source(p.config.Name, func(s *status.Source) {
 					if s.State == status.Retrying {
 						cancel(fmt.Errorf("%s: %s", title("source", s.Name), s.LastError))

@@ -29,8 +29,13 @@ func (p *pipeline) logLimit() (int64, error) {
 	return max((free/int64(len(p.Config.Sources))+p.capture.Log.Size())/2, leastLogBytes), nil
 }
 
+// follow gives a subscriber a cursor, in place of the one that it had.
 func (p *pipeline) follow(cfg *config.Subscriber, down func() bool) *subscribe.Cursor {
-	return p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull(), Down: down})
+	if old := p.followed[cfg.Name]; old != nil {
+		defer old.Close()
+	}
+	p.followed[cfg.Name] = p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull(), Down: down})
+	return p.followed[cfg.Name]
 }
 
 func (p *pipeline) awaitRoom(ctx context.Context) error {

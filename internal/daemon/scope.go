@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"tailrace/apply"
@@ -23,7 +24,12 @@ func (s Scope) has(table *apply.Table) bool {
 // subscribers returns those in scope, once they know the source's tables, and refuses names that match
 // nothing. Unless names is nil, subscribers of another kind are in scope too, and have those tables.
 func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline, names []config.TableName) ([]*subscriber, error) {
-	subscribers := slices.DeleteFunc(allSubscribers(pipelines), func(candidate *subscriber) bool {
+	for _, paused := range followers[*resting](pipelines) {
+		if s.Subscriber == "" || s.Subscriber == paused.config.Name {
+			return nil, fmt.Errorf("%s is paused: resume it or its source, or name another with --subscriber", title("subscriber", paused.config.Name))
+		}
+	}
+	subscribers := slices.DeleteFunc(followers[*subscriber](pipelines), func(candidate *subscriber) bool {
 		return s.Subscriber != "" && candidate.config.Name != s.Subscriber
 	})
 	if len(subscribers) == 0 && names == nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/fault"
 )
@@ -16,6 +17,8 @@ type selection struct {
 	config *config.Source
 	// admitted is set if new tables are ignored. It returns nil until there are old ones.
 	admitted func() []config.TableName
+	// wholeRows is left out to go by the config.
+	wholeRows func(schema, table string) bool
 
 	mu   sync.Mutex
 	seen map[config.TableName]bool
@@ -40,6 +43,8 @@ func (s *selection) wants(schema, table string) bool {
 
 // firstTables returns the tables that the log had when it was first asked with any in it, and stores them.
 func (p *pipeline) firstTables() []config.TableName {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	id := &p.id
 	if id.Tables == nil {
 		for _, table := range p.capture.Log.Head().Catalog.Sorted() {
@@ -75,22 +80,83 @@ func (s *selection) mistyped(patterns config.Patterns) error {
 
 // checkPatterns refuses a new pattern or rule that matches nothing. An old one may name a table that has been dropped since.
 func (p *pipeline) checkPatterns(ctx context.Context) error {
-	subscribers := p.subscribersOf(p.config)
-	checked := func(claim string) bool { return slices.Contains(p.id.Checked, claim) }
-	claims := slices.DeleteFunc(claimsOf(p.config, subscribers), func(claim string) bool { return slices.Contains(p.id.Inherited, claim) })
-	if len(slices.DeleteFunc(slices.Clone(claims), checked)) == 0 {
+	d, id := p.supervisor.inForce.Load(), p.identity()
+	claims := p.claims(d)
+	if len(id.unchecked(claims)) == 0 {
 		return nil
-	}
-	plan, err := p.capture.Source.Check(ctx)
-	if err != nil {
+	} else if err := d.checkClaims(ctx, p.config, id, p.capture.Log.Head().Catalog); err != nil {
 		return err
 	}
-	if err := p.selection.mistyped(slices.DeleteFunc(patternsOf(p.config, subscribers), checked)); err != nil {
-		return err
-	}
-	if err := p.checkRules(p.config, plan.Tables, p.capture.Log.Head().Catalog, slices.Concat(p.id.Checked, p.id.Inherited)); err != nil {
-		return err
-	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.id.Checked = claims
 	return nil
+}
+
+// claims are those of a config that no earlier log has vouched for.
+func (p *pipeline) claims(d *Daemon) []string {
+	return identity{Inherited: p.identity().Inherited}.unchecked(claimsOf(p.config, d.subscribersOf(p.config)))
+}
+
+// noteChecked stores claims that were found to fit while the pipeline ran.
+func (p *pipeline) noteChecked(claims []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.id.Checked = claims
+	if err := p.id.store(p.Config, p.config.Name); err != nil {
+		p.logger.Warn("the checked patterns could not be stored; the next start checks them again", "error", err)
+	}
+}
+
+func (d *Daemon) checkClaims(ctx context.Context, cfg *config.Source, id identity, catalog change.Catalog) error {
+	sighted, tables, err := d.sight(ctx, cfg, id)
+	if err != nil {
+		return err
+	} else if err := tables.mistyped(id.unchecked(patternsOf(cfg, d.subscribersOf(cfg)))); err != nil {
+		return err
+	}
+	return d.checkRules(cfg, sighted, catalog, slices.Concat(id.Checked, id.Inherited))
+}
+
+// sight lists the tables that would be captured now. It shares nothing with a capture that runs.
+func (d *Daemon) sight(ctx context.Context, cfg *config.Source, id identity) ([]*change.Table, *selection, error) {
+	tables := &selection{config: cfg}
+	if cfg.NewTables == config.Ignore {
+		tables.admitted = func() []config.TableName { return id.Tables }
+	}
+	source, err := d.sourceOf(cfg, id, tables)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := source.Check(ctx)
+	return plan.Tables, tables, err
+}
+
+// wholeRowAnswers are what capture was told of each table. A yes stays, since capture may rely on it.
+type wholeRowAnswers struct {
+	mu    sync.Mutex
+	given map[config.TableName]bool
+}
+
+func (a *wholeRowAnswers) answer(needs func(schema, table string) bool, schema, table string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.given == nil {
+		a.given = make(map[config.TableName]bool)
+	}
+	name := config.TableName{Schema: schema, Table: table}
+	a.given[name] = a.given[name] || needs(schema, table)
+	return a.given[name]
+}
+
+// fallShortOf reports whether capture has to start again to meet the needs.
+func (a *wholeRowAnswers) fallShortOf(needs func(schema, table string) bool) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name, whole := range a.given {
+		if !whole && needs(name.Schema, name.Table) {
+			return true
+		}
+	}
+	return false
 }

@@ -97,20 +97,29 @@ func CheckRulesByLog(cfg *config.Config, subscriber *config.Subscriber) error {
 	if err != nil {
 		return err
 	}
-	view, err := publish.OpenReadOnly(LogDir(cfg, subscriber.Source))
+	tables, err := loggedTables(cfg, subscriber.Source)
 	if err != nil {
 		return err
+	}
+	return subscriber.Rules.Check(takenBy(subscriber, tables), id.Checked)
+}
+
+// loggedTables reads the tables at the head of a log, which a daemon may be writing.
+func loggedTables(cfg *config.Config, source string) ([]*change.Table, error) {
+	view, err := publish.OpenReadOnly(LogDir(cfg, source))
+	if err != nil {
+		return nil, err
 	}
 	_, head, err := view.Bounds()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reader, err := view.Read(head)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer reader.Close()
-	return subscriber.Rules.Check(takenBy(subscriber, reader.Catalog().Sorted()), id.Checked)
+	return reader.Catalog().Sorted(), nil
 }
 
 func takenBy(subscriber *config.Subscriber, tables []*change.Table) []*change.Table {
@@ -139,21 +148,16 @@ func (p places) add(subscriber *config.Subscriber, tables []*change.Table) error
 
 // checkSharedTargets refuses subscribers that would write the same table. Where
 // a source cannot be reached now, the target refuses the second of them later.
-func checkSharedTargets(ctx context.Context, pipelines []*pipeline) error {
-	type writer struct {
-		pipeline *pipeline
-		config   *config.Subscriber
-	}
-	byTarget := make(map[string][]writer)
-	for _, p := range pipelines {
-		for _, cfg := range p.subscribersOf(p.config) {
-			target := cfg.Identity()
-			if cfg.Engine() == config.Kafka && strings.HasSuffix(target, "/") {
-				target += p.config.Name // That is the topics' prefix.
-			}
-			if cfg.Engine() != config.Pull && !p.captureOnly {
-				byTarget[target] = append(byTarget[target], writer{p, cfg})
-			}
+func (d *Daemon) checkSharedTargets(ctx context.Context, pauses Pauses) error {
+	byTarget := make(map[string][]*config.Subscriber)
+	for i := range d.Config.Subscribers {
+		cfg := &d.Config.Subscribers[i]
+		target := cfg.Identity()
+		if cfg.Engine() == config.Kafka && strings.HasSuffix(target, "/") {
+			target += cfg.Source // That is the topics' prefix.
+		}
+		if cfg.Engine() != config.Pull && !pauses.hasSource(cfg.Source) {
+			byTarget[target] = append(byTarget[target], cfg)
 		}
 	}
 	var problems []error
@@ -162,9 +166,13 @@ func checkSharedTargets(ctx context.Context, pipelines []*pipeline) error {
 			continue
 		}
 		taken := make(places)
-		for _, s := range sharing {
-			if plan, err := s.pipeline.capture.Source.Check(ctx); err == nil {
-				problems = append(problems, taken.add(s.config, takenBy(s.config, plan.Tables)))
+		for _, cfg := range sharing {
+			source := d.Config.Source(cfg.Source)
+			id, _, err := identityOf(d.Config, source)
+			if err != nil {
+				return err
+			} else if tables, _, err := d.sight(ctx, source, id); err == nil {
+				problems = append(problems, taken.add(cfg, takenBy(cfg, tables)))
 			}
 		}
 	}

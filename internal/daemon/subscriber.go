@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +28,11 @@ type subscriber struct {
 	logger   *slog.Logger
 	applier  *apply.Applier
 	loader   *load.Loader
+	// paused tables are not taken, so they keep their rows and are loaded again when they come back.
+	paused []PausedTable
+	// users are the calls that use the target. None joins them, under joining, once alive has ended.
+	users   sync.WaitGroup
+	joining sync.Mutex
 	// alive ends, with the cause, when the applier has given up.
 	alive   context.Context
 	gaveUp  context.CancelCauseFunc
@@ -33,6 +40,7 @@ type subscriber struct {
 	// verifying is held by the one check that may run.
 	verifying chan struct{}
 	verified  atomic.Pointer[status.Verification]
+	shown     shownTables
 }
 
 // failure is the last error of a subscriber, and the revision of its tables then.
@@ -41,17 +49,19 @@ type failure struct {
 	revision int
 }
 
-func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
-	s := &subscriber{pipeline: p, config: cfg, logger: p.Logger.With("subscriber", cfg.Name), verifying: make(chan struct{}, 1)}
+func (p *pipeline) newSubscriber(cfg *config.Subscriber, paused []PausedTable) (*subscriber, error) {
+	s := &subscriber{pipeline: p, config: cfg, paused: paused, logger: p.Logger.With("subscriber", cfg.Name), verifying: make(chan struct{}, 1)}
 	database, err := p.Engines.Target(cfg, s.logger)
 	if err != nil {
-		return nil, s.named(err)
+		return nil, err
 	}
 	target := staged.New(database, cfg.Name)
 	target.Rules = cfg.Rules
 	s.applier = apply.New(apply.Options{
 		Target: target, Log: p.capture.Log, Cursor: p.follow(cfg, s.isDown), Logger: s.logger,
-		Wants:             func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
+		Wants: func(table *change.Table) bool {
+			return cfg.Tables.Match(table.Schema, table.Name) && !s.pauses(table.Schema, table.Name)
+		},
 		IgnoresNewColumns: p.config.NewColumns == config.Ignore,
 	})
 	s.loader = &load.Loader{
@@ -69,6 +79,22 @@ func (p *pipeline) newSubscriber(cfg *config.Subscriber) (*subscriber, error) {
 	return s, nil
 }
 
+func (s *subscriber) pauses(schema, table string) bool {
+	return slices.Contains(s.paused, PausedTable{s.config.Name, schema, table})
+}
+
+func (s *subscriber) ping(ctx context.Context) error { return s.named(s.applier.Target.Ping(ctx)) }
+
+func (s *subscriber) close() {
+	s.joining.Lock()
+	s.gaveUp(errReplaced)
+	s.joining.Unlock()
+	s.users.Wait()
+	if err := s.applier.Target.Close(); err != nil {
+		s.logger.Warn("closing the target failed", "error", err)
+	}
+}
+
 func (s *subscriber) isDown() bool { return s.failure.Load() != nil && !s.applier.View().Ready }
 
 func (s *subscriber) named(err error) error {
@@ -79,10 +105,7 @@ func (s *subscriber) named(err error) error {
 }
 
 func (s *subscriber) retrier(started func() bool) retrier {
-	p := s.pipeline
-	return retrier{logger: s.logger, finite: p.finite, attended: p.Attended || p.finite, started: started, failed: func(err error) {
-		s.failure.Store(&failure{err.Error(), s.applier.View().Revision})
-	}}
+	return s.pipeline.retrier(s.logger, started, func(err error) { s.failure.Store(&failure{err.Error(), s.applier.View().Revision}) })
 }
 
 func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
@@ -94,7 +117,7 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 		s.gaveUp(err)
 		if s.pipeline.finite {
 			return nil // The work that waits for this subscriber reports it.
-		} else if errors.Is(err, staged.ErrFenced) && len(s.pipeline.Config.Subscribers) > 1 {
+		} else if errors.Is(err, staged.ErrFenced) && len(s.pipeline.supervisor.Config().Subscribers) > 1 {
 			s.logger.Error("stopped", "error", err)
 			return nil
 		}
@@ -121,8 +144,16 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 // bound returns a context that also ends when the applier gives up.
 func (s *subscriber) bound(ctx context.Context) (bound context.Context, release func()) {
 	bound, cancel := context.WithCancel(ctx)
+	s.joining.Lock()
+	defer s.joining.Unlock()
+	if s.alive.Err() != nil {
+		cancel()
+		return bound, cancel
+	}
+	s.users.Add(1)
 	unhook := context.AfterFunc(s.alive, cancel)
 	return bound, func() {
+		s.users.Done()
 		unhook()
 		cancel()
 	}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"tailrace/config"
+	"tailrace/internal/daemon"
+	"tailrace/internal/systemd"
+)
+
+// service runs a daemon, keeps systemd informed, and follows SIGHUP.
+type service struct {
+	*daemon.Supervisor
+	// reread is nil if there is no config file, and SIGHUP then ends the process as usual.
+	reread  func(context.Context) (*config.Config, error)
+	refused atomic.Bool
+	gauge   meter
+}
+
+func (s *service) run(ctx context.Context) error {
+	hangups := make(chan os.Signal, 1)
+	if s.reread != nil {
+		signal.Notify(hangups, syscall.SIGHUP)
+	}
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	beside.Go(func() {
+		select {
+		case <-s.Started():
+		case <-ctx.Done():
+			return
+		}
+		defer systemd.Stopping()
+		systemd.Ready()
+		beside.Go(func() { systemd.Watch(ctx, s.pulse) })
+		for {
+			select {
+			case <-hangups:
+				s.reconfigure(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return s.Run(ctx)
+}
+
+func (s *service) reconfigure(ctx context.Context) {
+	systemd.Reloading()
+	defer systemd.Ready()
+	cfg, err := s.reread(ctx)
+	if err == nil {
+		err = s.Reconfigure(ctx, cfg)
+	}
+	if s.refused.Store(err != nil); err != nil {
+		slog.Error("the new config is refused, and the old one stays in force", "error", err)
+	} else {
+		slog.Info("the new config is in force")
+	}
+}
+
+func (s *service) pulse() (string, error) {
+	report, err := s.Pulse()
+	line := cmp.Or(s.gauge.measure(report, time.Now()).lineWithLag(), "running")
+	if s.refused.Load() {
+		line += "; the last config was refused"
+	}
+	return line, err
+}

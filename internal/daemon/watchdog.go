@@ -1,0 +1,20 @@
+package daemon
+
+import (
+	"errors"
+	"time"
+
+	"tailrace/internal/status"
+)
+
+// stopPatience is far more than a unit needs to end, even if its database does not answer.
+const stopPatience = 2 * time.Minute
+
+// Pulse returns a report, unless the daemon is stuck. It takes the locks of all logs, cursors and
+// subscribers, so it does not return while one of those is held for good. It waits for no database.
+func (s *Supervisor) Pulse() (status.Report, error) {
+	if since := s.stoppingSince.Load(); since != nil && time.Since(*since) > stopPatience {
+		return status.Report{}, errors.New("a source, subscriber or job does not end, although it was told to")
+	}
+	return s.inForce.Load().Board.Report(), nil
+}
