@@ -12,7 +12,10 @@ import (
 // Capture ties a source to its log.
 type Capture struct {
 	Source Source
-	Log    *publish.Log
+	// Log is nil for a capture into a log that is not on this disk.
+	Log *publish.Log
+	// Remote, if set, takes the place of Run, and of the Source's snapshots.
+	Remote Remote
 	// AwaitRoom, if set, is called between transactions, and blocks while the log is full.
 	AwaitRoom func(context.Context) error
 	feed      *Feed
@@ -24,7 +27,14 @@ type Capture struct {
 
 // New captures source into log.
 func New(source Source, log *publish.Log) *Capture {
-	return &Capture{Source: source, Log: log, feed: NewFeed(log), streamEnded: make(chan struct{})}
+	c := Into(source, log)
+	c.Log = log
+	return c
+}
+
+// Into captures source into a log that is read elsewhere.
+func Into(source Source, log Writer) *Capture {
+	return &Capture{Source: source, feed: NewFeed(log), streamEnded: make(chan struct{})}
 }
 
 // Withhold keeps the columns at the chosen positions out of the log. Call it before Run.
@@ -46,6 +56,9 @@ func (c *Capture) Run(ctx context.Context) error {
 // CatchUp waits until all that the source committed before the call is in the
 // log, however often Run has to reconnect, and returns the log's head.
 func (c *Capture) CatchUp(ctx context.Context) (change.Checkpoint, error) {
+	if c.Remote != nil {
+		return c.Remote.CatchUp(ctx)
+	}
 	for {
 		c.mu.Lock()
 		ended := c.streamEnded
@@ -58,7 +71,7 @@ func (c *Capture) CatchUp(ctx context.Context) (change.Checkpoint, error) {
 		}
 		select {
 		case <-request.done:
-			return c.Log.Head(), nil
+			return c.feed.log.Head(), nil
 		case <-ended:
 		case <-ctx.Done():
 			return change.Checkpoint{}, ctx.Err()

@@ -5,27 +5,37 @@ import (
 	"time"
 
 	"tailrace/change"
-	"tailrace/publish"
 )
+
+// Writer is a log as its one writer sees it. The methods are those of package publish.
+type Writer interface {
+	Append(*change.Record) error
+	Rollback() error
+	Flush() error
+	Sync() error
+	Written() change.Checkpoint
+	Head() change.Checkpoint
+}
 
 // Feed is a source's end of the log. One goroutine uses it at a time. Rows are
 // copied before a call returns. Nothing is visible before its Commit, and what is
 // not committed when Stream returns is dropped.
 type Feed struct {
-	log      *publish.Log
+	log      Writer
 	catchUps chan CatchUp
 	timeCell [8]byte
 	// awaitRoom blocks while the log is full.
 	awaitRoom  func() error
 	unmeasured int
 	withholder withholder
+	mark       []byte
 }
 
 // measureEvery is how many bytes are written between two looks at the log's size.
 const measureEvery = 1 << 20
 
 // NewFeed writes to log.
-func NewFeed(log *publish.Log) *Feed {
+func NewFeed(log Writer) *Feed {
 	return &Feed{log: log, catchUps: make(chan CatchUp)}
 }
 
@@ -71,6 +81,9 @@ func (f *Feed) Identify(identity string) error {
 		return OtherDatabase(fmt.Sprintf("(%s) than this pipeline was following (%s)", identity, known))
 	}
 }
+
+// Mark gives the next record a [change.Record.Mark]. The bytes must stay as they are until then.
+func (f *Feed) Mark(mark []byte) { f.mark = mark }
 
 // Insert adds a row.
 func (f *Feed) Insert(table change.TableID, row change.Row) error {
@@ -131,7 +144,7 @@ func (f *Feed) Commit(position change.Position, at time.Time) error {
 }
 
 func (f *Feed) append(record *change.Record) error {
-	if f.withholder.choose != nil {
+	if record.Mark, f.mark = f.mark, nil; f.withholder.choose != nil {
 		f.withholder.blank(record, f)
 	}
 	f.unmeasured += len(record.Old) + len(record.New)

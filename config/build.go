@@ -27,6 +27,7 @@ func (b *builder) config(written document) *Config {
 		b.checkModes(at, &subscriber)
 		config.Subscribers = append(config.Subscribers, subscriber)
 	}
+	b.checkLogs(config, len(written.Jobs) > 0)
 	return config
 }
 

@@ -33,10 +33,10 @@ func Open(stateDir, source, subscriber string) (*Consumer, error) {
 		return nil, err
 	}
 	home := HomeOf(stateDir, subscriber)
-	if err := durable.MkdirAll(string(home)); err != nil {
+	if err := durable.MkdirAll(home.Dir); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(string(home), "lock"))
+	lock := flock.New(filepath.Join(home.Dir, "lock"))
 	if taken, err := lock.TryLock(); err != nil {
 		return nil, err
 	} else if !taken {

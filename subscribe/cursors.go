@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"tailrace/change"
-	"tailrace/publish"
 )
 
 // A subscriber that can reload falls off a full log once it has held capture back for this long.
@@ -18,10 +17,18 @@ const (
 	graceWhenStuck = 10 * time.Minute
 )
 
+// Log is what retention needs of one. The methods are those of package publish.
+type Log interface {
+	Head() change.Checkpoint
+	Size() int64
+	SizeBehind(change.Offset) int64
+	TrimTo(size int64, through change.Offset) error
+}
+
 // Cursors are the readers of one log. They live in memory: each subscriber is the
 // authority on its own offset, and holds the whole log until it has been asked.
 type Cursors struct {
-	log      *publish.Log
+	log      Log
 	maxBytes int64
 
 	mu      sync.Mutex
@@ -51,7 +58,7 @@ type Cursor struct {
 }
 
 // New manages a log that counts as full above maxBytes.
-func New(log *publish.Log, maxBytes int64) *Cursors {
+func New(log Log, maxBytes int64) *Cursors {
 	return &Cursors{log: log, maxBytes: maxBytes, moved: make(chan struct{})}
 }
 
@@ -84,7 +91,7 @@ func (cursor *Cursor) Move(to change.Offset) error {
 	if to != cursor.offset {
 		cursor.offset, cursor.holdsSince = to, time.Time{}
 	}
-	return c.log.Trim(c.slowest(func(*Cursor) bool { return true }).offset)
+	return c.log.TrimTo(0, c.slowest(func(*Cursor) bool { return true }).offset)
 }
 
 // Close removes the cursor.
@@ -102,6 +109,20 @@ func (c *Cursors) slowest(among func(*Cursor) bool) (slowest *Cursor) {
 		}
 	}
 	return slowest
+}
+
+// Needs returns the offset after which the cursors want records, and whether one of them is a pin.
+func (c *Cursors) Needs() (after change.Offset, pinned bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if slowest := c.slowest(func(*Cursor) bool { return true }); slowest != nil {
+		after = slowest.offset
+	}
+	return after, c.pinned()
+}
+
+func (c *Cursors) pinned() bool {
+	return slices.ContainsFunc(c.cursors, func(cursor *Cursor) bool { return cursor.needsHead })
 }
 
 // Limit is the size above which the log is full.
@@ -151,8 +172,7 @@ func (c *Cursors) makeRoom() (holder *Follower, moved <-chan struct{}, err error
 	if slowest != nil {
 		through = slowest.offset
 	}
-	if err := c.log.TrimTo(c.maxBytes, through); err != nil || slowest == nil || c.log.Size() <= c.maxBytes ||
-		slices.ContainsFunc(c.cursors, func(cursor *Cursor) bool { return cursor.needsHead }) {
+	if err := c.log.TrimTo(c.maxBytes, through); err != nil || slowest == nil || c.log.Size() <= c.maxBytes || c.pinned() {
 		return nil, nil, err
 	}
 	return &slowest.Follower, c.moved, nil

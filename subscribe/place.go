@@ -48,13 +48,25 @@ func (p Place) Resume(read func(change.Offset) (*publish.Reader, error), fallbac
 // LogDir is where a source's log is.
 func LogDir(stateDir, source string) string { return filepath.Join(stateDir, "sources", source, "log") }
 
-// Home is the directory of a subscriber that keeps its progress in the state
-// directory. It outlives the source's log, so that the loss of that is noticed.
-type Home string
+// Home is where a subscriber keeps its progress, unless its target does. It
+// outlives the source's log, so that the loss of that is noticed.
+type Home struct {
+	Dir string
+	// Shelf, if set, holds the progress instead of Dir, so that other hosts find it.
+	Shelf Shelf
+}
+
+// Shelf holds one document.
+type Shelf interface {
+	fmt.Stringer
+	// Get returns nil at first.
+	Get() []byte
+	Put([]byte) error
+}
 
 // HomeOf returns a subscriber's directory.
 func HomeOf(stateDir, subscriber string) Home {
-	return Home(filepath.Join(stateDir, "subscribers", subscriber))
+	return Home{Dir: filepath.Join(stateDir, "subscribers", subscriber)}
 }
 
 const progressVersion = 1
@@ -67,20 +79,46 @@ type Progress struct {
 	Detail json.RawMessage `json:"detail,omitempty"`
 }
 
-func (h Home) progressPath() string { return filepath.Join(string(h), "cursor.json") }
+// String says where the progress is.
+func (h Home) String() string {
+	if h.Shelf != nil {
+		return h.Shelf.String()
+	}
+	return filepath.Join(h.Dir, "cursor.json")
+}
+
+func (h Home) read() ([]byte, error) {
+	if h.Shelf == nil {
+		return os.ReadFile(h.String())
+	} else if content := h.Shelf.Get(); content != nil {
+		return content, nil
+	}
+	return nil, fs.ErrNotExist
+}
+
+func (h Home) write(content []byte) error {
+	if h.Shelf != nil {
+		return h.Shelf.Put(content)
+	} else if err := durable.MkdirAll(h.Dir); err != nil {
+		return err
+	} else if err := renameio.WriteFile(h.String(), content, 0o600, renameio.WithTempDir(h.Dir)); err != nil {
+		return err
+	}
+	return durable.Sync(h.Dir)
+}
 
 // Load returns the stored progress, which is zero at first.
 func (h Home) Load() (progress Progress, err error) {
-	content, err := os.ReadFile(h.progressPath())
+	content, err := h.read()
 	if errors.Is(err, fs.ErrNotExist) {
 		return progress, nil
 	} else if err != nil {
 		return progress, fault.Setting("read the subscriber's cursor: %w", err)
 	}
 	if err := json.Unmarshal(content, &progress); progress.Version > progressVersion {
-		return Progress{}, fault.Setting("%s was written by a newer Tailrace: use that one", h.progressPath())
+		return Progress{}, fault.Setting("%s was written by a newer Tailrace: use that one", h)
 	} else if err != nil || progress.Version == 0 {
-		return Progress{}, fault.Setting("%s is damaged: delete it to have the subscriber start afresh", h.progressPath())
+		return Progress{}, fault.Setting("%s is damaged: delete it to have the subscriber start afresh", h)
 	}
 	return progress, nil
 }
@@ -90,13 +128,7 @@ func (h Home) Store(progress Progress) error {
 	progress.Version = progressVersion
 	content, err := json.Marshal(progress)
 	if err == nil {
-		err = durable.MkdirAll(string(h))
-	}
-	if err == nil {
-		err = renameio.WriteFile(h.progressPath(), content, 0o600, renameio.WithTempDir(string(h)))
-	}
-	if err == nil {
-		err = durable.Sync(string(h))
+		err = h.write(content)
 	}
 	if err != nil {
 		return fmt.Errorf("store the subscriber's cursor: %w", err)

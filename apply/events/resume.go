@@ -20,7 +20,7 @@ func (s *session) resume(ctx context.Context) error {
 	isNew := progress.Detail == nil
 	if !isNew {
 		if err := json.Unmarshal(progress.Detail, &s.detail); err != nil {
-			return fault.Setting("the cursor in %s is damaged: delete it to have the tables loaded again: %w", s.Home, err)
+			return fault.Setting("%s is damaged: delete it to have the tables loaded again: %w", s.Home, err)
 		}
 	}
 	if s.sink, err = s.Target.Open(ctx, s.Receipt); err != nil {
@@ -73,38 +73,4 @@ func (s *session) resume(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// begin finds where a subscriber starts with a new target.
-func (s *session) begin(ctx context.Context, isNew bool) (*subscribe.Changes, error) {
-	pin := s.Cursors.Pin()
-	defer pin.Close()
-	head, err := s.Source.CatchUp(ctx)
-	if err != nil {
-		return nil, err
-	} else if s.From.IsZero() || !isNew {
-		return subscribe.ReadChanges(s.Log.Read, head.Offset)
-	}
-	changes, err := subscribe.ReadChanges(s.Log.Read, s.Log.Oldest())
-	if err != nil {
-		return nil, err
-	}
-	defer changes.Close()
-	// Until the first table is defined, changes at the source may not have reached the log.
-	start, covered := changes.Offset(), changes.Offset() > 0 && changes.Checkpoint().Time.Before(s.From)
-	for changes.Offset() < head.Offset {
-		c, err := changes.Next()
-		if err != nil {
-			return nil, err
-		} else if !c.Committed.Before(s.From) {
-			break
-		} else if c.Kind == change.Commit {
-			start, covered = c.Offset, len(c.Catalog.Tables) > 0
-		}
-	}
-	if !covered {
-		return nil, fault.Setting("the log does not reach back to %s: give `from` a later time, or leave it and `snapshot` out to send all rows",
-			s.From.Format(time.RFC3339))
-	}
-	return subscribe.ReadChanges(s.Log.Read, start)
 }

@@ -49,11 +49,7 @@ func (s snapshot) Read(ctx context.Context, table *change.Table, estimated func(
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(s.limits.Connections)
 	paced := func(rows change.Rows) error {
-		count := 0
-		for range rows.All() {
-			count++
-		}
-		if err := s.limits.Pace(ctx, count); err != nil {
+		if err := s.limits.PaceRows(ctx, rows); err != nil {
 			return err
 		}
 		return emit(rows)

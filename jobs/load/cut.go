@@ -25,11 +25,11 @@ const maxCutAttempts = 20
 // TakeCut takes a snapshot that is not before since, which the log must retain.
 func TakeCut(ctx context.Context, source *capture.Capture, since change.Checkpoint) (*Cut, error) {
 	for range maxCutAttempts {
-		snapshot, err := source.Source.Snapshot(ctx)
+		snapshot, err := source.Snapshot(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("take a snapshot of the source: %w", err)
 		}
-		if !snapshot.Contains(since.Position) {
+		if !capture.Sees(snapshot, since.Offset, since.Position) {
 			snapshot.Close()
 			continue
 		}
@@ -60,7 +60,7 @@ func (c *Cut) locate(ctx context.Context, source *capture.Capture) error {
 		}
 		switch record.Kind {
 		case change.Commit:
-			if seen = seen && c.Contains(record.Position()); seen {
+			if seen = seen && capture.Sees(c.Snapshot, reader.Offset(), record.Position()); seen {
 				c.Offset = reader.Offset()
 			}
 		case change.Schema, change.Drop:

@@ -5,6 +5,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
+
+	"tailrace/change"
 )
 
 // Limits keep all loads and checks of one source from overwhelming it.
@@ -30,6 +32,18 @@ func (l *Limits) WithConnection(ctx context.Context, read func() error) error {
 	}
 	defer l.connections.Release(1)
 	return read()
+}
+
+// PaceRows is Pace for rows that have not been counted.
+func (l *Limits) PaceRows(ctx context.Context, rows change.Rows) error {
+	if l.RowsPerSecond == 0 {
+		return nil
+	}
+	count := 0
+	for range rows.All() {
+		count++
+	}
+	return l.Pace(ctx, count)
 }
 
 // Pace blocks for as long as reading that many rows should have taken.

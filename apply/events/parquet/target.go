@@ -102,7 +102,7 @@ func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink,
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{target: t, layout: l, drafts: filepath.Join(string(t.settings.Home), "drafts"), files: make(map[change.TableID]*file)}
+	s := &sink{target: t, layout: l, drafts: filepath.Join(t.settings.Home.Dir, "drafts"), files: make(map[change.TableID]*file)}
 	if stored != nil {
 		if err := json.Unmarshal(stored, &s.receipt); err != nil {
 			return nil, fmt.Errorf("read the list of finished files: %w", err)

@@ -86,6 +86,8 @@ func dialTarget(ctx context.Context, url func() (string, error)) (*targetConn, e
 func (c *targetConn) setUp(ctx context.Context) error {
 	if _, err := c.exec(ctx, targetSettings); err != nil {
 		return err
+	} else if err := WearBadge(ctx, c.query); err != nil {
+		return err
 	}
 	rows, err := c.query(ctx, `SELECT version(), @@local_infile, @@max_allowed_packet,
 		(SELECT min(collation_name) FROM information_schema.collations WHERE collation_name IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin'))`)

@@ -103,7 +103,7 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, erro
 	} else if err != nil {
 		return nil, Classify(err)
 	}
-	var script string
+	script := wearBadge(ctx)
 	for name, since := range newerTimeouts {
 		if _, given := config.RuntimeParams[name]; !given && MajorVersion(conn) >= since {
 			script += "SET " + name + " = 0;"

@@ -122,6 +122,8 @@ func (c *Conn) prepare(ctx context.Context, address string) (err error) {
 	}
 	if err := c.readServer(ctx, address); err != nil {
 		return err
+	} else if err := mysql.WearBadge(ctx, c.Query); err != nil {
+		return err
 	}
 	if !c.Server.AtLeast(5, 7) || c.Server.MariaDB && !c.Server.AtLeast(10, 6) {
 		return fault.Setting("the server is version %s: use MySQL 5.7, MariaDB 10.6 or later", c.Server.Variables["version"])
