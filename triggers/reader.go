@@ -19,8 +19,8 @@ const (
 	shortestPause   = 25 * time.Millisecond
 	longestPause    = 200 * time.Millisecond
 	longestOverhead = time.Second
-	// refreshInterval is how often tables that have no triggers are loaded again.
-	refreshInterval = 5 * time.Minute
+	// RefreshInterval is how often tables that have no triggers are loaded again.
+	RefreshInterval = 5 * time.Minute
 	// purgeGrace lets a purge end after a stop.
 	purgeGrace = 5 * time.Second
 )
@@ -250,7 +250,7 @@ func refuseStranger(catalog change.Catalog, definitions []capture.Definition) er
 
 // refreshUnstreamed marks the tables that have no triggers stale: on connecting, and then now and again.
 func (r *reader) refreshUnstreamed() error {
-	if time.Since(r.refreshed) < refreshInterval {
+	if time.Since(r.refreshed) < RefreshInterval {
 		return nil
 	}
 	r.refreshed = time.Now()
