@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -31,7 +32,7 @@ type Gauged interface {
 
 // Gauge asks a server where its log ends.
 type Gauge interface {
-	// Read is given the last mark of [Meter.Reach], or 0.
+	// Read is given the last mark that a stream of this process has reached, or 0.
 	Read(ctx context.Context, reached uint64) (Reading, error)
 	Close()
 }
@@ -54,7 +55,8 @@ type Progress struct {
 
 // Meter tells a source that has nothing to send from one that is not heard. Any goroutine may use it.
 type Meter struct {
-	reached atomic.Uint64
+	// left is where the last stream ended.
+	reached, left atomic.Uint64
 	// current is in Unix microseconds.
 	current atomic.Int64
 
@@ -64,7 +66,11 @@ type Meter struct {
 }
 
 // Reach says how far the stream has read. Marks grow along the server's log, and 0 says that no stream runs.
-func (m *Meter) Reach(mark uint64) { m.reached.Store(mark) }
+func (m *Meter) Reach(mark uint64) {
+	if last := m.reached.Swap(mark); mark == 0 && last != 0 {
+		m.left.Store(last)
+	}
+}
 
 // Confirm says that capture has all that the source committed before a time.
 func (m *Meter) Confirm(at time.Time) {
@@ -150,7 +156,7 @@ func (m *Meter) read(ctx context.Context, gauge Gauge) (goal, error) {
 	ctx, cancel := context.WithTimeout(ctx, gaugeTimeout)
 	defer cancel()
 	asked := time.Now()
-	reading, err := gauge.Read(ctx, m.reached.Load())
+	reading, err := gauge.Read(ctx, cmp.Or(m.reached.Load(), m.left.Load()))
 	if err == nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -20,7 +20,7 @@ func withWeb(board *status.Board, inForce func() *config.Config, work func(conte
 			return err
 		}
 		defer server.Start()()
-		slog.Info("the console is at " + server.URL())
+		slog.Info("serving the console", "url", server.URL())
 		return work(ctx)
 	}
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ func (s *subscriber) report(change.Checkpoint) {
 	view := s.applier.View()
 	report := status.Subscriber{
 		Name: s.config.Name, Source: s.config.Source, State: status.Starting,
-		Offset: view.Offset, Committed: view.Time, Oldest: view.Oldest, Verified: s.verified.Load(),
+		Offset: view.Offset, Committed: view.Time, Oldest: view.Oldest,
 	}
 	if view.Ready {
 		report.State = status.Streaming
@@ -37,7 +38,20 @@ func (s *subscriber) report(change.Checkpoint) {
 		}
 	}
 	report.Tables, report.Rejects = s.tables(&view)
-	s.pipeline.Board.Subscriber(s.config.Name, func(entry *status.Subscriber) { *entry = report })
+	s.pipeline.Board.Subscriber(s.config.Name, func(entry *status.Subscriber) {
+		report.Verified = cmp.Or(s.verified.Load(), entry.Verified, s.verifiedEarlier())
+		*entry = report
+	})
+}
+
+// verifiedEarlier keeps a restart from hiding a difference.
+func (s *subscriber) verifiedEarlier() *status.Verification {
+	for _, earlier := range s.pipeline.supervisor.earlier.Subscribers {
+		if earlier.Name == s.config.Name && earlier.Source == s.config.Source {
+			return earlier.Verified
+		}
+	}
+	return nil
 }
 
 // shownTables is the last report of a subscriber's tables, which the next one shares unless something has changed.

@@ -71,7 +71,7 @@ type Subscriber struct {
 	LagSeconds float64 `json:"lag_seconds"`
 	// LagBytes estimates how much of the log is not applied.
 	LagBytes int64 `json:"lag_bytes"`
-	// Verified is the last check of all tables by this process, if there was one.
+	// Verified is the last check of all tables, if there was one.
 	Verified *Verification `json:"verified,omitempty"`
 	Tables   []Table       `json:"tables"`
 	Rejects  []Reject      `json:"rejects,omitempty"`

@@ -31,7 +31,7 @@ type totals struct {
 	Changes int64                `json:"changes"`
 	Rejects int64                `json:"rejects"`
 	Reloads int64                `json:"reloads"`
-	// Copied and Expected count the rows of the tables that await a load.
+	// Copied and Expected count the rows of the tables that are being loaded.
 	Copied   int64 `json:"copied"`
 	Expected int64 `json:"expected"`
 }
@@ -42,7 +42,7 @@ func sum(tables []status.Table) totals {
 		table := &tables[i]
 		t.States[table.State]++
 		t.Loaded, t.Changes, t.Rejects, t.Reloads = t.Loaded+table.RowsLoaded, t.Changes+table.Changes, t.Rejects+table.Rejects, t.Reloads+table.Reloads
-		if table.State == status.Loading || table.State == status.Stale && table.RowsLoaded < table.RowsEstimated {
+		if table.State == status.Loading || table.State != status.Stopped && table.RowsLoaded < table.RowsEstimated {
 			t.Copied, t.Expected = t.Copied+table.RowsLoaded, t.Expected+max(table.RowsEstimated, table.RowsLoaded)
 		}
 	}

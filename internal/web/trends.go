@@ -19,8 +19,9 @@ type point struct {
 	// At is in Unix milliseconds.
 	At  int64   `json:"at"`
 	Lag float64 `json:"lag"`
-	// Rate is rows loaded and changes applied, per second.
-	Rate float64 `json:"rate"`
+	// Changes and Loaded are rows per second.
+	Changes float64 `json:"changes"`
+	Loaded  float64 `json:"loaded"`
 }
 
 type trend struct {
@@ -51,12 +52,14 @@ func (t *trends) follow(ctx context.Context, board *status.Board) {
 func (t *trends) sample(report status.Report, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	// A reload starts its count anew.
+	rate := func(rows int64) float64 {
+		return math.Round(float64(max(rows, 0)) / max(now.Sub(t.sampled), sampleEvery).Seconds())
+	}
 	byName := make(map[string]trend, len(report.Subscribers))
 	for _, subscriber := range report.Subscribers {
 		was, is := t.byName[subscriber.Name], sum(subscriber.Tables)
-		// A reload starts its count anew.
-		rows := max(is.Loaded-was.loaded, 0) + max(is.Changes-was.changes, 0)
-		latest := point{At: now.UnixMilli(), Lag: subscriber.LagSeconds, Rate: math.Round(float64(rows) / max(now.Sub(t.sampled), sampleEvery).Seconds())}
+		latest := point{now.UnixMilli(), subscriber.LagSeconds, rate(is.Changes - was.changes), rate(is.Loaded - was.loaded)}
 		byName[subscriber.Name] = trend{append(was.points[max(len(was.points)+1-keptPoints, 0):], latest), is.Loaded, is.Changes}
 	}
 	t.byName, t.sampled = byName, now

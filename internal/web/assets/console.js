@@ -73,8 +73,7 @@ function draw() {
 }
 
 function drawPlots() {
-  const cardPadding = 34, column = parseFloat(getComputedStyle(byID("plots")).gridTemplateColumns);
-  show("plots", plots(state, Math.floor(column) - cardPadding, choice.pointer));
+  show("plots", plots(state, byID("plots").clientWidth, choice.pointer));
 }
 
 function choose(changes) {

@@ -1,23 +1,30 @@
 // Lag and throughput over the last minutes, a line for each subscriber.
 import { html, svg } from "./dom.js";
+import { isLoading } from "./flows.js";
 import { compact, duration, hue } from "./format.js";
 
 const height = 150, margin = { top: 8, right: 6, bottom: 22, left: 52 };
 
 const measures = [
   { key: "lag", title: "Lag", least: 0.01, format: duration, units: [1, 60, 3600, 86400] },
-  { key: "rate", title: "Rows per second", least: 10, format: compact, units: [1] },
+  { key: "changes", title: "Changes per second", least: 10, format: compact, units: [1] },
 ];
+// A load would flatten the changes beside it, so it has a plot of its own while it lasts.
+const load = { key: "loaded", title: "Rows loaded per second", least: 10, format: compact, units: [1] };
+const gap = 16, cardPadding = 34, leastWidth = 380;
 
 // pointer is where the mouse is over a plot, in pixels from its left edge, or null.
-export function plots(state, width, pointer) {
+export function plots(state, room, pointer) {
+  const shown = state.subscribers.some(isLoading) ? [...measures, load] : measures;
+  const across = room >= shown.length * leastWidth ? shown.length : 1;
+  const width = Math.floor((room + gap) / across - gap) - cardPadding;
   const now = new Date(state.now).getTime();
   const age = Math.max(...state.subscribers.map(({ trend }) => now - (trend[0]?.at ?? now))) / 1000;
   const span = [20, 60, 120].find(seconds => age <= seconds) ?? 300;
   const inner = width - margin.left - margin.right;
   const x = at => margin.left + inner * (1 - (now - at) / 1000 / span);
   const pointed = pointer === null ? now : now - 1000 * span * (1 - (pointer - margin.left) / inner);
-  return measures.map(measure => {
+  return shown.map(measure => {
     const lines = state.subscribers.map((subscriber, at) => {
       const points = subscriber.trend.filter(point => x(point.at) >= margin.left);
       const marked = points.findLast(point => point.at <= pointed + 500) ?? points[0];

@@ -55,7 +55,7 @@ const card = (title, aside, ...body) => html("div", "card", html("div", "heading
 
 export function lastVerify({ verified }, now) {
   if (!verified) {
-    return card("Last verify", null, html("p", "empty", "None since the daemon started. ", html("code", "", "tailrace verify"), " compares SQL targets with their source."));
+    return card("Last verify", null, html("p", "empty", "None yet. ", html("code", "", "tailrace verify"), " compares SQL targets with their source."));
   }
   const { at, different = [], unchecked = [] } = verified;
   const verdict = different.length ? badge("different", "bad") : unchecked.length ? badge("incomplete", "warn") : badge("equal", "good");
@@ -71,6 +71,7 @@ export function rejectList({ rejects = [], totals }, now) {
     html("ul", "rejects", rejects.toSorted(most("count")).slice(0, mostRejects).map(reject => html("li", "",
       html("span", "", reject.table, reject.column && [html("i", "", " › "), html("strong", "", reject.column)]),
       html("b", "", count(reject.count)),
-      html("small", "", reject.reason, reject.last && `, last ${relative(reject.last, now)}`)))),
+      html("small", "", reject.reason),
+      reject.last && html("small", "", `Last ${relative(reject.last, now)}`)))),
     rejects.length > mostRejects && html("p", "empty", `And ${count(rejects.length - mostRejects)} more columns.`));
 }
