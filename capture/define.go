@@ -2,6 +2,7 @@ package capture
 
 import (
 	"bytes"
+	"encoding/json"
 	"time"
 
 	"tailrace/change"
@@ -13,6 +14,9 @@ type Definition struct {
 	Table *change.Table
 	// Stale, if set, says why the rows that subscribers hold may no longer be right.
 	Stale string
+	// Origin, if set, makes the table's Origin once it is known which columns are withheld.
+	// A source whose memory of a table has values, such as defaults, leaves theirs out.
+	Origin func(*change.Table) (json.RawMessage, error)
 }
 
 // Define commits, between two transactions, whatever makes the catalog hold
@@ -65,6 +69,12 @@ func (f *Feed) catalogRecords(definitions []Definition) ([]change.Record, error)
 			}
 		}
 		table = f.withholder.mark(table)
+		if definition.Origin != nil {
+			var err error
+			if table.Origin, err = definition.Origin(table); err != nil {
+				return nil, err
+			}
+		}
 		if known != nil && definition.Stale == "" && releases(known, table) {
 			definition.Stale = "a column is no longer excluded at the source"
 		}

@@ -19,5 +19,6 @@ func LocatorOf(source Source) change.Locator {
 type Comparable interface {
 	// CompareTo returns a function that is positive for a position with transactions
 	// that are not wholly before the place, and negative for one that has not reached it.
+	// Its error completes the sentence "the place must be".
 	CompareTo(place string) (func(change.Position) int, error)
 }

@@ -26,7 +26,7 @@ func (w *withholder) mark(table *change.Table) *change.Table {
 	for at := range marked.Columns {
 		column := &marked.Columns[at]
 		if column.Withheld = slices.Contains(chosen, at); column.Withheld {
-			column.Fill = nil
+			column.Fill, column.Default = nil, nil
 		}
 	}
 	return &marked

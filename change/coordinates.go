@@ -5,9 +5,8 @@ type Coordinates struct {
 	// Commit is where the transaction ends, and Change where the row's own entry is: as an LSN of
 	// PostgreSQL, or as an offset in File. Without a mark, Change is Commit.
 	Commit, Change uint64
-	// File is MySQL's binlog. FileNumber orders such files.
-	File       string
-	FileNumber uint64
+	// File is MySQL's binlog.
+	File string
 	// Transaction is PostgreSQL's id, or the number that follows Origin in a GTID. It is 0 if there is none.
 	Transaction uint64
 	Origin      string

@@ -58,7 +58,12 @@ type Record struct {
 	Kind     RecordKind
 	Table    TableID
 	Old, New []byte
+	// Mark, if there is one, is the record's own place in the source's stream, for a [Locator]. It is under 256 bytes.
+	Mark []byte
 }
+
+// hasMark is set in the kind's byte if a length and a mark follow it.
+const hasMark = 0x80
 
 // CommitRecord ends a transaction that the source committed at the given time.
 // Capture resumes after position. The time's bytes go into buffer.
@@ -84,7 +89,11 @@ func (r *Record) Text() string { return string(r.New) }
 
 // AppendTo encodes the record.
 func (r *Record) AppendTo(dst []byte) []byte {
-	dst = append(dst, byte(r.Kind))
+	if len(r.Mark) == 0 {
+		dst = append(dst, byte(r.Kind))
+	} else {
+		dst = append(append(dst, byte(r.Kind)|hasMark, byte(len(r.Mark))), r.Mark...)
+	}
 	dst = binary.AppendUvarint(dst, uint64(r.Table))
 	dst = binary.AppendUvarint(dst, uint64(len(r.Old)))
 	dst = binary.AppendUvarint(dst, uint64(len(r.New)))
@@ -96,10 +105,18 @@ var ErrMalformed = errors.New("malformed record")
 
 // Decode reads the first record of src into r and returns what follows it.
 func (r *Record) Decode(src []byte) (rest []byte, err error) {
-	if len(src) == 0 || src[0] < byte(Insert) || src[0] > byte(LastKind) {
+	if len(src) < 2 {
 		return nil, ErrMalformed
 	}
-	r.Kind, src = RecordKind(src[0]), src[1:]
+	marked, markEnd := src[0]&hasMark != 0, 2+int(src[1])
+	switch r.Kind = RecordKind(src[0] &^ hasMark); {
+	case r.Kind < Insert || r.Kind > LastKind || marked && (markEnd == 2 || markEnd > len(src)):
+		return nil, ErrMalformed
+	case marked:
+		r.Mark, src = src[2:markEnd], src[markEnd:]
+	default:
+		r.Mark, src = nil, src[1:]
+	}
 	var numbers [3]uint64
 	for i := range numbers {
 		value, size := binary.Uvarint(src)

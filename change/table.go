@@ -26,6 +26,9 @@ type Column struct {
 	// Fill is a row of one cell: the value that existing rows took when the
 	// column was added. Without it they took NULL.
 	Fill Row `json:"fill,omitempty"`
+	// Default is a row of one cell: the stated default of a column that cannot be NULL, or an
+	// absent cell if that is computed. It only describes the column, and a source may leave it out.
+	Default Row `json:"default,omitempty"`
 	// Withheld says that the column is excluded at the source. Its cells in the log are NULL.
 	Withheld bool `json:"withheld,omitempty"`
 	Past[string]

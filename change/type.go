@@ -43,6 +43,8 @@ type Type struct {
 	Scale     int `json:"scale,omitempty"`
 	// Length bounds Text in characters and Bytes in bytes. 0 means no bound.
 	Length int `json:"length,omitempty"`
+	// Element is the kind of a Native array's elements.
+	Element Kind `json:"element,omitempty"`
 	// Engine is the source's engine, and Declared the type in its SQL. Declared
 	// is empty where it would mean nothing in another database.
 	Engine   string `json:"engine,omitempty"`

@@ -78,6 +78,8 @@ type Subscriber struct {
 	// SkipsLoad has a new subscriber get only the changes from From on, or else from now on.
 	SkipsLoad bool
 	From      time.Time
+	// FromPlace stands for From if that is not a time. Only the source can read it.
+	FromPlace string
 	Endpoint
 }
 

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,8 @@ func (s *Subscriber) ReloadsWhenFull() bool {
 	return !s.TakesEvents() || s.Engine() == ClickHouse
 }
 
+var startsWithDay = regexp.MustCompile(`^\d{4}-\d\d-\d\d($|[T ])`)
+
 // events reads the keys that say which events a subscriber needs.
 func (b *builder) events(at string, written subscriberEntry, subscriber *Subscriber) {
 	if written.OnFull != "" {
@@ -43,7 +46,12 @@ func (b *builder) events(at string, written subscriberEntry, subscriber *Subscri
 	}
 	if from := b.text(at+"from", written.From); from != "" {
 		var err error
-		if subscriber.From, err = time.Parse(time.RFC3339, strings.Replace(from, " ", "T", 1)); err != nil {
+		if !startsWithDay.MatchString(from) {
+			subscriber.FromPlace = from
+		} else {
+			subscriber.From, err = time.Parse(time.RFC3339, strings.Replace(from, " ", "T", 1))
+		}
+		if err != nil {
 			b.report(at+"from", "is %q, but must be a time with its zone, such as 2027-01-04T10:15:00Z", from)
 		} else if !subscriber.SkipsLoad {
 			b.report(at+"from", "goes with snapshot: never")

@@ -69,7 +69,7 @@ type subscriberEntry struct {
 	VerifyEvery string        `mapstructure:"verify_every" doc:"Such as 24h."`
 	OnFull      string        `mapstructure:"on_full" enum:"hold,reload" doc:"Whether a full log holds capture back for this subscriber, or has it reload later."`
 	Snapshot    string        `mapstructure:"snapshot" enum:"initial,never" doc:"never sends Kafka or Parquet only changes at first."`
-	From        string        `mapstructure:"from" doc:"With snapshot: never, the commit time to start at."`
+	From        string        `mapstructure:"from" doc:"With snapshot: never, the commit time, LSN, binlog position or GTID set to start after."`
 	Unknown     unknownKeys   `mapstructure:",remain"`
 }
 

@@ -154,16 +154,51 @@ func TestEventsAfterCascades(t *testing.T) {
 		check(t, target.equal(source, "part", "id", "item")())
 		check(t, target.equal(source, "screw", "id", "part")())
 	}
-	notices, err := b.read("tailrace_notices")
-	check(t, err)
-	var got []string
-	for _, notice := range notices {
-		e := notice.envelope()
-		got = append(got, fmt.Sprintf("%s %s %s %s", (*notice.Key)[strings.LastIndex(*notice.Key, "."):], e.Op, e.Before, e.After))
-	}
-	requireText(t, strings.Join(got, "\n"), `.part" delete_where map[item:1] map[]
+	b.requireNotices(t, `.part" delete_where map[item:1] map[]
 .screw" indirect map[] map[]
 .part" update_where map[item:2] map[item:5]`)
+}
+
+func TestEventsIgnoreNewColumns(t *testing.T) {
+	forEach(t, eventEngines, func(t *testing.T, engine string) {
+		source, target := newShop(t, testdb.Postgres), newSink(t, engine)
+		p := newEventPipeline(t, source, target.url)
+		p.Sources[0].More = map[string]string{"new_columns": "ignore"}
+		p.catchUp()
+		source.run(t, `ALTER TABLE item ADD secret text DEFAULT 'hush'; UPDATE item SET stock = 0 WHERE id = 1`)
+		p.catchUp()
+		p.requireNoReload()
+		for _, args := range [][]string{{"status"}, {"reload", "item"}} {
+			p.expect(0, args...)
+			check(t, target.equal(source, "item", "id", "stock")())
+			rows, _ := target.rows("item", "id", "secret") // A target with types refuses the name.
+			p.requireSilence(fmt.Sprint(rows), "hush")
+		}
+		p.Sources[0].More = nil
+		p.catchUp()
+		check(t, target.equal(source, "item", "id", "stock", "secret")())
+	})
+}
+
+func TestPullHasWholeRowsAndKeepsItsCursorWhileTheSourceIsDown(t *testing.T) {
+	t.Parallel()
+	server := testdb.Postgres.Private(t)
+	source := hosted(server.Database(t))
+	source.run(t, shopTable+`ALTER TABLE item ADD note text; UPDATE item SET note = 'kept' || `+largeText)
+	p := newEventPipeline(t, source, "pull:")
+	pull := func(code int) string { return p.expect(code, "tail", "--subscriber", "events", "--once") }
+	pull(0)
+	source.run(t, `UPDATE item SET stock = 77 WHERE id = 1`)
+	p.catchUp()
+	server.Crash()
+	p.requireSilence(pull(1), `"op"`)
+	p.start()
+	p.awaitError("source", "")
+	p.requireSilence(pull(1), `"op"`)
+	p.stop()
+	check(t, server.Start())
+	p.requireMention(pull(0), `"before":{"id":1,"stock":10,"note":"kept`, `"after":{"id":1,"stock":77,"note":"kept`)
+	p.requireSilence(pull(0), `"op"`)
 }
 
 func requireText(t *testing.T, got, want string) {

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -21,7 +20,7 @@ import (
 	"tailrace/internal/testdb"
 )
 
-var changing = regexp.MustCompile(`("(?:ts_.s|offset)":)\d+|("db":)"\w+"`)
+var changing = regexp.MustCompile(`("(?:ts_.s|offset|lsn|txId)":)(?:\d+|null)|("db":|"sequence":)"(?:\w+|\[.*?\])"`)
 
 func (r record) String() string {
 	text := func(s *string) string {
@@ -53,8 +52,8 @@ func TestKafkaHasDebeziumsRecords(t *testing.T) {
 		got = append(got, r.String())
 	}
 	rest := func(op string) string {
-		return fmt.Sprintf(`,"source":{"version":"tailrace","connector":"postgresql","name":"shop","ts_ms":?,"snapshot":"%t","db":?,"sequence":null,"ts_us":?,"ts_ns":?,`+
-			`"schema":"public","table":"item","txId":null,"lsn":null,"xmin":null,"offset":?},"transaction":null,"op":%q,"ts_ms":?,"ts_us":?,"ts_ns":?}`, op == "r", op)
+		return fmt.Sprintf(`,"source":{"version":"tailrace","connector":"postgresql","name":"shop","ts_ms":?,"snapshot":"%t","db":?,"sequence":?,"ts_us":?,"ts_ns":?,`+
+			`"schema":"public","table":"item","txId":?,"lsn":?,"xmin":null,"offset":?},"transaction":null,"op":%q,"ts_ms":?,"ts_us":?,"ts_ns":?}`, op == "r", op)
 	}
 	requireText(t, strings.Join(got, "\n"), strings.Join([]string{
 		`{"id":1} {"before":null,"after":{"id":1,"price":"AJY="}` + rest("r"),
@@ -180,22 +179,6 @@ func TestKafkaStopsAtARecordThatIsTooLarge(t *testing.T) {
 	p.expect(0, "run", "--once")
 	check(t, target.equal(source, "item", "id", "stock", "note")())
 	p.requireNoReload()
-}
-
-func TestKafkaTakesOverFromATime(t *testing.T) {
-	t.Parallel()
-	source, target := newShop(t, testdb.Postgres), newSink(t, kafka)
-	early := time.Now()
-	p := newEventPipeline(t, source, "pull:")
-	p.expect(0, "run", "--once")
-	source.run(t, `UPDATE item SET stock = 1 WHERE id = 1`)
-	from := time.Now()
-	source.run(t, `UPDATE item SET stock = 2 WHERE id = 2`)
-	p.Subscribers[0].URL, p.Subscribers[0].More = target.url, map[string]string{"snapshot": "never", "from": early.Format(time.RFC3339Nano)}
-	p.requireMention(p.expect(1, "run", "--once"), "does not reach back")
-	p.Subscribers[0].More["from"] = from.Format(time.RFC3339Nano)
-	p.expect(0, "run", "--once")
-	check(t, target.holds([]string{"2|2"}, "item", "id", "stock"))
 }
 
 func TestKafkaSASL(t *testing.T) {

@@ -166,6 +166,16 @@ func TestSyncKeepsHistoryThroughLostState(t *testing.T) {
 	})
 }
 
+func TestKeylessTableSaysThatItIsAChangelog(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, newSource(t, sqliteFile), byTrigger, newTarget(t, sqlite))
+	p.source.run(t, "CREATE TABLE hit (page text)")
+	p.shape("", "mode", "soft_delete")
+	for _, args := range [][]string{{"check"}, {"run", "--once"}, {"status"}} {
+		p.requireMention(p.expect(0, args...), "hit", "as a changelog and not as soft_delete")
+	}
+}
+
 var createdTable = regexp.MustCompile(`(?i)create table (\w+) \(`)
 
 // TestModesHoldEveryValue runs cases in which values, keys or definitions are odd.

@@ -2,16 +2,21 @@ package e2e
 
 import (
 	"database/sql"
+	"encoding/base64"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"tailrace/change"
 	"tailrace/internal/oracle"
 	"tailrace/internal/rig"
 	"tailrace/internal/testdb"
+	"tailrace/publish"
+	"tailrace/subscribe"
 )
 
 // table returns a query's column names and its rows, as "a,b" and "1,x 2,-" with - for NULL.
@@ -208,13 +213,36 @@ func TestChangedShapingReloadsOnlyItsTable(t *testing.T) {
 	})
 }
 
+var base64Text = regexp.MustCompile(`"([A-Za-z0-9+/=]+)"`)
+
+// logRecords returns the content of all records in the log of the source.
+func logRecords(t *testing.T, stateDir string) string {
+	t.Helper()
+	view, err := publish.OpenReadOnly(subscribe.LogDir(stateDir, "source"))
+	check(t, err)
+	reader, err := view.Read(0)
+	check(t, err)
+	defer reader.Close()
+	var content []byte
+	for record := new(change.Record); ; content = record.AppendTo(content) {
+		if more, err := reader.Next(record); !more {
+			check(t, err)
+			return string(content)
+		}
+	}
+}
+
 func TestColumnsExcludedAtTheSourceNeverReachTheLog(t *testing.T) {
-	spread(t, []sourceKind{postgresLog, mariaDBLog, sqliteTrigger}, func(t *testing.T, p *pipeline) {
-		p.source.run(t, people)
+	spread(t, sourceKinds, func(t *testing.T, p *pipeline) {
+		p.source.run(t, strings.Replace(people, "notes varchar(40)", "notes varchar(40) NOT NULL DEFAULT 'secret 0'", 1))
+		if p.source.engine == mysql {
+			p.source.run(t, `CREATE TABLE land (code varchar(2) PRIMARY KEY, motto varchar(9) DEFAULT 'secret 9'); INSERT INTO land (code) VALUES ('DE'), ('FR');
+				ALTER TABLE person ADD FOREIGN KEY (country) REFERENCES land (code) ON DELETE CASCADE`)
+		}
 		p.Sources[0].Tables = `[{name: person, include: [id, country, age]}]`
 		p.catchUp()
 		p.source.run(t, `UPDATE person SET notes = 'secret 5', age = 'visible'; DELETE FROM person WHERE id = 1;
-			ALTER TABLE person ADD pin varchar(9) ; INSERT INTO person VALUES (4, 'DE', 'd@secret', '', '', 'secret 7')`)
+			ALTER TABLE person ADD pin varchar(9) NOT NULL DEFAULT 'secret 6'; INSERT INTO person VALUES (4, 'DE', 'd@secret', '', '', 'secret 7')`)
 		p.catchUp()
 		p.source.run(t, "UPDATE person SET age = 'visible', notes = 'secret 8'")
 		p.catchUp()
@@ -228,8 +256,14 @@ func TestColumnsExcludedAtTheSourceNeverReachTheLog(t *testing.T) {
 			stored = append(stored, content...)
 			return err
 		}))
-		p.requireMention(string(stored), "visible")
-		p.requireSilence(string(stored), "secret")
+		// A definition has its values in base64, and the log is compressed.
+		logged := logRecords(t, p.StateDir)
+		for _, encoded := range base64Text.FindAllStringSubmatch(logged, -1) {
+			decoded, _ := base64.StdEncoding.DecodeString(encoded[1]) // Other words come out as noise.
+			logged += string(decoded)
+		}
+		p.requireMention(logged, "visible")
+		p.requireSilence(string(stored)+logged, "secret")
 		p.Sources[0].Tables = ""
 		p.once()
 

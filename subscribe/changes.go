@@ -2,6 +2,7 @@ package subscribe
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"tailrace/change"
@@ -18,6 +19,8 @@ type Change struct {
 	Catalog change.Catalog
 	// Committed is when the source committed the record's transaction.
 	Committed time.Time
+	// Ends is the position of that transaction's Commit, and Follows that of the one before.
+	Ends, Follows change.Position
 }
 
 // Changes reads a log's records together with their commit times.
@@ -40,7 +43,7 @@ func ReadChanges(read func(change.Offset) (*publish.Reader, error), after change
 		reader.Close()
 		return nil, err
 	}
-	return &Changes{Reader: reader, scout: scout}, nil
+	return &Changes{Reader: reader, scout: scout, current: Change{Ends: slices.Clone(reader.Checkpoint().Position)}}, nil
 }
 
 // Next returns nil at the head of the log, and can be called again.
@@ -49,7 +52,7 @@ func (c *Changes) Next() (*Change, error) {
 		if more, err := c.scout.Next(&c.ahead); !more {
 			return nil, err
 		} else if c.ahead.Kind == change.Commit {
-			c.current.Committed = c.ahead.Time()
+			c.current.Committed, c.current.Follows, c.current.Ends = c.ahead.Time(), c.current.Ends, append(c.current.Follows[:0], c.ahead.Position()...)
 		}
 	}
 	current, before := &c.current, c.Catalog().Tables

@@ -33,6 +33,14 @@ func (s *Shape) Logs(event string) bool {
 	return len(s.Events) == 0 || slices.Contains(s.Events, event)
 }
 
+// Caveat says how the table differs from what the rules ask for, or nothing.
+func (s *Shape) Caveat() string {
+	if s.orPlain().Asked == "" {
+		return ""
+	}
+	return "it has no primary key, so it is kept as a changelog and not as " + string(s.Asked)
+}
+
 // modeOf returns no mode for a mirror.
 func (r *Rules) modeOf(table *change.Table) (mode Mode, events []string) {
 	mode, events = r.Mode, r.Events
@@ -48,8 +56,6 @@ func (r *Rules) modeOf(table *change.Table) (mode Mode, events []string) {
 		return "", nil
 	case mode == Changelog:
 		return mode, events
-	case len(table.Identity) == 0:
-		return Changelog, nil // Without a key, no row is a version of another.
 	default:
 		return mode, nil
 	}

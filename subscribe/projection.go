@@ -43,7 +43,7 @@ type recoder func(dst []byte, cell change.Cell) ([]byte, error)
 func Project(source *change.Table, shape *Shape, hashKey string, wants func(change.Column) bool) (*Projection, error) {
 	projected := *source
 	p := &Projection{Table: source, source: source, shape: shape}
-	projected.Columns = nil
+	projected.Columns, projected.Origin = nil, nil // The origin knows of all columns.
 	projected.References = slices.DeleteFunc(slices.Clone(source.References), func(k change.ForeignKey) bool {
 		return slices.ContainsFunc(k.Columns, shape.Alters)
 	})
@@ -58,6 +58,9 @@ func Project(source *change.Table, shape *Shape, hashKey string, wants func(chan
 		}
 		recode := newRecoder(column.Type.Kind, treatment, hashKey, isKey)
 		column.Name, column.Type = cmp.Or(treatment.Name, column.Name), cmp.Or(treatment.Type, column.Type)
+		if recode != nil {
+			column.Default = nil
+		}
 		if recode != nil && len(column.Fill) > 0 && change.Cell(column.Fill.Body()).HasValue() {
 			// Only a target that adds the column in place needs this, and it refuses an absent cell.
 			fill, err := recode(change.BeginRow(nil, 1), column.Fill.Body())

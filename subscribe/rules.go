@@ -126,7 +126,10 @@ func (r *Rules) Shape(table *change.Table) (*Shape, error) {
 			}
 		}
 	}
-	if shape.Mode, shape.Events = r.modeOf(table); shape.Mode == "" && len(shape.Columns) == 0 && len(shape.Where) == 0 {
+	if shape.Mode, shape.Events = r.modeOf(table); shape.Mode != "" && shape.Mode != Changelog && len(table.Identity) == 0 {
+		shape.Mode, shape.Asked = Changelog, shape.Mode // Without a key, no row is a version of another.
+	}
+	if shape.Mode == "" && len(shape.Columns) == 0 && len(shape.Where) == 0 {
 		return nil, nil
 	}
 	return shape, nil

@@ -17,6 +17,8 @@ type Shape struct {
 	Mode    Mode                          `json:"mode,omitempty"`
 	Events  []string                      `json:"events,omitempty"`
 	Columns map[change.ColumnID]Treatment `json:"columns,omitempty"`
+	// Asked is the mode that the table was to have, if it cannot.
+	Asked Mode `json:"asked,omitempty"`
 	// Where are the filters, and Inputs the columns for their names.
 	Where  []string                   `json:"where,omitempty"`
 	Inputs map[string]change.ColumnID `json:"inputs,omitempty"`

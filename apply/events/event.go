@@ -58,6 +58,9 @@ type Event struct {
 	// Offset and Committed are those of the change, or those of the load's cut.
 	Offset    change.Offset
 	Committed time.Time
+	// Position is that of the same transaction, Previous that of the one before, and Mark the change's own.
+	Position, Previous change.Position
+	Mark               []byte
 	// Rejected, if set, counts values of the table that land as NULL. A sink may keep it.
 	Rejected func(values int64)
 }
@@ -102,6 +105,8 @@ type Settings struct {
 	Home subscribe.Home
 	// Source is the source's name in the config, with its engine and database.
 	Source, Engine, Database string
+	// Locator is nil for a source whose positions mean nothing outside Tailrace.
+	Locator change.Locator
 	// Adopt allows replacing tables that Tailrace did not create.
 	Adopt bool
 }

@@ -47,9 +47,9 @@ type Options struct {
 	IgnoresNewColumns bool
 	// MayReload reports whether a stale table may be reloaded unasked at that time.
 	MayReload func(time.Time) bool
-	// SkipsLoad has a new subscriber begin with the changes that were committed after From, or else from now on.
+	// SkipsLoad has a new subscriber begin with the changes after From, or else from now on.
 	SkipsLoad bool
-	From      time.Time
+	From      *Start
 }
 
 // Forwarder sends one source's events to one target.
@@ -64,8 +64,8 @@ type Forwarder struct {
 }
 
 type counters struct {
-	loaded, estimated, changes, rejects atomic.Int64
-	rejected                            func(int64)
+	loaded, estimated, changes, rejects, reloads atomic.Int64
+	rejected                                     func(int64)
 }
 
 // View is what a forwarder says of itself.
@@ -146,7 +146,7 @@ func (f *Forwarder) View() View {
 		table := &view.Tables[i]
 		if counted := f.counters[table.ID]; counted != nil {
 			table.RowsLoaded, table.RowsEstimated, table.Changes = counted.loaded.Load(), counted.estimated.Load(), counted.changes.Load()
-			table.Rejects = counted.rejects.Load()
+			table.Rejects, table.Reloads = counted.rejects.Load(), counted.reloads.Load()
 		}
 	}
 	return view

@@ -98,7 +98,7 @@ func (v *Viewer) View(c *subscribe.Change, emit func(*Event) error) error {
 		return emit(event)
 	}
 	if c.Kind == change.Stale && c.Definition != nil {
-		return shaped(&Event{Op: Reset, Table: c.Definition, Reason: c.Text(), Offset: c.Offset, Committed: c.Committed})
+		return shaped(&Event{Op: Reset, Table: c.Definition, Reason: c.Text(), Offset: c.Offset, Committed: c.Committed, Position: c.Ends})
 	}
 	return v.translator.translate(c, shaped)
 }

@@ -27,7 +27,7 @@ func (s *session) receive(ctx context.Context, d delivery) error {
 	}
 	// The live replay keeps t's definition, which may be older or newer than the snapshot's.
 	shadow := r.begun[d.table.ID]
-	event := Event{Offset: d.cut, Committed: d.at}
+	event := Event{Offset: d.cut, Committed: d.at, Position: d.position}
 	send := func(op Op, row change.Row) error {
 		event.Op, event.Table, event.After = op, shadow.placed, row
 		if shadow.Stale != "" {
@@ -93,7 +93,9 @@ func (s *session) handOver(ctx context.Context) error {
 		if t := r.tables[id]; t == s.Tables[id] {
 			shadow.loads, shadow.loading, shadow.Due = t.loads, true, shadow.stopped != ""
 			if shadow.stopped == "" {
-				shadow.notBefore = t.notBefore
+				if shadow.notBefore = t.notBefore; t.Stale != firstLoad {
+					t.counters.reloads.Add(1)
+				}
 				s.Logger.Info("table copied", "table", shadow.source.String(), "rows", t.counters.loaded.Load())
 			}
 			s.Tables[id], r.tables[id], s.altered = shadow, shadow, true

@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"tailrace/change"
 	"tailrace/internal/fault"
-	"tailrace/subscribe"
 )
 
 // resume opens the target, and the log where the target left off.

@@ -41,12 +41,13 @@ type round struct {
 
 // delivery is a chunk of a table's rows, the end of a table, or with no table the end of the round.
 type delivery struct {
-	table *change.Table
-	cut   change.Offset
-	at    time.Time
-	rows  change.Rows
-	ended bool
-	err   error
+	table    *change.Table
+	cut      change.Offset
+	at       time.Time
+	position change.Position
+	rows     change.Rows
+	ended    bool
+	err      error
 }
 
 // lacks reports whether a table has to be loaded before the goal is reached.
@@ -113,9 +114,14 @@ func (f *Forwarder) read(ctx context.Context, ids []change.TableID, pin *subscri
 		return err
 	}
 	defer snapshot.Close()
-	taken := time.Now()
+	reader, err := f.Log.Read(snapshot.Offset())
+	if err != nil {
+		return err
+	}
+	taken, position := time.Now(), slices.Clone(reader.Checkpoint().Position)
+	reader.Close()
 	for _, id := range ids {
-		d := delivery{table: head.Catalog.Tables[id], cut: snapshot.Offset(), at: taken}
+		d := delivery{table: head.Catalog.Tables[id], cut: snapshot.Offset(), at: taken, position: position}
 		if d.table == nil || !f.Wants(d.table) {
 			continue
 		}

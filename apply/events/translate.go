@@ -21,7 +21,7 @@ var ops = [change.LastKind + 1]Op{change.Insert: Insert, change.Update: Update, 
 
 // translate passes on a change's events, if it has any. It must see each change to the catalog.
 func (t *translator) translate(c *subscribe.Change, emit func(*Event) error) error {
-	t.event = Event{Op: ops[c.Kind], Table: c.Definition, Offset: c.Offset, Committed: c.Committed}
+	t.event = Event{Op: ops[c.Kind], Table: c.Definition, Offset: c.Offset, Committed: c.Committed, Position: c.Ends, Previous: c.Follows, Mark: c.Mark}
 	switch c.Kind {
 	case change.Schema, change.Drop:
 		t.links = nil
@@ -87,10 +87,17 @@ func (t *translator) cascade(c *subscribe.Change, emit func(*Event) error) error
 		t.links = staged.LinksOf(c.Catalog)
 	}
 	deletes := len(c.New) == 0
-	for _, link := range t.links[c.Table] {
+	for i := range t.links[c.Table] {
+		link := &t.links[c.Table][i]
 		before, action := picked(c.Definition, c.Old, link.ParentColumns), link.OnDelete
 		after := slices.Repeat([]change.Cell{change.Null}, len(before))
-		if !deletes {
+		if slices.ContainsFunc(before, change.Cell.IsAbsent) {
+			// The columns are excluded at the source, so that no row can be named.
+			if err := t.indirect(c.Definition, link, deletes, map[*staged.Link]bool{}, emit); err != nil {
+				return err
+			}
+			continue
+		} else if !deletes {
 			moved := picked(c.Definition, t.completed(c.Old, c.New), link.ParentColumns)
 			if action = link.OnUpdate; slices.EqualFunc(before, moved, func(a, b change.Cell) bool { return bytes.Equal(a, b) }) {
 				continue
@@ -130,23 +137,29 @@ func picked(table *change.Table, row change.Row, columns []change.ColumnID) (cel
 func (t *translator) passOn(parent *change.Table, changed []change.ColumnID, seen map[*staged.Link]bool, emit func(*Event) error) error {
 	for i := range t.links[parent.ID] {
 		link := &t.links[parent.ID][i]
-		refers := slices.ContainsFunc(link.ParentColumns, func(id change.ColumnID) bool { return slices.Contains(changed, id) })
-		if acts := changed == nil && link.OnDelete != "" || refers && link.OnUpdate != ""; !acts || seen[link] {
+		if changed != nil && !slices.ContainsFunc(link.ParentColumns, func(id change.ColumnID) bool { return slices.Contains(changed, id) }) {
 			continue
-		}
-		event, next := t.event, link.Columns
-		event.Op, event.Table, event.Reason, seen[link] = Indirect, link.Child, parent.String(), true
-		if changed == nil && link.OnDelete == change.Follow {
-			next = nil
-		}
-		if err := emit(&event); err != nil {
-			return err
-		}
-		if err := t.passOn(link.Child, next, seen, emit); err != nil {
+		} else if err := t.indirect(parent, link, changed == nil, seen, emit); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// indirect announces that a link may have acted for rows that were deleted or updated.
+func (t *translator) indirect(parent *change.Table, link *staged.Link, deleted bool, seen map[*staged.Link]bool, emit func(*Event) error) error {
+	if deleted && link.OnDelete == "" || !deleted && link.OnUpdate == "" || seen[link] {
+		return nil
+	}
+	event, next := t.event, link.Columns
+	event.Op, event.Table, event.Reason, seen[link] = Indirect, link.Child, parent.String(), true
+	if deleted && link.OnDelete == change.Follow {
+		next = nil
+	}
+	if err := emit(&event); err != nil {
+		return err
+	}
+	return t.passOn(link.Child, next, seen, emit)
 }
 
 // MovesKey reports whether an update's rows differ at any of the positions.

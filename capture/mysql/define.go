@@ -50,11 +50,10 @@ func (s *stream) define(stale map[change.TableID]string) error {
 	definitions := make([]capture.Definition, len(captured))
 	clear(s.published)
 	for i, table := range captured {
-		definition, err := s.definition(table)
-		if err != nil {
-			return err
+		definitions[i] = capture.Definition{
+			Table: s.definition(table), Stale: cmp.Or(table.Lost, table.Rewritten, stale[table.ID]),
+			Origin: func(marked *change.Table) (json.RawMessage, error) { return s.originOf(table, marked) },
 		}
-		definitions[i] = capture.Definition{Table: definition, Stale: cmp.Or(table.Lost, table.Rewritten, stale[table.ID])}
 		table.Rewritten = ""
 		s.published[table.ID] = table.Clone()
 	}
@@ -93,19 +92,34 @@ func (s *stream) assignIDs() (captured []*schema.Table) {
 	return captured
 }
 
-func (s *stream) definition(table *schema.Table) (definition *change.Table, err error) {
-	definition = table.Canonical()
+func (s *stream) definition(table *schema.Table) *change.Table {
+	definition := table.Canonical()
 	if definition.Unstreamed = unstreamed(table); s.followsCascades() {
 		definition.References = s.schema.References(table)
 	}
-	stored := origin{Version: originVersion, Table: table}
+	return definition
+}
+
+func (s *stream) originOf(table *schema.Table, marked *change.Table) (json.RawMessage, error) {
+	stored := origin{Version: originVersion, Table: without(table, func(at int) bool { return marked.Columns[at].Withheld })}
 	for _, name := range s.schema.Ancestors(table) {
 		if ancestor := s.schema[name]; ancestor != nil && ancestor.ID == 0 {
-			stored.Ancestors = append(stored.Ancestors, ancestor)
+			stored.Ancestors = append(stored.Ancestors, without(ancestor, func(int) bool { return true }))
 		}
 	}
-	definition.Origin, err = json.Marshal(stored)
-	return definition, err
+	return json.Marshal(stored)
+}
+
+// without forgets the values that some columns' definitions hold. After a restart, an
+// insert that needs such a default makes its table stale until an audit has read it again.
+func without(table *schema.Table, hides func(position int) bool) *schema.Table {
+	table = table.Clone()
+	for at := range table.Columns {
+		if column := &table.Columns[at]; hides(at) {
+			column.Default, column.Fill, column.Inputs = nil, nil, nil
+		}
+	}
+	return table
 }
 
 func unstreamed(table *schema.Table) string {

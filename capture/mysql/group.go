@@ -186,7 +186,9 @@ func (s *stream) end(last *binlog.Event) error {
 		}
 		return s.define(g.stale)
 	case g.wrote:
-		return s.feed.Commit(s.position(), time.Unix(int64(last.Seconds), 0))
+		committed := time.Unix(int64(last.Seconds), 0)
+		s.source.Confirm(committed)
+		return s.feed.Commit(s.position(), committed)
 	default:
 		return nil
 	}

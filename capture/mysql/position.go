@@ -86,9 +86,13 @@ func parsePosition(stored change.Position) (p position, err error) {
 	if len(stored) < fixedSize || stored[0] != positionVersion || json.Unmarshal(stored[fixedSize:], &p) != nil {
 		return p, errForeignLog
 	}
+	p.readFixed(stored)
+	return p, nil
+}
+
+func (p *position) readFixed(stored change.Position) {
 	p.epoch, p.offset = binary.BigEndian.Uint32(stored[1:]), binary.BigEndian.Uint64(stored[9:])
 	if p.GTIDs != nil {
 		p.GTIDs.last = binary.BigEndian.Uint64(stored[orderSize:])
 	}
-	return p, nil
 }

@@ -75,7 +75,9 @@ func (s *stream) emitRow(b *binding, kind binlog.Type, rows *binlog.Rows) error 
 	if b.id == 0 || before == nil && after == nil {
 		return nil
 	}
-	s.group.witness.row(b, before, after)
+	if s.group.witness.row(b, before, after); b.wantsWhole {
+		s.feed.Mark(s.entry.nextMark())
+	}
 	switch s.group.wrote = true; {
 	case before == nil:
 		return s.feed.Insert(b.id, after)

@@ -28,6 +28,7 @@ const (
 
 // stream is one connection's worth of capture. All that outlives it is in the log.
 type stream struct {
+	entry   entry
 	source  *Source
 	feed    *capture.Feed
 	control *client.Conn
@@ -94,6 +95,7 @@ func (s *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 	st.offset = st.at.offset
 	s.following.Store(&following{server: st.at.Server, epoch: st.at.epoch})
 	s.doubt.Store(true)
+	defer s.Reach(0)
 	if err = st.run(ctx, d); refused(err) || errors.Is(err, binlog.ErrChecksum) {
 		s.noteRefusal(feed.Position())
 	}
@@ -129,6 +131,7 @@ func (s *stream) run(ctx context.Context, d *dump) error {
 			if err = s.consume(ctx, &d.parser, batch); err == nil && len(full) == 0 {
 				err = s.feed.Flush()
 			}
+			s.source.Reach(s.at.place().mark())
 			if cap(batch) > 4*batchSize {
 				batch = nil
 			}
@@ -148,6 +151,7 @@ func (s *stream) consume(ctx context.Context, parser *binlog.Parser, batch []byt
 	for len(batch) > 0 {
 		if batch, err = parser.Parse(batch, &event); err == nil {
 			s.offset = event.Advance(s.offset)
+			s.entry = entry{offset: s.offset - event.Size(), server: event.Server()}
 			err = s.frame(ctx, &event)
 		}
 		if err != nil {

@@ -111,8 +111,9 @@ func (s *session) receiveCopyData(ctx context.Context, link *link, body []byte) 
 	const walData, walDataHeader, keepalive = 'w', 24, 'k'
 	switch in := (cursor{rest: body}); in.byte() {
 	case walData:
-		in.take(walDataHeader)
-		return s.receive(ctx, in.rest)
+		lsn := in.lsn()
+		in.take(walDataHeader - 8)
+		return s.receive(ctx, in.rest, lsn)
 	case keepalive:
 		sent, _, wantsReply := in.lsn(), in.uint64(), in.byte() != 0
 		if s.txn.open {

@@ -155,6 +155,7 @@ func (s *session) redefine(relation *pg.Relation, id change.TableID, before *cap
 func (s *session) adopt(tables []*captured, changed bool) {
 	s.tables, s.leaves, s.binary = make(map[uint32]*captured, len(tables)), map[uint32]carried{}, true
 	clear(s.admissions)
+	s.out.marks = slices.ContainsFunc(tables, func(c *captured) bool { return s.options.WantsWholeRows(c.table.Schema, c.table.Name) })
 	var unstreamed []unstreamedTable
 	for i, known := range tables {
 		relation := s.survey.tables[i]

@@ -37,9 +37,10 @@ type described struct {
 
 const otherHistory = "the source was restored, or failed over to a server that lacked some of its changes"
 
-// receive handles one pgoutput message.
-func (s *session) receive(ctx context.Context, data []byte) error {
+// receive handles one pgoutput message. Its LSN is needed only if rows are marked.
+func (s *session) receive(ctx context.Context, data []byte, lsn LSN) error {
 	m := &s.message
+	s.out.mark = s.out.mark[:0]
 	if err := m.decode(data); err != nil {
 		return err
 	}
@@ -61,7 +62,9 @@ func (s *session) receive(ctx context.Context, data []byte) error {
 	default:
 		return nil
 	}
-	s.txn.matters = true
+	if s.txn.matters = true; s.out.marks && lsn != 0 {
+		s.out.mark = appendMark(s.out.mark, lsn, s.txn.xid)
+	}
 	switch {
 	case !s.txn.open:
 		return errMalformed
@@ -90,6 +93,7 @@ func (s *session) reach(lsn LSN) error {
 			s.proven.Store(true)
 		}
 		s.reached = max(s.reached, lsn)
+		s.Reach(uint64(s.reached))
 	}
 	return nil
 }
@@ -99,9 +103,11 @@ func (s *session) commit(ctx context.Context, end LSN) error {
 	if s.txn.matters && !s.txn.replayed {
 		s.at.lsn, s.at.witness = end, s.txn.commit
 		s.transactions++
-		if err := s.commitPosition(ctx, time.UnixMicro(s.txn.commit.time+epochMicros)); err != nil {
+		committed := time.UnixMicro(s.txn.commit.time + epochMicros)
+		if err := s.commitPosition(ctx, committed); err != nil {
 			return err
 		}
+		s.Confirm(committed)
 	}
 	if err := s.reach(end); err != nil || !s.due {
 		return err

@@ -147,7 +147,11 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 	for _, option := range s.beginReading() {
 		options.WriteString(", " + pg.Literal(option[0]) + ", " + pg.Literal(option[1]))
 	}
-	query := fmt.Sprintf("SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', %d%s)", pg.Literal(s.name), end, reader.limit, &options)
+	columns := "data"
+	if s.out.marks {
+		columns += ", lsn"
+	}
+	query := fmt.Sprintf("SELECT %s FROM pg_logical_slot_peek_binary_changes(%s, '%s', %d%s)", columns, pg.Literal(s.name), end, reader.limit, &options)
 	var failure error
 	reader.received = 0
 	err := pg.CopyOut(ctx, reader.conn, query, func(rows change.Rows) error {
@@ -183,8 +187,12 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 
 func (s *session) receiveRows(ctx context.Context, reader *windowReader, rows change.Rows) error {
 	for in := (cursor{rest: rows}); len(in.rest) > 0; reader.received++ {
-		in.uint16() // Each row is one cell.
-		if err := s.receive(ctx, in.counted()); err != nil {
+		var lsn LSN
+		cells, data := in.uint16(), in.counted()
+		if cells > 1 {
+			lsn = LSN(change.Int(in.counted()))
+		}
+		if err := s.receive(ctx, data, lsn); err != nil {
 			return err
 		}
 	}

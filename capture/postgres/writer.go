@@ -23,6 +23,10 @@ type writer struct {
 	// staled are the tables that the feed's open transaction has marked stale.
 	staled []change.TableID
 
+	// marks says that some subscriber may pass LSNs on. mark is that of the message being received.
+	marks bool
+	mark  []byte
+
 	// held are encoded records, and generators has an entry for each.
 	held       []byte
 	generators [][]*generator
@@ -32,7 +36,9 @@ type writer struct {
 }
 
 func (w *writer) add(ctx context.Context, record *change.Record, generators []*generator) error {
-	w.uncommitted = record.Kind != change.Commit
+	if w.uncommitted = record.Kind != change.Commit; w.uncommitted {
+		record.Mark = w.mark
+	}
 	if len(generators) == 0 && len(w.held) == 0 {
 		return w.pass(record)
 	}
@@ -66,7 +72,7 @@ func (w *writer) stale(ctx context.Context, table change.TableID, reason string)
 }
 
 func (w *writer) pass(record *change.Record) error {
-	switch record.Kind {
+	switch w.feed.Mark(record.Mark); record.Kind {
 	case change.Insert:
 		return w.feed.Insert(record.Table, record.New)
 	case change.Update:

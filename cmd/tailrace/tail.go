@@ -172,10 +172,7 @@ type printer func(*bufio.Writer, *subscribe.Change) error
 func shaped(subscriber *config.Subscriber, write printer) printer {
 	shaper := subscribe.Shaper{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
 	return func(out *bufio.Writer, c *subscribe.Change) error {
-		if !shaper.Shape(c) {
-			return nil
-		}
-		return write(out, c)
+		return shaper.Each(c, func(c *subscribe.Change) error { return write(out, c) })
 	}
 }
 

@@ -7,7 +7,9 @@ import (
 	"tailrace/apply/events"
 	"tailrace/apply/events/debezium"
 	"tailrace/apply/events/kafka"
+	"tailrace/capture"
 	"tailrace/config"
+	"tailrace/engines"
 	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/subscribe"
@@ -23,9 +25,15 @@ func printerOf(cfg *config.Config, subscriber config.Subscriber, format string) 
 		return nil, fault.Usage("--format must be json or debezium")
 	}
 	settings := daemon.EventSettings(cfg, &subscriber)
-	encoder := debezium.Encoder{Format: debezium.Format{Prefix: settings.Source, Engine: settings.Engine, Database: settings.Database, Schemas: true}}
+	source, err := engines.Daemon.Source(cfg.Source(subscriber.Source), capture.Options{})
+	if err != nil {
+		return nil, err
+	}
+	settings.Locator = capture.LocatorOf(source)
+	encoder := debezium.Encoder{Format: debezium.Format{
+		Prefix: settings.Source, Engine: settings.Engine, Database: settings.Database, Schemas: true, Locator: settings.Locator,
+	}}
 	if subscriber.Engine() == config.Kafka {
-		var err error
 		if encoder.Format, err = kafka.Format(settings); err != nil {
 			return nil, err
 		}

@@ -29,6 +29,7 @@ var benchmarks = append([]benchmark{
 	{"append", seconds, "2x", appendOnly.drainByLog},
 	{"append-events", seconds, "2x", drainEvents},
 	{"history", seconds, "0.5x", drainAsHistory},
+	{"ten-subscribers", megabytesDecoded, "1x", fanOut},
 	{"load", seconds, "2x", loadPostgres},
 	{"latency", milliseconds, "p99 under 50 ms", latency},
 	{"big-transaction", seconds, "under 200 MB", bigTransaction("log", server, duckDB)},

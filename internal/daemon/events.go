@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tailrace/apply/events"
+	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/status"
@@ -50,12 +51,15 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 		Source: snapshotter{p}, Log: p.capture.Log, Cursors: p.cursors, Cursor: p.follow(cfg, f.isDown), Logger: f.logger,
 		Wants: func(table *change.Table) bool { return cfg.Tables.Match(table.Schema, table.Name) },
 		Rules: &cfg.Rules, IgnoresNewColumns: p.config.NewColumns == config.Ignore,
-		MayReload: cfg.Reload.Allows, SkipsLoad: cfg.SkipsLoad, From: cfg.From,
-	}
-	if p.frozenIn != "" {
-		settings.Home, options.SkipsLoad, options.From = subscribe.HomeOf(filepath.Join(p.frozenIn, ".state"), cfg.Name), false, time.Time{}
+		MayReload: cfg.Reload.Allows, SkipsLoad: cfg.SkipsLoad,
 	}
 	var err error
+	if options.From, err = startOf(cfg, p.capture.Source); err != nil {
+		return nil, err
+	}
+	if settings.Locator = capture.LocatorOf(p.capture.Source); p.frozenIn != "" {
+		settings.Home, options.SkipsLoad, options.From = subscribe.HomeOf(filepath.Join(p.frozenIn, ".state"), cfg.Name), false, nil
+	}
 	if options.Target, err = p.Engines.Events(cfg, settings); err != nil {
 		return nil, err
 	}

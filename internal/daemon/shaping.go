@@ -18,8 +18,8 @@ func (d *Daemon) wholeRows(source *config.Source) func(schema, table string) boo
 	subscribers := d.subscribersOf(source)
 	return func(schema, table string) bool {
 		return slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool {
-			// ClickHouse can look up what an update leaves out, and a pull prints what there is.
-			forwardsRows := s.TakesEvents() && s.Engine() != config.ClickHouse && s.Engine() != config.Pull
+			// ClickHouse can look up what an update leaves out.
+			forwardsRows := s.TakesEvents() && s.Engine() != config.ClickHouse
 			return s.Tables.Match(schema, table) && (forwardsRows || s.Rules.NeedsWholeRows(schema, table))
 		})
 	}

@@ -3,8 +3,6 @@ package debezium
 
 import (
 	"regexp"
-	"strconv"
-	"time"
 
 	"tailrace/apply/events"
 	"tailrace/change"
@@ -49,6 +47,8 @@ type Format struct {
 	Prefix, Engine, Database string
 	Schemas                  bool
 	Decimals                 string
+	// Locator may be nil.
+	Locator change.Locator
 }
 
 // Encoder is used by one goroutine.
@@ -60,6 +60,8 @@ type Encoder struct {
 	key, otherKey []byte
 	value, text   []byte
 	rejects       int64
+	times         times
+	numbers       numbers
 }
 
 var illegalInTopic = regexp.MustCompile(`[^a-zA-Z0-9._-]`)
@@ -71,6 +73,8 @@ func (f Format) Topic(table *change.Table) string {
 	middle := table.Schema
 	if middle == "" {
 		middle = f.Database
+	} else if f.Engine == sqlServer {
+		middle = f.Database + "." + middle
 	}
 	return legalTopic(f.Prefix + "." + middle + "." + table.Name)
 }
@@ -188,30 +192,13 @@ func (e *Encoder) envelope(p *plan, event *events.Event, op string, before, afte
 	if e.rejects > 0 && event.Rejected != nil {
 		event.Rejected(e.rejects)
 	}
-	micros := event.Committed.UnixMicro()
-	dst = strconv.AppendInt(append(dst, p.sourceOpening...), micros/1000, 10)
-	dst = strconv.AppendBool(append(dst, `,"snapshot":"`...), op == "r")
-	dst = appendFineTimes(append(dst, p.sourceMiddle...), micros)
-	dst = strconv.AppendUint(append(dst, p.sourceClosing...), uint64(event.Offset), 10)
-	dst = append(append(dst, `},"transaction":null,"op":"`...), op...)
-	now := time.Now().UnixMicro()
-	dst = appendFineTimes(strconv.AppendInt(append(dst, `","ts_ms":`...), now/1000, 10), now)
+	dst = append(append(e.appendSource(dst, p, event), `,"transaction":null,"op":"`...), op...)
+	dst = append(dst, e.times.processed...)
 	if event.Op == events.Indirect {
 		e.message.Headers = append(e.message.Headers, Header{"__tailrace.through", []byte(event.Reason)})
 	}
 	e.value = e.closed(append(dst, '}'))
 	return e.value
-}
-
-func appendFineTimes(dst []byte, micros int64) []byte {
-	dst = append(dst, `,"ts_us":`...)
-	start := len(dst)
-	dst = strconv.AppendInt(dst, micros, 10)
-	digits := dst[start:]
-	if dst = append(append(dst, `,"ts_ns":`...), digits...); micros == 0 {
-		return dst
-	}
-	return append(dst, "000"...)
 }
 
 // appendRow leaves out the absent cells of a sparse row. Otherwise they are null, or in a new row unavailable.

@@ -31,6 +31,8 @@ func (f *field) unavailable() string {
 	switch {
 	case f.Type == "string":
 		return `"` + placeholder + `"`
+	case f.Items != nil && f.Items.Type == "string":
+		return `["` + placeholder + `"]`
 	case f.kind == change.Bytes:
 		return `"` + base64.StdEncoding.EncodeToString([]byte(placeholder)) + `"`
 	default:
@@ -44,7 +46,7 @@ func logical(kind, name string, write writer) field {
 	return field{schema: schema{Type: kind, Name: "io.debezium." + name, Version: 1}, write: write}
 }
 
-var declaration = regexp.MustCompile(`^([a-z]*)(?:\((\d+)\))?`)
+var declaration = regexp.MustCompile(`^([a-z0-9]*)(?:\((\d+)(?:,(\d+))?\))?`)
 
 // declared returns the first word of a type's declaration, and the number after it or else -1.
 func declared(t change.Type) (base string, size int) {
@@ -59,6 +61,10 @@ func declared(t change.Type) (base string, size int) {
 func (f Format) fieldOf(t change.Type) field {
 	base, size := declared(t)
 	if special, found := f.mysqlField(t, base, size); found {
+		return special
+	} else if special, found := f.postgresField(t, base, size); found {
+		return special
+	} else if special, found := sqlServerField(t, base); found {
 		return special
 	}
 	switch t.Kind {
@@ -92,7 +98,7 @@ func (f Format) fieldOf(t change.Type) field {
 
 func (f Format) mysqlField(t change.Type, base string, size int) (_ field, found bool) {
 	switch {
-	case t.Engine != "mysql":
+	case t.Engine != mysql:
 	case base == "year":
 		return logical("int32", "time.Year", writeInt), true
 	case base == "bit" && size == 1:

@@ -48,6 +48,12 @@ func TestValues(t *testing.T) {
 	mysql := func(kind change.Kind, declared string) change.Type {
 		return change.Type{Kind: kind, Engine: "mysql", Declared: declared}
 	}
+	array := func(element change.Kind, declared string) change.Type {
+		return change.Type{Kind: change.Native, Element: element, Engine: "postgres", Declared: declared}
+	}
+	sqlServer := func(kind change.Kind, declared string) change.Type {
+		return change.Type{Kind: kind, Engine: "sqlserver", Declared: declared}
+	}
 	for _, c := range []struct {
 		columnType                 change.Type
 		decimals, text, want, name string
@@ -70,6 +76,22 @@ func TestValues(t *testing.T) {
 		{postgres(change.JSON, "jsonb"), "", `{"a": "\n"}`, `"{\"a\": \"\\n\"}"`, "Json"},
 		{postgres(change.Bytes, "bytea"), "", `\x00ff`, `"AP8="`, ""},
 		{postgres(change.Text, "text"), "", "\xff", "null", ""},
+		{array(change.Bool, "boolean[]"), "", "{t,NULL,f}", "[true,null,false]", ""},
+		{array(change.Bytes, "bytea[]"), "", `{"\\x00ff"}`, `["AP8="]`, ""},
+		{array(change.Timestamp, "timestamp(3) without time zone[]"), "", `{"1970-01-01 00:00:01"}`, "[1000]", ""},
+		{array(change.Native, "inet[]"), "", "{10.0.0.1,::1}", `["10.0.0.1","::1"]`, ""},
+		{array(change.Date, "date[]"), "", "{2000-01-01,infinity}", "null", ""},
+		{array(change.Int32, "integer[]"), "", "[0:0]={1}", "null", ""},
+		{postgres(change.Native, "money"), String, "-$1,234.50", `"-1234.50"`, ""},
+		{postgres(change.Native, "bit(1)"), "", "1", "true", ""},
+		{postgres(change.Native, "bit(10)"), "", "1000000001", `"AQI="`, "Bits"},
+		{postgres(change.Native, "time with time zone"), "", "01:00:00.5+05:30", `"19:30:00.5Z"`, "ZonedTime"},
+		{postgres(change.Native, "hstore"), "", `"a\""=>"1", "b"=>NULL, "c"=>""`, `"{\"a\\\"\":\"1\",\"b\":null,\"c\":\"\"}"`, "Json"},
+		{sqlServer(change.Timestamp, "datetime"), "", "1970-01-01 00:00:00.006667", "7", ".Timestamp"},
+		{sqlServer(change.Native, "time(7)"), "", "00:00:01.0000001", "1000000100", "NanoTime"},
+		{sqlServer(change.Native, "datetime2(7)"), "", "1970-01-01 00:00:01.0000001", "1000000100", "NanoTimestamp"},
+		{sqlServer(change.Native, "datetime2(7)"), "", "9999-12-31 23:59:59.9999999", "null", "NanoTimestamp"},
+		{sqlServer(change.Native, "datetimeoffset(7)"), "", "2024-01-02 03:04:05.1234567+01:00", `"2024-01-02T02:04:05.1234567Z"`, "ZonedTimestamp"},
 		{mysql(change.Timestamp, "datetime"), "", "2018-06-20 06:37:03", "1529476623000", ".Timestamp"},
 		{mysql(change.Timestamp, "datetime"), "", "0000-00-00 00:00:00", "null", ".Timestamp"},
 		{mysql(change.TimestampTZ, "timestamp"), "", "2018-06-20 13:37:03+00", `"2018-06-20T13:37:03Z"`, "ZonedTimestamp"},
@@ -87,6 +109,17 @@ func TestValues(t *testing.T) {
 		if kept := len(headers) == 1 && string(headers[0].Value) == c.text; kept != (got == "null") {
 			t.Errorf("%s %q has the headers %q", c.columnType.Declared, c.text, headers)
 		}
+	}
+}
+
+func TestSQLServersTopicAndSourceBlock(t *testing.T) {
+	at := change.Coordinates{CommitLSN: [10]byte{3: 0x27, 6: 7, 7: 0x58, 9: 5}, ChangeLSN: [10]byte{3: 0x27, 6: 7, 7: 0x58, 9: 3}, Row: 2}
+	encoder := Encoder{Format: Format{Prefix: "shop", Engine: "sqlserver", Database: "sales", Locator: func(change.Position, []byte) (change.Coordinates, bool) { return at, true }}}
+	table := &change.Table{Schema: "dbo", Name: "item", Columns: []change.Column{{Name: "c"}}}
+	err := encoder.Encode(&events.Event{Op: events.Insert, Table: table, After: append(change.BeginRow(nil, 1), change.Null...)}, func(*Message) error { return nil })
+	const want = `"schema":"dbo","table":"item","change_lsn":"00000027:00000758:0003","commit_lsn":"00000027:00000758:0005","event_serial_no":2,`
+	if m := encoder.message; err != nil || m.Topic != "shop.sales.dbo.item" || !strings.Contains(string(m.Value), want) {
+		t.Fatalf("%s has %s: %v", m.Topic, m.Value, err)
 	}
 }
 

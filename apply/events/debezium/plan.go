@@ -2,8 +2,8 @@ package debezium
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"tailrace/change"
@@ -11,14 +11,16 @@ import (
 
 // schema is one of Kafka Connect, with its keys in the converter's order, on which a key's partition depends.
 type schema struct {
-	Type       string      `json:"type"`
-	Fields     []schema    `json:"fields,omitempty"`
-	Optional   bool        `json:"optional"`
-	Name       string      `json:"name,omitempty"`
-	Version    int         `json:"version,omitempty"`
-	Doc        string      `json:"doc,omitempty"`
-	Parameters *parameters `json:"parameters,omitempty"`
-	Field      string      `json:"field,omitempty"`
+	Type       string          `json:"type"`
+	Fields     []schema        `json:"fields,omitempty"`
+	Items      *schema         `json:"items,omitempty"`
+	Optional   bool            `json:"optional"`
+	Name       string          `json:"name,omitempty"`
+	Version    int             `json:"version,omitempty"`
+	Doc        string          `json:"doc,omitempty"`
+	Parameters *parameters     `json:"parameters,omitempty"`
+	Default    json.RawMessage `json:"default,omitempty"`
+	Field      string          `json:"field,omitempty"`
 }
 
 type parameters struct {
@@ -30,26 +32,14 @@ type parameters struct {
 
 // plan holds all of a table's messages that is the same in each.
 type plan struct {
-	table                                      *change.Table
-	topic                                      string
-	fields                                     []field
-	key                                        []int
-	keyOpening, valueOpening                   string
-	sourceOpening, sourceMiddle, sourceClosing string
+	table                    *change.Table
+	topic                    string
+	fields                   []field
+	key                      []int
+	keyOpening, valueOpening string
+	source                   sourceBlock
 	// noticeKey keeps a table's notices in order.
 	noticeKey []byte
-}
-
-// connectors has each engine's name in Debezium, and the fields of its source block that Tailrace leaves null.
-var connectors = map[string]struct {
-	name  string
-	nulls []schema
-}{
-	"postgres": {"postgresql", []schema{optional("txId", "int64"), optional("lsn", "int64"), optional("xmin", "int64")}},
-	"mysql": {"mysql", []schema{
-		optional("server_id", "int64"), optional("gtid", "string"), optional("file", "string"), optional("pos", "int64"),
-		optional("row", "int32"), optional("thread", "int64"), optional("query", "string"),
-	}},
 }
 
 func optional(name, kind string) schema { return schema{Type: kind, Optional: true, Field: name} }
@@ -68,40 +58,68 @@ func (e *Encoder) planOf(table *change.Table) *plan {
 	if p := e.plans[table.ID]; p != nil && p.table == table {
 		return p
 	}
+	if e.plans == nil {
+		e.plans = make(map[change.TableID]*plan)
+	}
+	e.plans[table.ID] = e.newPlan(table)
+	return e.plans[table.ID]
+}
+
+func (e *Encoder) newPlan(table *change.Table) *plan {
 	p := &plan{table: table, topic: e.Topic(table), key: table.Identity}
 	if len(p.key) == 0 {
 		p.key = table.Key
 	}
-	for _, column := range table.Columns {
+	for at, column := range table.Columns {
 		f := e.fieldOf(column.Type)
 		f.Field, f.Optional, f.kind, f.label = column.Name, true, column.Type.Kind, marshal(column.Name)+":"
+		// Kafka Connect reads null as the default, which must not stand in for a value that did not fit.
+		if slices.Contains(p.key, at) || slices.Contains(alwaysFit, f.kind) {
+			f.Default = e.defaultOf(&f, column.Default)
+		}
 		p.fields = append(p.fields, f)
 	}
-	connector := connectors[e.Engine]
-	connector.name = cmp.Or(connector.name, e.Engine)
-	p.sourceOpening = `,"source":{"version":"tailrace","connector":` + marshal(connector.name) + `,"name":` + marshal(e.Prefix) + `,"ts_ms":`
-	p.sourceMiddle = `","db":` + marshal(e.Database) + `,"sequence":null`
-	source := []schema{
-		required("version", "string"), required("connector", "string"), required("name", "string"), required("ts_ms", "int64"),
-		optional("snapshot", "string"), required("db", "string"), optional("sequence", "string"), optional("ts_us", "int64"), optional("ts_ns", "int64"),
-	}
-	if table.Schema != "" {
-		p.sourceClosing, source = `,"schema":`+marshal(table.Schema), append(source, required("schema", "string"))
-	}
-	p.sourceClosing, source = p.sourceClosing+`,"table":`+marshal(table.Name), append(source, required("table", "string"))
-	for _, null := range connector.nulls {
-		p.sourceClosing, source = p.sourceClosing+`,"`+null.Field+`":null`, append(source, null)
-	}
-	p.sourceClosing, source = p.sourceClosing+`,"offset":`, append(source, required("offset", "int64"))
+	var source schema
+	p.source, source = e.sourceBlockOf(table)
 	if p.noticeKey = []byte(marshal(p.topic)); e.Schemas {
 		p.noticeKey = []byte(opening(schema{Type: "string"}) + marshal(p.topic) + "}")
-		p.describe(schema{Type: "struct", Fields: source, Name: "io.debezium.connector." + connector.name + ".Source", Field: "source"})
+		p.describe(source)
 	}
-	if e.plans == nil {
-		e.plans = make(map[change.TableID]*plan)
-	}
-	e.plans[table.ID] = p
 	return p
+}
+
+var alwaysFit = []change.Kind{change.Bool, change.Int16, change.Int32, change.Int64, change.Float32, change.Float64, change.Text, change.UUID, change.JSON}
+
+// standIns are what Debezium gives for a default that is computed, such as that of a serial column.
+var standIns = map[change.Kind]string{
+	change.Bool: "false", change.Int16: "0", change.Int32: "0", change.Int64: "0", change.Float32: "0", change.Float64: "0", change.Decimal: "0",
+	change.Text: "", change.JSON: "{}", change.UUID: "00000000-0000-0000-0000-000000000000", change.Date: "1970-01-01", change.Time: "00:00:00",
+	change.Timestamp: "1970-01-01 00:00:00", change.TimestampTZ: "1970-01-01 00:00:00+00",
+}
+
+func (e *Encoder) defaultOf(f *field, row change.Row) json.RawMessage {
+	if len(row) == 0 {
+		return nil
+	}
+	cell := change.Cell(row.Body())
+	if standIn, found := standIns[f.kind]; found && cell.IsAbsent() {
+		cell, _ = change.AppendParsed(nil, f.kind, []byte(standIn)) // Each is valid.
+	}
+	if cell.HasValue() {
+		if written, fits := f.write(e, nil, cell.Value()); fits {
+			return written
+		}
+	}
+	return nil
+}
+
+// SameKeys reports whether a row has the same bytes for its key, and so the same partition, under both definitions.
+func (e *Encoder) SameKeys(former, table *change.Table) bool {
+	was, is := e.newPlan(former), e.newPlan(table)
+	return was.keyOpening == is.keyOpening && slices.EqualFunc(was.key, is.key, func(a, b int) bool {
+		x, y := &was.fields[a], &is.fields[b]
+		return x.label == y.label && x.Name == y.Name && former.Columns[a].Type.Scale == table.Columns[b].Type.Scale
+	})
 }
 
 func opening(of schema) string { return `{"schema":` + marshal(of) + `,"payload":` }

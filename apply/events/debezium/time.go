@@ -21,7 +21,7 @@ const (
 
 // timeField takes the declared digits after the point, or -1.
 func timeField(t change.Type, digits int) field {
-	if digits < 0 && t.Engine == "mysql" {
+	if digits < 0 && t.Engine == mysql {
 		digits = 0
 	} else if digits < 0 || digits > microDigits {
 		digits = microDigits
@@ -42,7 +42,7 @@ func timeField(t change.Type, digits int) field {
 	case change.TimestampTZ:
 		return logical("string", "time.ZonedTimestamp", zonedWriter(digits))
 	default:
-		if t.Engine == "mysql" {
+		if t.Engine == mysql {
 			return logical("int64", "time.MicroTime", writeDuration)
 		}
 		return logical("int64", "time.MicroDuration", writeDuration)

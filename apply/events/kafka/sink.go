@@ -55,6 +55,9 @@ func (s *sink) Identity() string {
 }
 
 func (s *sink) Write(ctx context.Context, event *events.Event) error {
+	if event.Op == events.Redefine && !s.encoder.SameKeys(event.Former, event.Table) {
+		return fmt.Errorf("%w: its records' keys would be spelt differently", events.ErrReload)
+	}
 	err := s.encoder.Encode(event, func(message *debezium.Message) error {
 		t, err := s.topic(ctx, message.Topic)
 		if err != nil {

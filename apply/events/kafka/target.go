@@ -52,7 +52,7 @@ func parse(settings events.Settings) (*cluster, error) {
 	}
 	c := &cluster{
 		format: debezium.Format{
-			Prefix: cmp.Or(strings.Trim(at.Path, "/"), settings.Source), Engine: settings.Engine, Database: settings.Database,
+			Prefix: cmp.Or(strings.Trim(at.Path, "/"), settings.Source), Engine: settings.Engine, Database: settings.Database, Locator: settings.Locator,
 			Schemas:  at.Choice("schemas", "true", "false") == "true",
 			Decimals: at.Choice("decimals", debezium.Precise, debezium.String, debezium.Double),
 		},

@@ -76,6 +76,9 @@ type Event struct {
 	Body      []byte
 }
 
+// Server is the id of the one that made the change.
+func (e *Event) Server() uint32 { return e.serverID }
+
 // Parser reads the events of one dump in order.
 type Parser struct{ checksums bool }
 

@@ -62,6 +62,8 @@ type Attribute struct {
 	Generated  string
 	Expression uint32
 	Inputs     []int16
+	// Default is that of a column that cannot be NULL, in SQL. It is empty if it is computed.
+	Default *string
 
 	ColumnType
 }
@@ -96,11 +98,14 @@ WHERE ` + userRelations + ` AND n.nspname <> 'information_schema'
 	AND (c.relispartition OR c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))
 ORDER BY c.oid`
 
-// attributesSQL avoids pg_get_expr, which would wait for the table's lock.
+// attributesSQL gives pg_get_expr no table, whose lock it would wait for, and only constants
+// of built-in types, which cannot be dropped meanwhile.
 const attributesSQL = `
 SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod, format_type(a.atttypid, a.atttypmod), a.xmin, a.attlen = -1,
 	CASE WHEN a.atthasmissing THEN array_to_string(a.attmissingval, '') END, a.attgenerated::text, coalesce(d.oid, 0),
-	CASE WHEN d.oid IS NOT NULL THEN ARRAY(SELECT DISTINCT m[1]::int2 FROM regexp_matches(d.adbin::text, ':varattno (\d+)', 'g') m) END
+	CASE WHEN d.oid IS NOT NULL THEN ARRAY(SELECT DISTINCT m[1]::int2 FROM regexp_matches(d.adbin::text, ':varattno (\d+)', 'g') m) END,
+	(SELECT CASE WHEN v.adbin::text ~ '\{(?!CONST|FUNCEXPR|RELABELTYPE)|:funcformat [03]' THEN '' ELSE pg_get_expr(v.adbin, 0) END FROM pg_attrdef v
+		WHERE a.atthasdef AND a.attnotnull AND a.attgenerated = '' AND a.atttypid < 16384 AND v.adrelid = c.oid AND v.adnum = a.attnum)
 FROM pg_class c
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 LEFT JOIN pg_attrdef d ON d.adrelid = c.oid AND d.adnum = a.attnum AND a.attgenerated <> ''
@@ -182,7 +187,9 @@ func (r *Relation) Rows() string {
 func (r *Relation) Table(id change.TableID) *change.Table {
 	table := &change.Table{ID: id, Schema: r.Schema, InDefaultSchema: r.Schema == "public", Name: r.Name}
 	for _, attribute := range r.Attributes {
-		table.Columns = append(table.Columns, change.Column{ID: change.ColumnID(attribute.Number), Name: attribute.Name, Type: attribute.Type})
+		table.Columns = append(table.Columns, change.Column{
+			ID: change.ColumnID(attribute.Number), Name: attribute.Name, Type: attribute.Type, Default: attribute.defaultRow(),
+		})
 	}
 	table.Key = r.Positions(r.Key)
 	table.Identity = table.Key

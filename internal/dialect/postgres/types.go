@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -35,6 +36,19 @@ var sourceKinds = map[uint32]change.Kind{
 	pgtype.TimestampOID: change.Timestamp, pgtype.TimestamptzOID: change.TimestampTZ, pgtype.IntervalOID: change.Interval,
 	pgtype.UUIDOID: change.UUID, pgtype.JSONOID: change.JSON, pgtype.JSONBOID: change.JSON,
 }
+
+// elementKinds has the arrays of those types.
+var elementKinds = func() map[uint32]change.Kind {
+	kinds, builtIn := make(map[uint32]change.Kind), pgtype.NewMap()
+	for oid, kind := range sourceKinds {
+		if element, found := builtIn.TypeForOID(oid); found {
+			if array, found := builtIn.TypeForName("_" + element.Name); found {
+				kinds[array.OID] = kind
+			}
+		}
+	}
+	return kinds
+}()
 
 // firstAddedType is above the types that are built into every server.
 const firstAddedType = 10000
@@ -114,7 +128,10 @@ func (types addedTypes) resolve(oid uint32, modifier int32, declared string) Col
 		column.Type.Kind, column.Labels = change.Text, append([]string{}, added.Labels...)
 	}
 	if added != nil && added.Element != 0 {
-		column.ElementLabels = types.resolve(added.Element, -1, "").Labels
+		element := types.resolve(added.Element, -1, "")
+		column.ElementLabels, column.Type.Element = element.Labels, element.Type.Kind
+	} else if added == nil && strings.HasSuffix(declared, "[]") {
+		column.Type.Element = cmp.Or(elementKinds[oid], change.Native)
 	}
 	return column
 }

@@ -239,7 +239,7 @@ func (a *alteration) finish() {
 	}
 	for at, column := range a.old.Columns {
 		if value, given := a.defaults[at]; given {
-			column.Default = a.constant(&column, value)
+			column.Default, column.StatesDefault = a.constant(&column, value), value != nil
 		}
 		if edited := slices.IndexFunc(a.edits, func(e columnEdit) bool { return e.from == at }); edited >= 0 {
 			column = a.build(a.edits[edited], column)

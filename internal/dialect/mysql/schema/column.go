@@ -37,6 +37,8 @@ type Column struct {
 	RowEnd bool `json:"row_end,omitempty"`
 	// Default is the cell of a row that gives none. It is empty unless that is a known constant.
 	Default change.Cell `json:"default,omitempty"`
+	// StatesDefault says that the column has a DEFAULT clause.
+	StatesDefault bool `json:"states_default,omitempty"`
 	// Fill is [change.Column.Fill].
 	Fill change.Row `json:"fill,omitempty"`
 }

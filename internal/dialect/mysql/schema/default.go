@@ -111,6 +111,20 @@ func (p *parser) constant(c *Column, value *literal) change.Cell {
 	return cell
 }
 
+// defaultRow is a [change.Column.Default]. Only of a time is it safe to say that what is not a known constant is computed.
+func (c *Column) defaultRow() change.Row {
+	switch kind := c.Kind(); {
+	case c.Nullable || !c.StatesDefault:
+		return nil
+	case c.Default != nil:
+		return append(change.BeginRow(nil, 1), c.Default...)
+	case kind == change.Timestamp || kind == change.TimestampTZ:
+		return append(change.BeginRow(nil, 1), change.Absent...)
+	default:
+		return nil
+	}
+}
+
 // implicitDefault is what a column with no DEFAULT clause takes.
 func (c *Column) implicitDefault() *literal {
 	switch kind := c.Kind(); {

@@ -240,7 +240,7 @@ func (p *parser) resolve(spec *columnSpec, table *Table) Column {
 	if column.Base == "timestamp" && !spec.saysNull && value == nil && !p.printed {
 		value = &literal{kind: expression}
 	}
-	column.Default = p.constant(&column, value)
+	column.Default, column.StatesDefault = p.constant(&column, value), spec.literal != nil
 	return column
 }
 

@@ -155,7 +155,7 @@ func (t *Table) Clone() *Table {
 func (t *Table) Canonical() *change.Table {
 	table := &change.Table{ID: t.ID, Name: t.Name.Table, Key: t.Key(), Identity: t.Identity()}
 	for _, column := range t.Columns {
-		table.Columns = append(table.Columns, change.Column{ID: column.ID, Name: column.Name, Type: column.Type(), Fill: column.Fill})
+		table.Columns = append(table.Columns, change.Column{ID: column.ID, Name: column.Name, Type: column.Type(), Fill: column.Fill, Default: column.defaultRow()})
 	}
 	return table
 }
