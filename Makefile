@@ -4,10 +4,14 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 GO_TEST = go test -p 2 -parallel 4 -vet off -ldflags '-s -w' -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 
-.PHONY: schemas build test test-all soak bench lint
+.PHONY: schemas build package test test-all soak bench lint
 
 build:
 	go build -o tailrace ./cmd/tailrace
+
+# Writes a .deb, an .rpm and a tarball to dist/.
+package:
+	packaging/build
 
 # Rewrites the JSON Schemas in docs/ from the Go types.
 schemas:
