@@ -18,6 +18,7 @@ import (
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/postgres"
 	"tailrace/internal/dialect/sqlite"
+	"tailrace/internal/dialect/sqlserver"
 	"tailrace/internal/fault"
 	"tailrace/jobs"
 	mysqltriggers "tailrace/triggers/mysql"
@@ -34,10 +35,11 @@ type database struct {
 }
 
 var databases = map[string]database{
-	config.Postgres: {log: postgreslog.New, trigger: postgrestriggers.New, target: postgres.NewTarget, job: postgres.NewJobDatabase},
-	config.MySQL:    {log: mysqllog.New, trigger: mysqltriggers.New, target: mysql.NewTarget, job: mysql.NewJobDatabase},
-	config.SQLite:   {trigger: sqlitetriggers.New, target: sqlite.NewTarget, job: sqlite.NewJobDatabase},
-	config.DuckDB:   {target: duckdb.NewTarget, job: duckdb.NewJobDatabase},
+	config.Postgres:  {log: postgreslog.New, trigger: postgrestriggers.New, target: postgres.NewTarget, job: postgres.NewJobDatabase},
+	config.MySQL:     {log: mysqllog.New, trigger: mysqltriggers.New, target: mysql.NewTarget, job: mysql.NewJobDatabase},
+	config.SQLite:    {trigger: sqlitetriggers.New, target: sqlite.NewTarget, job: sqlite.NewJobDatabase},
+	config.DuckDB:    {target: duckdb.NewTarget, job: duckdb.NewJobDatabase},
+	config.SQLServer: {target: sqlserver.NewTarget, job: sqlserver.NewJobDatabase},
 }
 
 var eventTargets = map[string]func(events.Settings) (events.Target, error){

@@ -150,6 +150,7 @@ func TestJDBCParameters(t *testing.T) {
 		"mysql noDatetimeStringSync=true&useSSL=false":                   "ssl-mode=DISABLED",
 		"mysql useSSL=true&verifyServerCertificate=true&requireSSL=true": "ssl-mode=VERIFY_CA",
 		"postgres ?ssl=true&currentSchema=etl":                           "search_path=etl&sslmode=verify-full",
+		"sqlserver instance=ETL;ssl=authenticate;selectMethod=cursor":    "encrypt=true&instance=ETL",
 		"postgres ssl=true&sslmode=require":                              "sslmode=require",
 	} {
 		scheme, parameters, _ := strings.Cut(written, " ")

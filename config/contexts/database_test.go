@@ -13,6 +13,8 @@ import (
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/postgres"
 	"tailrace/internal/dialect/sqlite"
+	"tailrace/internal/dialect/sqlserver"
+	"tailrace/internal/tdstest"
 	"tailrace/internal/testdb"
 )
 
@@ -22,7 +24,7 @@ func open(address Address) (dialect.Database, error) {
 		parsed.User = url.UserPassword(parsed.User.Username(), address.Password)
 	}
 	create := map[string]func(func() (string, error), *slog.Logger) dialect.Database{
-		"postgres": postgres.NewTarget, "mysql": mysql.NewTarget, "sqlite": sqlite.NewTarget,
+		"postgres": postgres.NewTarget, "mysql": mysql.NewTarget, "sqlite": sqlite.NewTarget, "sqlserver": sqlserver.NewTarget,
 	}[parsed.Scheme]
 	return create(func() (string, error) { return parsed.String(), nil }, slog.Default()), nil
 }
@@ -86,4 +88,21 @@ func TestImplicitLoad(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestImplicitLoadFromSQLServer(t *testing.T) {
+	server := tdstest.Start(t, func(request *tdstest.Request, reply *tdstest.Reply) error {
+		if request.SQL != "SELECT t.[key], t.[value], t.[env] FROM [etl].[settings] t" {
+			return nil
+		}
+		return reply.Table([]tdstest.Column{{Name: "key", Type: "varchar(9)"}, {Name: "value", Type: "nvarchar(max)"}, {Name: "env", Type: "char(5)"}},
+			[]tdstest.Value{"city", "Zürich", "PROD "}, []tdstest.Value{"city", "Bern", "TEST "}, []tdstest.Value{"none", nil, "PROD "})
+	})
+	properties := strings.Join([]string{
+		"", "DbType=MSSQL", "Host=127.0.0.1", "Port=" + must(url.Parse(server.URL())).Port(), "DbName=shop", "User=etl",
+		"Password=" + tdstest.Password, "AdditionalParams=ssl=off", "TableName=etl.settings", "Environment=PROD",
+	}, "\nTalendContext")
+	t.Setenv("TAILRACE_CONTEXT_FILE", filepath.Join(directory(t, "context.properties", properties), "context.properties"))
+	expectDump(t, must(Loader{Open: open}.Load(t.Context(), Spec{Variables: []Variable{{Name: "city"}, {Name: "none"}}}, "")), "city=Zürich none=")
+	server.CheckSyntax(t)
 }

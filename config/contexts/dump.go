@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -109,10 +110,19 @@ func ensureTable(ctx context.Context, session dialect.Session, name dialect.Name
 		table.Columns = append(table.Columns, dialect.Column{Name: column, Type: text, SQL: declared})
 	}
 	existing, err := session.Describe(ctx, name)
-	if err == nil && existing == nil {
-		err = session.Create(ctx, table)
+	if err != nil {
+		return nil, err
+	} else if existing == nil {
+		return table, session.Create(ctx, table)
 	}
-	return table, err
+	// Staged text must have the table's collation, to be compared with it and checked against its code page.
+	for _, column := range existing.Columns {
+		at := slices.IndexFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, column.Name) })
+		if at >= 0 && strings.Contains(column.SQL, " COLLATE ") {
+			table.Columns[at].SQL = column.SQL
+		}
+	}
+	return table, nil
 }
 
 // Withheld names the secrets that a file or table does not get, because they did not come encrypted.

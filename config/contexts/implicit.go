@@ -77,8 +77,10 @@ func locate(settings []setting) (Source, error) {
 		address.Scheme = "postgres"
 	case "mysql", "mariadb":
 		address.Scheme = "mysql"
+	case "mssql", "sqlserver":
+		address.Scheme = "sqlserver"
 	default:
-		return source, errors.New(locatorPrefix + "DbType must be postgres, mysql or sqlite")
+		return source, errors.New(locatorPrefix + "DbType must be postgres, mysql, sqlserver or sqlite")
 	}
 	if port := property["Port"]; port != "" {
 		address.Host = net.JoinHostPort(strings.Trim(address.Host, "[]"), port)

@@ -17,7 +17,7 @@ var jdbcNames = map[string]string{
 var jdbcOnly = []string{
 	"allowMultiQueries", "allowPublicKeyRetrieval", "autoReconnect", "characterEncoding", "connectTimeout", "loginTimeout",
 	"noDatetimeStringSync", "prepareThreshold", "reWriteBatchedInserts", "rewriteBatchedStatements", "serverTimezone",
-	"socketTimeout", "stringtype", "tcpKeepAlive", "tinyInt1isBit", "useCursorFetch", "useLegacyDatetimeCode",
+	"selectMethod", "sendStringParametersAsUnicode", "socketTimeout", "stringtype", "tcpKeepAlive", "tinyInt1isBit", "useCursorFetch", "useLegacyDatetimeCode",
 	"useUnicode", "zeroDateTimeBehavior",
 }
 
@@ -54,6 +54,11 @@ func fromJDBC(scheme, written string) url.Values {
 		imply("useSSL", "false", "ssl-mode", "DISABLED")
 		imply("verifyServerCertificate", "false", "", "")
 		imply("requireSSL", "false", "", "")
+	case "sqlserver": // jTDS checks the certificate only with ssl=authenticate.
+		imply("ssl", "authenticate", "encrypt", "true")
+		imply("ssl", "require", "", "")
+		imply("ssl", "request", "", "")
+		imply("ssl", "off", "encrypt", "disable")
 	}
 	return parameters
 }

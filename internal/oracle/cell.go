@@ -101,7 +101,7 @@ func spellingOf(source class) spelling {
 	case temporal:
 		return func(c cell) string { return trimFraction(c.text) }
 	case instant:
-		return func(c cell) string { return trimFraction(strings.Replace(c.text, "+00", "", 1)) }
+		return func(c cell) string { return trimFraction(utcOffset.Replace(c.text)) }
 	case document:
 		return compactJSON
 	default:
@@ -150,6 +150,8 @@ func mixedSpelling(holdsReals bool) spelling {
 }
 
 func hexText(raw string) string { return `\x` + hex.EncodeToString([]byte(raw)) }
+
+var utcOffset = strings.NewReplacer("+00:00", "", "+00", "")
 
 var fraction = regexp.MustCompile(`\.\d+`)
 

@@ -33,7 +33,7 @@ type Database struct {
 // Open takes the same URLs as Tailrace. It fails while another process writes to a DuckDB file.
 func Open(url string) (*Database, error) {
 	scheme, _, _ := strings.Cut(url, ":")
-	e := map[string]*engine{"postgres": postgres, "mysql": mysql, "sqlite": sqlite, "duckdb": duckDB}[scheme]
+	e := map[string]*engine{"postgres": postgres, "mysql": mysql, "sqlite": sqlite, "duckdb": duckDB, "sqlserver": sqlServer}[scheme]
 	if e == nil {
 		return nil, fmt.Errorf("unknown scheme %q", scheme)
 	}
@@ -127,6 +127,8 @@ func (d *Database) scan(ctx context.Context, t *table, visit func(row []cell)) e
 // targetName is where a source's table belongs in a target.
 func targetName(source, target *engine, t tableName) tableName {
 	switch {
+	case target == sqlServer && t.schema == "public":
+		return tableName{target.defaultSchema, t.name}
 	case source.defaultSchema != "" && target.defaultSchema != "":
 		return t
 	case t.schema == source.defaultSchema:

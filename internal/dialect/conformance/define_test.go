@@ -44,6 +44,9 @@ func TestDescribeGivesWhatWasDeclared(t *testing.T) {
 		f.load(table, nil)
 		f.expectKey(table)
 		for i, column := range f.describe(table.Name).Columns {
+			if f.family == "sqlserver" && !slices.Contains(table.Key, i) {
+				column.SQL, _, _ = strings.Cut(column.SQL, " COLLATE ") // the database's own
+			}
 			if want := table.Columns[i]; column.Name != want.Name || column.SQL != want.SQL {
 				f.Errorf("described %s %s, declared %s %s", column.Name, column.SQL, want.Name, want.SQL)
 			}

@@ -32,6 +32,9 @@ func serverURL(flavor testdb.Flavor) func(testing.TB) string {
 	return func(t testing.TB) string { return flavor.Database(t).URL() }
 }
 
+// taggedEngines are those that a build tag adds, because the tests cannot start their servers.
+var taggedEngines []engine
+
 func engines() []engine {
 	all := []engine{
 		{"sqlite", "sqlite", sqlite.NewTarget, fileURL("sqlite")},
@@ -44,7 +47,7 @@ func engines() []engine {
 		// MySQL 8.4 ships with local_infile off and the others with it on, so both ways of writing are run.
 		all = append(all, engine{string(flavor), "mysql", mysql.NewTarget, serverURL(flavor)})
 	}
-	return all
+	return append(all, taggedEngines...)
 }
 
 // fixture is an empty target and a session on it. Its methods fail the test on an error.

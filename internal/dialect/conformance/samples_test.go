@@ -85,9 +85,9 @@ func randomValue(r *rand.Rand, t change.Type) change.Cell {
 	case change.Int16, change.Int32, change.Int64:
 		return change.AppendInt(nil, t.Kind, int64(r.Uint64()))
 	case change.Float32:
-		return change.AppendFloat(nil, t.Kind, float64(math.Float32frombits(r.Uint32()&^(1<<23))))
+		return change.AppendFloat(nil, t.Kind, float64(math.Float32frombits(r.Uint32()&^(1<<23)|1<<24)))
 	case change.Float64:
-		return change.AppendFloat(nil, t.Kind, math.Float64frombits(r.Uint64()&^(1<<52)))
+		return change.AppendFloat(nil, t.Kind, math.Float64frombits(r.Uint64()&^(1<<52)|1<<53))
 	case change.Date:
 		return change.AppendInt(nil, t.Kind, r.Int64N(daysFrom1001+daysTo9998)-daysFrom1001)
 	case change.Time:

@@ -19,18 +19,19 @@ func TestAppliersStatementsCountMatchedRows(t *testing.T) {
 	eachTarget(t, func(f *fixture) {
 		table := f.define("orders", "id int32 key", "note text")
 		f.load(table, f.parse(table.Columns, "1|a", "2|b", "3|c", "4|d"))
-		flagged := f.define("", "id int32 key", "note text", "sent bool").Columns
+		flagged := f.define("", "id int32 key", "note text", "sent int16").Columns
 		moves := f.define("", "id int32 key", "moved int32 key").Columns
 		for range 2 {
 			f.transaction(func() {
-				f.staged(flagged, f.parse(flagged, "1|a|true", "2|NULL|false", "3|NULL|true", "9|x|true"), 3, func(relation string) string {
-					return f.UpdateJoined("orders", relation, "t.id = s.id", []dialect.Assignment{{Column: "note", Value: "CASE WHEN s.sent THEN s.note ELSE t.note END"}})
+				f.staged(flagged, f.parse(flagged, "1|a|1", "2|NULL|0", "3|NULL|1", "9|x|1"), 3, func(relation string) string {
+					return f.UpdateJoined("orders", relation, "t.id = s.id", []dialect.Assignment{{Column: "note", Value: "CASE WHEN s.sent = 1 THEN s.note ELSE t.note END"}})
 				})
 				f.exec(f.DropTemporary("_tailrace_moved"))
 				f.staged(moves, f.parse(moves, "4|4"), 1, func(relation string) string {
-					return "CREATE TEMPORARY TABLE _tailrace_moved AS SELECT s.moved AS id, t.note FROM orders AS t JOIN " + relation + " ON t.id = s.id"
+					return f.CreateTemporary("_tailrace_moved", "s.moved AS id, t.note", "orders AS t JOIN "+relation+" ON t.id = s.id")
 				})
-				if f.exec(f.DeleteJoined("orders", "_tailrace_moved AS s", "t.id = s.id")) != 1 || f.exec("INSERT INTO orders SELECT * FROM _tailrace_moved") != 1 {
+				moved := f.Temporary("_tailrace_moved")
+				if f.exec(f.DeleteJoined("orders", moved+" AS s", "t.id = s.id")) != 1 || f.exec("INSERT INTO orders SELECT * FROM "+moved) != 1 {
 					f.Fatal("the moved row was not counted")
 				}
 				f.exec(f.DropTemporary("_tailrace_moved"))
@@ -60,7 +61,7 @@ func TestReleaseRollsBack(t *testing.T) {
 			f.must(f.session.Append(f.ctx, table, many.Reader()))
 			f.staged(table.Columns, many, 5000, remove)
 			f.staged(table.Columns, f.parse(table.Columns, "0"), 1, remove)
-			f.exec("CREATE TEMPORARY TABLE _tailrace_left AS SELECT * FROM orders")
+			f.exec(f.CreateTemporary("_tailrace_left", "*", "orders"))
 			f.session.Release()
 			f.session = f.acquire()
 			f.expect(table, f.parse(table.Columns, "0"))

@@ -9,6 +9,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
 )
 
 // everyKind returns a table with a key and a column of each sample, and the values for those columns.
@@ -75,6 +76,10 @@ func TestKeysOfEveryKindStayApart(t *testing.T) {
 		for _, s := range samples {
 			// Zero and minus zero are one key, at every source too.
 			s.edges = slices.DeleteFunc(slices.Clone(s.edges), func(edge string) bool { return edge == "-0" })
+			if f.family == "sqlserver" {
+				// Its keys end at 1,700 bytes, and only those of another engine may differ by trailing spaces.
+				s.Engine, s.edges = "other", slices.DeleteFunc(s.edges, func(edge string) bool { return len(edge) > 850 })
+			}
 			table := &dialect.Table{Name: dialect.Name{Table: s.String()}, Columns: []dialect.Column{f.column("k", s.Type, true)}, Key: []int{0}}
 			var rows, even, odd change.Rows
 			keys := f.values(r, s, 30)
@@ -86,7 +91,9 @@ func TestKeysOfEveryKindStayApart(t *testing.T) {
 				}
 			}
 			f.load(table, rows)
-			remove := func(relation string) string { return f.DeleteJoined(table.Name.SQL(f), relation, "t.k = s.k") }
+			remove := func(relation string) string {
+				return f.DeleteJoined(table.Name.SQL(f), relation, f.Equal(table.Columns[0], "t.k", "s.k"))
+			}
 			f.staged(table.Columns, odd, len(keys)/2, remove)
 			f.expect(table, even)
 			f.transaction(func() {
@@ -139,6 +146,13 @@ func TestZerosKeepTheirSignInStorage(t *testing.T) {
 	eachTarget(t, func(f *fixture) {
 		table := f.define("zeros", "a float64", "b float32", "c float64")
 		if fits := f.Fits(table.Columns[0].Type); fits != nil && !fits(change.Cell(change.AppendFloat(nil, change.Float64, math.Copysign(0, -1))).Value()) {
+			if f.family == "sqlserver" {
+				f.must(f.session.Create(f.ctx, table))
+				if err := f.session.Append(f.ctx, table, f.parse(table.Columns, "-0|-0|-0").Reader()); !fault.IsTable(err) {
+					f.Fatalf("Append gave %v", err)
+				}
+				return
+			}
 			f.load(table, f.parse(table.Columns, "0|0|0", "-0|-0|-0"))
 			f.reopen()
 			f.expect(table, f.parse(table.Columns, "0|0|0", "0|0|0")) // Which is why it is refused.
