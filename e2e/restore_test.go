@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -33,6 +36,90 @@ func TestTargetRestoredUnderTheDaemonCatchesUp(t *testing.T) {
 	source.run(t, "INSERT INTO item VALUES (9, 9)")
 	p.converge()
 	p.requireNoReload()
+}
+
+// backUp uses the engine's own tool, or copies the file.
+func (d *database) backUp(t *testing.T) (restore func()) {
+	t.Helper()
+	if d.hosted == nil {
+		path := strings.TrimPrefix(d.url, d.engine+":")
+		content, err := os.ReadFile(path)
+		check(t, err)
+		return func() { check(t, os.WriteFile(path, content, 0o600)) }
+	}
+	server := d.hosted.Server
+	command := map[string][]string{
+		postgres: {"pg_dump", "--clean", d.url},
+		mysql:    {"mariadb-dump", "--no-defaults", "--host=127.0.0.1", fmt.Sprint("--port=", server.Port), "--user=root", "--single-transaction", d.hosted.Name},
+	}[d.engine]
+	program, err := server.Flavor.Program(command[0])
+	check(t, err)
+	dump, err := exec.Command(program, command[1:]...).Output()
+	check(t, err)
+	return func() { d.run(t, string(dump)) }
+}
+
+func TestTargetRestoredFromAnOlderBackup(t *testing.T) {
+	forEach(t, targetEngines(), func(t *testing.T, engine string) {
+		b, target := newBank(t, newSource(t, testdb.Postgres), 1000), newTarget(t, engine)
+		p := newPipeline(t, b.database, byLog, target)
+		p.once()
+		restore := target.backUp(t)
+		for _, logIsLost := range []bool{false, true} {
+			stopTrade := b.trade(t)
+			p.start()
+			p.awaitFlow()
+			p.stop()
+			restore()
+			if logIsLost {
+				check(t, os.RemoveAll(filepath.Dir(p.segments()[0])))
+			}
+			stopTrade()
+			if p.once(); !logIsLost {
+				p.requireNoReload()
+			}
+		}
+	})
+}
+
+func TestClickHouseRestoredFromAnOlderBackup(t *testing.T) {
+	t.Parallel()
+	source, c := newShop(t, testdb.Postgres), newClickHouse(t)
+	p := newEventPipeline(t, source, c.sink().url)
+	p.expect(0, "run", "--once")
+	c.expect(t, "CREATE TABLE backup AS item", "")
+	c.expect(t, "INSERT INTO backup SELECT * FROM item", "")
+	source.run(t, "DELETE FROM item WHERE id = 2")
+	p.expect(0, "run", "--once")
+	p.requireNoReload()
+	c.expect(t, "TRUNCATE TABLE item", "")
+	c.expect(t, "INSERT INTO item SELECT * FROM backup", "")
+	source.run(t, sell)
+	p.requireMention(p.expect(0, "run", "--once"), "restore")
+	check(t, c.sink().equal(source, "item", "id", "stock")())
+}
+
+// The copy has the first one's name at the source, and at the target.
+func TestDaemonOnACopyOfTheStateDirectory(t *testing.T) {
+	forAllAtOnce(t, sourceKinds, func(t *testing.T, kind sourceKind) {
+		b, target := newBank(t, newSource(t, kind.flavor), 1000), newTarget(t, postgres)
+		first, second := newPipeline(t, b.database, kind.capture, target), newPipeline(t, b.database, kind.capture, target)
+		first.once()
+		check(t, os.CopyFS(second.StateDir, os.DirFS(first.StateDir)))
+		stopTrade := b.trade(t)
+		_, stopAudits := b.auditAll(t, first.targets)
+		first.start()
+		first.awaitFlow()
+		second.start()
+		if first.awaitExit(first.daemon) != 1 {
+			t.Fatal("the earlier daemon did not fail")
+		}
+		first.requireMention(first.output(), "taken over")
+		second.awaitFlow()
+		stopTrade()
+		second.converge()
+		stopAudits()
+	})
 }
 
 func TestLaterApplierFencesOutTheEarlier(t *testing.T) {

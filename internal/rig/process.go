@@ -51,6 +51,9 @@ func (p *Process) watchMemory() {
 	}
 }
 
+// ID is the process's id.
+func (p *Process) ID() int { return p.cmd.Process.Pid }
+
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
