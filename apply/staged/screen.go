@@ -162,6 +162,16 @@ func (s *Session) onRejects(ctx context.Context, table string, before time.Time,
 
 // ForgetRejects removes the rejects that a load begun at the given time has replaced.
 func (s *Session) ForgetRejects(ctx context.Context, table string, loadBegan time.Time) error {
+	if s.hadRejects == nil {
+		rows, err := s.Query(ctx, s.AnyRow(s.rejects.Name.SQL(s)))
+		if err != nil {
+			return err
+		}
+		s.hadRejects = new(len(rows) > 0)
+	}
+	if !*s.hadRejects {
+		return nil
+	}
 	_, err := s.onRejects(ctx, table, loadBegan, s.DeleteJoined)
 	return err
 }

@@ -38,6 +38,8 @@ type Session struct {
 	*Target
 	// holders has the tables of other subscribers by slot, once they have been asked for.
 	holders map[string]*Holder
+	// hadRejects is nil until asked for. Rejects that come later are newer than any load that this session publishes.
+	hadRejects *bool
 	// blame is set during [Session.Ahead].
 	blame func(error) error
 }

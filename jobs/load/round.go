@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -62,19 +63,28 @@ func (r *round) fill(ctx context.Context) error {
 	return group.Wait()
 }
 
-// noteFilled tells the applier of all the tables that were filled while it stored the last ones.
+// notePause lets small tables share the commit that records them as filled.
+const notePause = 100 * time.Millisecond
+
 func (r *round) noteFilled(ctx context.Context) error {
-	for first := range r.filled {
-		shadows := map[change.TableID]dialect.Name{first.source.ID: first.shadow.Name}
-		for range len(r.filled) {
-			next := <-r.filled
-			shadows[next.source.ID] = next.shadow.Name
+	for pause := time.Duration(0); ; pause = notePause {
+		load, more := <-r.filled
+		shadows := make(map[change.TableID]dialect.Name)
+		for due := time.After(pause); more; {
+			shadows[load.source.ID] = load.shadow.Name
+			select {
+			case load, more = <-r.filled:
+			case <-due:
+				more = false
+			}
+		}
+		if len(shadows) == 0 {
+			return nil
 		}
 		if err := r.Applier.Filled(ctx, shadows, r.cut); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 func (r *round) copyAll(ctx context.Context, cut *Cut, loads []*tableLoad) error {

@@ -87,6 +87,20 @@ func connect(ctx context.Context, db api.Database) (*conn, error) {
 
 func (c *conn) close() { api.Disconnect(&c.handle) }
 
+// hasTable looks one name up, where the catalog's functions would describe every table.
+func (c *conn) hasTable(schema, table string) (bool, error) {
+	var description api.TableDescription
+	defer api.TableDescriptionDestroy(&description)
+	if api.TableDescriptionCreateExt(c.handle, catalog, schema, table, &description) == api.StateSuccess {
+		return true, nil
+	}
+	// A view of that name is no table either.
+	if message := api.TableDescriptionError(description); !strings.Contains(message, "No table with") && !strings.Contains(message, "is not a") {
+		return false, fmt.Errorf("look up %s in DuckDB: %s", table, message)
+	}
+	return false, nil
+}
+
 // watch interrupts the connection's statement once ctx ends, until stop is called.
 func (c *conn) watch(ctx context.Context) (stop func()) {
 	done := make(chan struct{})

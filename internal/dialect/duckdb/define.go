@@ -14,7 +14,7 @@ import (
 	"tailrace/internal/dialect"
 )
 
-// isTable is the condition on a row of duckdb_columns() or duckdb_indexes().
+// isTable is the condition on a row of duckdb_indexes() or duckdb_constraints().
 func isTable(name dialect.Name) string {
 	return fmt.Sprintf("database_name = '%s' AND lower(schema_name) = lower(%s) AND lower(table_name) = lower(%s)",
 		catalog, quoteText(cmp.Or(name.Schema, defaultSchema)), quoteText(name.Table))
@@ -22,8 +22,11 @@ func isTable(name dialect.Name) string {
 
 // Describe returns no key, as DuckDB's tables get none: its index has to fit in memory.
 func (s *session) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
-	found, err := s.Query(ctx, "SELECT 1 FROM duckdb_tables() WHERE "+isTable(name))
-	if len(found) == 0 {
+	var exists bool
+	if err := s.use(func() (err error) {
+		exists, err = s.conn.hasTable(cmp.Or(name.Schema, defaultSchema), name.Table)
+		return err
+	}); !exists {
 		return nil, err
 	}
 	rows, err := s.Query(ctx, "SELECT column_name, column_type FROM (DESCRIBE "+name.SQL(s)+")")

@@ -99,8 +99,31 @@ func (s *targetSession) indexedColumns(ctx context.Context, table dialect.Name) 
 }
 
 func (s *targetSession) Rename(ctx context.Context, from dialect.Name, to string) error {
-	_, err := s.Exec(ctx, "ALTER TABLE "+from.SQL(s)+" RENAME TO "+s.Quote(to))
-	return err
+	return s.atomically(ctx, func() error {
+		if moved, err := s.moveSmall(ctx, from, to); moved || err != nil {
+			return err
+		}
+		return s.writer.execAll(ctx, "ALTER TABLE "+from.SQL(s)+" RENAME TO "+s.Quote(to))
+	})
+}
+
+// moveSmall renames a table of Tailrace's own by copying, if that is sooner done: SQLite's
+// rename parses the whole schema, each entry of which takes as long as copying ten rows.
+func (s *targetSession) moveSmall(ctx context.Context, from dialect.Name, to string) (moved bool, err error) {
+	if !strings.HasPrefix(from.Table, change.OwnPrefix) {
+		return false, nil
+	}
+	old, renamed := from.SQL(s), s.Quote(to)
+	creates, err := s.query(ctx, "SELECT sql FROM sqlite_schema WHERE tbl_name = ? AND sql NOT NULL AND NOT EXISTS (SELECT 1 FROM "+old+
+		" LIMIT 1 OFFSET (SELECT 10 * max(rowid) FROM sqlite_schema)) ORDER BY type <> 'table'", textValues(from.Table))
+	if len(creates) == 0 {
+		return false, err
+	}
+	var statements []string
+	for _, create := range creates {
+		statements = append(statements, strings.Replace(create[0], old, renamed, 1))
+	}
+	return true, s.writer.execAll(ctx, slices.Insert(statements, 1, "INSERT INTO "+renamed+" SELECT * FROM "+old, "DROP TABLE "+old)...)
 }
 
 func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteration) error {
