@@ -51,8 +51,10 @@ func (b *Board) Claim(stateDir string) (release func(), err error) {
 		defer ticker.Stop()
 		var written *Report
 		for last := false; ; {
-			if report := b.Report(); !reflect.DeepEqual(&report, written) && write(stateDir, report) == nil {
-				written = &report
+			if report := b.Report(); !reflect.DeepEqual(&report, written) {
+				if written = &report; write(stateDir, report) != nil {
+					written = nil
+				}
 			}
 			if last {
 				return
@@ -94,7 +96,8 @@ func write(stateDir string, report Report) error {
 	}
 	path := filepath.Join(stateDir, fileName)
 	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
-		return fmt.Errorf("write the status: %w", err)
+		// Emptying takes no space, and keeps an old report from passing for the present one.
+		return errors.Join(err, os.Truncate(path, 0))
 	}
 	return os.Rename(path+".new", path)
 }
@@ -113,7 +116,9 @@ func Read(stateDir string) (Published, error) {
 	path := filepath.Join(stateDir, fileName)
 	published := Published{Version: fileVersion}
 	content, err := os.ReadFile(path)
-	if err == nil {
+	if err == nil && len(content) == 0 && running {
+		return Published{Running: true}, fmt.Errorf("the daemon is running but cannot write to %s: free space on that disk; the daemon's log has the cause", stateDir)
+	} else if err == nil {
 		err = json.Unmarshal(content, &published)
 	}
 	if published.Version > fileVersion {
@@ -124,6 +129,7 @@ func Read(stateDir string) (Published, error) {
 	}
 	if published.Running = running; !running {
 		// A daemon that was killed had no chance to say so.
+		published.Console = ""
 		for i := range published.Sources {
 			published.Sources[i].State = Stopped
 		}

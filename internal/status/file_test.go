@@ -1,6 +1,7 @@
 package status
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +18,7 @@ func TestReportIsReadWhileRunningAndAfterwards(t *testing.T) {
 	}
 	var board Board
 	board.Source("shop", func(s *Source) { s.State = Streaming })
+	board.SetConsole("http://127.0.0.1:1/")
 	release, err := board.Claim(dir)
 	if err != nil {
 		t.Fatal(err)
@@ -35,7 +37,7 @@ func TestReportIsReadWhileRunningAndAfterwards(t *testing.T) {
 	}
 	board.Source("shop", func(s *Source) { s.Offset = 7 })
 	release()
-	if published, err := Read(dir); err != nil || published.Running || published.Sources[0].Offset != 7 {
+	if published, err := Read(dir); err != nil || published.Running || published.Console != "" || published.Sources[0].Offset != 7 {
 		t.Fatalf("afterwards: %+v, %v", published, err)
 	}
 	if info, err := os.Stat(filepath.Join(dir, fileName)); err != nil || info.Mode() != 0o600 {
@@ -51,6 +53,25 @@ func TestUnreadableFiles(t *testing.T) {
 		}
 		if _, err := Read(dir); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v", content, err)
+		}
+	}
+}
+
+func TestReportThatCannotBeReplacedIsNotShown(t *testing.T) {
+	dir := t.TempDir()
+	if err := errors.Join(write(dir, Report{}), os.Mkdir(filepath.Join(dir, fileName+".new"), 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	release, err := new(Board).Claim(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer release()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
+		if published, err := Read(dir); err != nil && published.Running && strings.Contains(err.Error(), "free space") {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("%+v, %v", published, err)
 		}
 	}
 }
