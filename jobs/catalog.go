@@ -24,15 +24,20 @@ func shortName(table *change.Table) dialect.Name {
 
 // listTables returns tables without their columns.
 func (f *frame) listTables(ctx context.Context, db *database) (tables []*change.Table, err error) {
-	err = db.use(ctx, f.transactionIn(db), func(s session) error {
-		rows, err := s.Query(ctx, db.syntax.Tables)
-		for _, row := range rows {
-			if !change.IsOwn(row[0]) && !change.IsOwn(row[1]) {
-				tables = append(tables, &change.Table{Schema: row[0], Name: row[1], InDefaultSchema: row[2] == "1"})
-			}
-		}
+	err = db.use(ctx, f.transactionIn(db), func(s session) (err error) {
+		tables, err = s.listTables(ctx)
 		return err
 	})
+	return tables, err
+}
+
+func (s session) listTables(ctx context.Context) (tables []*change.Table, _ error) {
+	rows, err := s.Query(ctx, s.syntax.Tables)
+	for _, row := range rows {
+		if !change.IsOwn(row[0]) && !change.IsOwn(row[1]) {
+			tables = append(tables, &change.Table{Schema: row[0], Name: row[1], InDefaultSchema: row[2] == "1"})
+		}
+	}
 	return tables, err
 }
 

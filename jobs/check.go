@@ -13,8 +13,7 @@ import (
 	"tailrace/jobs/spec"
 )
 
-// checker compiles all of a job without running any of it. The columns of
-// tables and files are checked when their step starts, before it writes.
+// checker compiles all of a job without running any of it.
 type checker struct {
 	*frame
 	problems *spec.Problems
@@ -25,6 +24,12 @@ type checker struct {
 	// parents are the files of the jobs that lead to this one.
 	parents []string
 	shared  *wholeCheck
+	// ahead is set if the check looks at the job's databases and files.
+	ahead *foresight
+	// columns are those of the current row, as far as they are known.
+	columns map[string]change.Type
+	// tolerant says that the job reckons with the step's failure, or may not run it.
+	tolerant bool
 }
 
 // wholeCheck is what the checks of a job and its children share.
@@ -34,9 +39,9 @@ type wholeCheck struct {
 	caches map[string]bool
 }
 
-func check(root *frame) error {
+func check(root *frame, ahead *foresight) error {
 	whole := &wholeCheck{caches: map[string]bool{}}
-	checker{frame: root, later: map[string]bool{}, shared: whole}.whole()
+	checker{frame: root, later: map[string]bool{}, shared: whole, ahead: ahead}.whole()
 	return errors.Join(whole.problems...)
 }
 
@@ -57,7 +62,12 @@ func (c checker) whole() {
 }
 
 func (c checker) note(at spec.Line, err error) {
-	if located, found := errors.AsType[*spec.Problem](err); found && located.Path != c.spec.Path {
+	if c.ahead != nil {
+		err = c.masked(err)
+	}
+	if c.ahead != nil && c.tolerant && err != nil {
+		c.Logger.Warn("a step will fail if it runs with things as they are", "error", c.at(at, err))
+	} else if located, found := errors.AsType[*spec.Problem](err); found && located.Path != c.spec.Path {
 		c.shared.problems = append(c.shared.problems, err)
 	} else if found {
 		c.problems.Add(spec.Line{Number: located.Line}, "%w", located.Err)
@@ -77,6 +87,11 @@ func (c checker) knowing(names ...string) checker {
 func (c checker) names(name string) (*formula.Formula, error) {
 	prefix, _, _ := strings.Cut(name, ".")
 	value, found := c.find(name)
+	for _, column := range []string{name, strings.TrimPrefix(name, "row.")} {
+		if t, isColumn := c.columns[column]; isColumn {
+			return formula.Column(t, &change.Null), nil
+		}
+	}
 	switch {
 	case c.later[name] || c.later[prefix+"."] || !found && c.anyName && prefix != "steps":
 		return formula.Unknown(), nil
@@ -84,6 +99,8 @@ func (c checker) names(name string) (*formula.Formula, error) {
 		return formula.Column(change.Type{Kind: value.Kind}, &change.Null), nil
 	case found && c.anyName:
 		return formula.Unknown(), nil
+	case !found && c.columns != nil && prefix != "steps":
+		return nil, errNoColumn(name, maps.Keys(c.columns))
 	default:
 		return c.scope(name)
 	}
@@ -109,14 +126,17 @@ func (c checker) templates(texts ...spec.Text) {
 
 // known expands a text, if its value does not wait for the run.
 func (c checker) known(text spec.Text) (_ string, known bool) {
-	known = true
-	_, err := formula.Template(text.Source, func(name string) (*formula.Formula, error) {
-		found, err := c.names(name)
-		known = known && err == nil && found.Cell == nil
-		return found, err
-	})
+	waits := false
+	_, err := formula.Template(text.Source, watch(c.names, &waits))
 	expanded, textErr := c.text(text)
-	return expanded, known && err == nil && textErr == nil
+	return expanded, !waits && err == nil && textErr == nil
+}
+
+func prefixed(prefix string, columns []change.Column) (names []string) {
+	for _, column := range columns {
+		names = append(names, prefix+column.Name)
+	}
+	return names
 }
 
 func values[T any](named spec.Named[T]) (all []T) {
@@ -127,14 +147,24 @@ func values[T any](named spec.Named[T]) (all []T) {
 }
 
 func (c checker) steps(steps []*spec.Step) {
+	handled := map[string]bool{}
 	for _, step := range steps {
+		for _, name := range slices.Concat(step.OnError, step.After) {
+			handled[name.Source] = true
+		}
+	}
+	for _, step := range steps {
+		c := c
 		c.compile(formula.Condition, c.names, step.If, step.While)
+		c.tolerant = c.tolerant || handled[step.Name] || step.If.Given() || step.While.Given() || step.MayFail || step.Retry != nil || step.OnError != nil
 		inner := c
 		if loop := step.ForEach; loop != nil {
 			c.templates(append(slices.Clip(loop.In), loop.Files)...)
 			if inner = c.knowing(loop.As); loop.Rows != nil {
-				c.read(loop.Rows, c.names)
 				inner = c.knowing(loop.As + ".")
+				if columns := c.read(loop.Rows, c.names); columns != nil {
+					inner = c.knowing(prefixed(loop.As+".", columns)...)
+				}
 			}
 		}
 		inner.action(step)
@@ -151,13 +181,23 @@ func (c checker) action(step *spec.Step) {
 	}
 	switch {
 	case step.Read != nil:
-		c.read(step.Read, c.names)
-		c.rows(step, step.Read, step.Write...)
+		c.rows(step, nil, c.read(step.Read, c.names), step.Write...)
+	case step.Copy != nil && c.ahead != nil:
+		c.copied(step)
+	case step.SQL != nil && c.ahead != nil:
+		c.script(step.SQL)
+	case step.Run != nil && c.ahead != nil:
+		c.ahead.anything = true
+	case step.Migrate != nil && c.ahead != nil:
+		if db := c.knownDatabase(step.Migrate.Database); db != nil {
+			c.ahead.altered[db.place()] = true
+		} else {
+			c.ahead.anything = true
+		}
 	case step.Copy != nil:
 		c.templates(step.Copy.Tables...)
 		c = c.knowing("table")
-		c.read(step.Copy.From, c.names)
-		c.rows(step, step.Copy.From, step.Copy.To)
+		c.rows(step, nil, c.read(step.Copy.From, c.names), step.Copy.To)
 	case step.SQL != nil:
 		c.templates(step.SQL.File)
 		syntax, known := c.syntaxOf(step.SQL.Database)

@@ -1,9 +1,11 @@
 package jobs
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"tailrace/change"
 	"tailrace/config"
 	"tailrace/config/contexts"
 	"tailrace/internal/dialect"
@@ -69,7 +71,20 @@ func (c checker) file(name spec.Text, options format.Options) {
 	}
 }
 
-func (c checker) read(r *spec.Read, scope formula.Scope) {
+// read returns the input's columns, or nil if they cannot be known.
+func (c checker) read(r *spec.Read, scope formula.Scope) (columns []change.Column) {
+	if c.ahead != nil {
+		columns = c.columnsRead(r, scope)
+	} else {
+		c.readSyntax(r, scope)
+	}
+	for i := len(columns); i < len(r.Columns); i++ {
+		columns = append(columns, column(r.Columns[i].Name, change.Variant))
+	}
+	return columns
+}
+
+func (c checker) readSyntax(r *spec.Read, scope formula.Scope) {
 	c.templates(slices.Concat(r.Select, r.Tables, r.Command, []spec.Text{r.Table})...)
 	c.cache(r.Cache)
 	c.file(r.File, r.Options)
@@ -78,7 +93,7 @@ func (c checker) read(r *spec.Read, scope formula.Scope) {
 	}
 	syntax, known := c.syntaxOf(r.Database)
 	for _, input := range values(r.Inputs) {
-		c.read(input, c.names)
+		c.readSyntax(input, c.names)
 		syntax, known = c.engineSyntax(config.Endpoint{URL: config.DuckDB + ":"})
 	}
 	for _, sql := range []spec.Text{r.Query, r.Where} {
@@ -89,44 +104,72 @@ func (c checker) read(r *spec.Read, scope formula.Scope) {
 	}
 }
 
-// rows checks what a step does with each row. Only a file's declared columns are known by now.
-func (c checker) rows(step *spec.Step, from *spec.Read, writes ...*spec.Write) {
-	row := c.knowing("row.", "reject_reason", "reject_record")
-	for _, declared := range from.Columns {
-		row.later[declared.Name] = true
-	}
-	row.anyName = c.anyName || from.Columns == nil || step.Through != nil
+// rows checks what a step does with each row. Only a copy has a source, and the columns are nil if they cannot be known.
+func (c checker) rows(step *spec.Step, source *change.Table, columns []change.Column, writes ...*spec.Write) {
 	for _, custom := range step.Through {
 		if c.templates(custom.Command...); custom.Go != "" {
 			_, err := c.makeStep(custom)
 			c.note(custom.Line, err)
 		}
+		if columns = nil; c.ahead != nil {
+			c.ahead.anything = true
+		}
 	}
+	row := c.knowing("reject_reason", "reject_record")
+	row.columns, row.later["row."], row.anyName = map[string]change.Type{}, columns == nil, c.anyName || columns == nil
+	row.addColumns("", columns)
 	for _, l := range step.Lookups {
 		c.compile(formula.Compile, row.names, values(l.On)...)
-		if l.PerRow() {
-			c.read(l.Read, row.names)
-		} else {
-			c.read(l.Read, c.names)
+		if c.templates(l.MaxMemory); c.knowsAll(l.MaxMemory) {
+			_, err := c.size(l.MaxMemory, lookupMemory)
+			c.note(l.MaxMemory.Line, err)
 		}
-		row.later[l.Name+"."] = true
+		scope := c.names
+		if l.PerRow() {
+			scope = row.names
+		}
+		found := c.read(l.Read, scope)
+		for _, entry := range l.On {
+			if _, err := positions(columnNames(found), []string{entry.Name}); found != nil {
+				c.note(entry.Value.Line, err)
+			}
+		}
+		row.later[l.Name+"."], row.later["row."] = found == nil, row.later["row."] || found == nil
+		row.addColumns(l.Name+".", found)
 	}
 	for _, entry := range step.Let {
 		c.compile(formula.Compile, row.names, entry.Value)
-		row.later[entry.Name] = true
+		row.columns[entry.Name] = formula.Unknown().Type
 	}
-	for _, w := range append(slices.Clip(writes), step.Rejects) {
-		if w != nil {
-			c.write(w, row.names)
+	for _, w := range writes {
+		c.write(w, row.names, source, columns)
+	}
+	if step.Rejects != nil {
+		if columns != nil {
+			columns = append(slices.Clip(columns), column("reject_reason", change.Text))
 		}
+		if columns != nil && cmp.Or(step.Read, cmp.Or(step.Copy, &spec.Copy{}).From).File.Given() {
+			columns = append(columns, column("reject_record", change.Text))
+		}
+		c.write(step.Rejects, row.names, source, columns)
 	}
 }
 
-func (c checker) write(w *spec.Write, row formula.Scope) {
+func (c checker) addColumns(prefix string, columns []change.Column) {
+	for _, column := range columns {
+		c.columns[prefix+column.Name] = column.Type
+	}
+}
+
+func (c checker) write(w *spec.Write, row formula.Scope, source *change.Table, columns []change.Column) {
 	c.compile(formula.Condition, row, w.When, w.DeleteWhen)
 	c.compile(formula.Compile, row, append(values(w.Map), values(w.Add)...)...)
 	c.templates(append(slices.Clip(w.Key), w.Table, w.Cache)...)
-	c.syntaxOf(w.Database)
+	if c.ahead != nil {
+		c.output(w, source, written(w, columns))
+	} else {
+		c.syntaxOf(w.Database)
+	}
 	c.file(w.File, w.Options)
 	for _, name := range values(w.Types) {
 		_, err := spelling.ParseType(name.Source)

@@ -43,15 +43,20 @@ func (a *attempt) copy(ctx context.Context) error {
 
 var escapeFileName = strings.NewReplacer("%", "%25", "/", "%2F", `\`, "%5C").Replace
 
-// about calls work while ${table} stands for a table.
-func (c copier) about(table *change.Table, work func() error) error {
+// about returns a frame in which ${table} stands for one of a copy's tables.
+func (f *frame) about(table *change.Table, step *spec.Copy) *frame {
 	name := shortName(table).String()
-	if c.from.File.Given() || c.to.File.Given() {
+	if step.From.File.Given() || step.To.File.Given() {
 		name = escapeFileName(name)
 	}
+	return f.with(map[string]formula.Value{"table": formula.Text(name)})
+}
+
+// about calls work in such a frame.
+func (c copier) about(table *change.Table, work func() error) error {
 	outer := c.frame
 	defer func() { c.frame = outer }()
-	c.frame = outer.with(map[string]formula.Value{"table": formula.Text(name)})
+	c.frame = outer.about(table, c.step.Copy)
 	if err := work(); err != nil {
 		return fmt.Errorf("copy %s: %w", table, err)
 	}

@@ -40,3 +40,42 @@ func TestNarrowColumnsRoundNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestColumnsThatAreWrittenAsTextRoundNothing(t *testing.T) {
+	// The value kept reads back as it was written, and the other is refused.
+	type column struct{ sql, kept, refused string }
+	mysql := []column{{"bit(3)", "5", "9"}, {"bit(8)", "1", "1.5"}, {"bit(64)", "0", "-1"}, {"year", "2024", "24"}}
+	columns := map[string][]column{
+		"mysql": mysql, "mariadb": mysql,
+		"postgres": {
+			{"money", "$1.25", "1.255"}, {"timetz(1)", "03:04:05.5+01", "03:04:05.55+01"}, {"timetz", "03:04:05+01", "2024-01-02 03:04:05+01"},
+			{"bit(3)", "101", "1011"}, {"bit(3)", "101", "10"}, {"varbit(3)", "10", "xF"}, {`"char"`, "a", "ab"}, {"name", "a", strings.Repeat("a", 64)},
+			{"numeric(5,1)[]", "{{1.2,NULL},{NaN,0.0}}", "{{1.2,1},{1.25,1}}"}, {"varchar(3)[]", `{"a\"}",abc}`, "{a,abcd}"}, {"real[]", "[0:1]={0.1,Infinity}", "{16777217}"},
+			{"date[]", `{infinity,"0044-03-15 BC"}`, `{"2024-01-02 03:04"}`}, {"timestamp(0)[]", `{"2024-01-02 03:04:05"}`, `{"2024-01-02 03:04:05.5"}`},
+			{"interval(0)[]", `{"1 mon -2 days +03:04:05"}`, "{00:00:01.5}"}, {"money[]", `{"$1,000.25"}`, "{1.255}"},
+			{"daterange", "[2024-01-02,)", `["2024-01-02 03:04",)`}, {"datemultirange", "{[2024-01-02,2024-01-03)}", `{(,2023-01-01),["2024-01-02 03:04",)}`},
+			{"tenths[]", "{1.2}", "{1.25}"}, {"pair[]", `{"(\"a,b\",1.2)","(,)"}`, `{"(a,1.25)"}`},
+		},
+		"duckdb": {
+			{"integer[]", "[1, NULL]", "[1, 1.5]"}, {"decimal(5,1)[2][]", "[[1.2, 0.0]]", "[[1.2, 1.25]]"}, {"float[]", "[0.1, inf]", "[16777217]"},
+			{"timetz", "03:04:05.5+01", "03:04:05.1234567+01"}, {"uhugeint", "1", "1.5"}, {"date[]", "[2024-01-02]", "[2024-01-02 03:04:05]"},
+			{`struct("a b" integer, c decimal(5,1), d varchar)`, "{'a b': 1, 'c': 1.5, 'd': 'x, y'}", "{'c': 1, 'd': x, 'a b': 1.5}"},
+			{"map(varchar, integer[])", "{a=[1]}", "{a=[1], b=[1.5]}"},
+		},
+	}
+	onEachEngine(t, func(p *project) {
+		if p.engine == "postgres" {
+			p.sql("CREATE DOMAIN tenths AS numeric(5,1); CREATE TYPE pair AS (label text, amount tenths)")
+		}
+		for i, c := range columns[p.engine] {
+			table := fmt.Sprint("narrow", i)
+			p.sql("CREATE TABLE " + table + " (id int PRIMARY KEY, v " + c.sql + ")")
+			quoted := func(text string) string { return `"` + strings.ReplaceAll(text, `"`, `""`) + `"` }
+			p.file("in.csv", "id,v\n1,"+quoted(c.kept)+"\n2,"+quoted(c.refused)+"\n")
+			for _, mode := range []string{"insert", "upsert"} {
+				p.run("\n- {name: c, read: {file: in.csv}, write: {database: db, table: " + table + ", mode: " + mode + "}, rejects: {cache: r}}")
+			}
+			p.expect("SELECT id, v FROM "+table, "1 "+c.kept)
+		}
+	})
+}

@@ -3,8 +3,13 @@ package jobs
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"hash/maphash"
+	"math"
 	"math/bits"
+	"slices"
+
+	"github.com/dustin/go-humanize"
 
 	"tailrace/change"
 	"tailrace/jobs/formula"
@@ -16,6 +21,10 @@ type lookupIndex struct {
 	converters []*formula.Converter
 	kinds      []change.Kind
 	seed       maphash.Seed
+	// match is that of the lookup. Only for all does find give more rows than it takes to choose one.
+	match string
+	// budget bounds size, which is what the index will take once it has its buckets.
+	budget, size int64
 	// blocks hold each entry's key and then its row.
 	blocks  [][]byte
 	entries []indexEntry
@@ -29,7 +38,11 @@ type lookupIndex struct {
 
 type indexEntry struct{ hash, next, block, start, keyEnd, end uint32 }
 
-const indexBlock = 1 << 20
+const (
+	smallestBlock, largestBlock = 16 << 10, 1 << 20
+	// entryCost is an entry, its copy while the slice grows, and up to four buckets.
+	entryCost = 2*24 + 4*4
+)
 
 func (x *lookupIndex) load(columns []change.Column, names []string, rows change.RowReader) error {
 	key, err := positions(columnNames(columns), names)
@@ -55,13 +68,22 @@ func (x *lookupIndex) load(columns []change.Column, names []string, rows change.
 			if complete {
 				x.add(row)
 			}
+			if x.size > x.budget || len(x.entries) == math.MaxInt32 {
+				return fmt.Errorf("its first %d rows take more than %s: read fewer columns or rows, raise max_memory, "+
+					"set load: per_row, or join in a query with inputs, which spills to disk", len(x.entries), humanize.IBytes(uint64(x.budget)))
+			}
 		}
 		return nil
 	}); err != nil {
 		return err
 	}
 	x.buckets = make([]uint32, 2<<bits.Len(uint(len(x.entries))))
-	for i := len(x.entries); i > 0; i-- {
+	for n := range x.entries {
+		// A chain starts with the entry that was linked last.
+		i := len(x.entries) - n
+		if x.match == "last" {
+			i = n + 1
+		}
 		bucket := &x.buckets[x.entries[i-1].hash&uint32(len(x.buckets)-1)]
 		x.entries[i-1].next, *bucket = *bucket, uint32(i)
 	}
@@ -81,13 +103,23 @@ func (x *lookupIndex) addToKey(i int, value formula.Value) bool {
 func (x *lookupIndex) add(row change.Row) {
 	last, size := len(x.blocks)-1, len(x.key)+len(row)
 	if last < 0 || cap(x.blocks[last])-len(x.blocks[last]) < size {
-		x.blocks, last = append(x.blocks, make([]byte, 0, max(size, indexBlock))), last+1
+		x.blocks, last = append(x.blocks, slices.Grow([]byte(nil), x.blockSize(size))), last+1
+		x.size += int64(cap(x.blocks[last]))
 	}
+	x.size += entryCost
 	start := len(x.blocks[last])
 	x.blocks[last] = append(append(x.blocks[last], x.key...), row...)
 	x.entries = append(x.entries, indexEntry{
 		hash: uint32(maphash.Bytes(x.seed, x.key)), block: uint32(last), start: uint32(start), keyEnd: uint32(start + len(x.key)), end: uint32(start + size),
 	})
+}
+
+// blockSize grows with the index, and is exact for a row that would leave much of a block unused.
+func (x *lookupIndex) blockSize(row int) int {
+	if size := int(min(max(x.size/8, smallestBlock), largestBlock)); row <= size/8 {
+		return size
+	}
+	return row
 }
 
 // probe puts the current row's key in x.key. It is false if nothing can match.
@@ -111,6 +143,7 @@ func (x *lookupIndex) find(_ context.Context, found []change.Row) ([]change.Row,
 	for at := x.buckets[hash&uint32(len(x.buckets)-1)]; possible && at != 0; at = x.entries[at-1].next {
 		if e := &x.entries[at-1]; e.hash == hash && bytes.Equal(x.blocks[e.block][e.start:e.keyEnd], x.key) {
 			found = append(found, x.blocks[e.block][e.keyEnd:e.end])
+			possible = x.match == "all" || len(found) == 1 && x.match != "first" && x.match != "last"
 		}
 	}
 	return found, nil

@@ -13,8 +13,8 @@ import (
 	"tailrace/jobs/spec"
 )
 
-// queryInputs runs a query in a DuckDB file of its own, which holds the inputs as tables.
-func (f *frame) queryInputs(ctx context.Context, r *spec.Read, use func(*stream) error) error {
+// withScratch lends a DuckDB file that lasts as long as the call.
+func (f *frame) withScratch(work func(*database) error) error {
 	dir, err := os.MkdirTemp("", "tailrace-query-")
 	if err != nil {
 		return err
@@ -25,14 +25,21 @@ func (f *frame) queryInputs(ctx context.Context, r *spec.Read, use func(*stream)
 		return err
 	}
 	defer db.Close()
-	for _, input := range r.Inputs {
-		if err := f.read(ctx, input.Value, func(in *stream) error {
-			return db.use(ctx, nil, func(s session) error { return f.loadInput(ctx, s, input.Name, in) })
-		}); err != nil {
-			return fmt.Errorf("input %s: %w", input.Name, err)
+	return work(db)
+}
+
+// queryInputs runs a query in a database of its own, which holds the inputs as tables.
+func (f *frame) queryInputs(ctx context.Context, r *spec.Read, use func(*stream) error) error {
+	return f.withScratch(func(db *database) error {
+		for _, input := range r.Inputs {
+			if err := f.read(ctx, input.Value, func(in *stream) error {
+				return db.use(ctx, nil, func(s session) error { return f.loadInput(ctx, s, input.Name, in) })
+			}); err != nil {
+				return fmt.Errorf("input %s: %w", input.Name, err)
+			}
 		}
-	}
-	return f.readQuery(ctx, db, r.Query, use)
+		return f.readQuery(ctx, db, r.Query, use)
+	})
 }
 
 func (f *frame) loadInput(ctx context.Context, s session, name string, in *stream) error {

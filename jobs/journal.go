@@ -112,6 +112,8 @@ func (j *journal) recall(path, overrides string, into *caches) error {
 	return os.Truncate(path, int64(length))
 }
 
+func (j *journal) isFresh() bool { return len(j.done)+len(j.commitments) == 0 }
+
 func (j *journal) usedCaches() bool {
 	for _, step := range j.done {
 		if step.UsedCaches {

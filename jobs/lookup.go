@@ -14,6 +14,8 @@ import (
 	"tailrace/jobs/spec"
 )
 
+const lookupMemory = "1GiB"
+
 // lookup finds the rows that match the current one.
 type lookup struct {
 	spec *spec.Lookup
@@ -44,7 +46,10 @@ func (m *mapper) openLookup(ctx context.Context, declared *spec.Lookup) (l *look
 		err = q.open(ctx, declared.Read, names, probes)
 		columns, l.find = q.columns, q.find
 	} else {
-		index := &lookupIndex{probes: probes, seed: maphash.MakeSeed()}
+		index := &lookupIndex{probes: probes, seed: maphash.MakeSeed(), match: declared.Match}
+		if index.budget, err = m.size(declared.MaxMemory, lookupMemory); err != nil {
+			return nil, err
+		}
 		err = m.read(ctx, declared.Read, func(in *stream) error {
 			columns = in.table.Columns
 			return index.load(columns, names, in.reader(ctx))
@@ -79,7 +84,7 @@ func (l *lookup) matches(ctx context.Context) (_ []change.Row, err error) {
 	case l.spec.Match == "last":
 		return l.found[len(l.found)-1:], nil
 	default:
-		return nil, rowError{fmt.Errorf("%d matches in the lookup %s: set its match to first, last or all", len(l.found), l.spec.Name)}
+		return nil, rowError{fmt.Errorf("several matches in the lookup %s: set its match to first, last or all", l.spec.Name)}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -87,7 +88,11 @@ func (m *mapper) rowScope(name string) (*formula.Formula, error) {
 	} else if _, found := m.find(name); found {
 		return m.scope(name)
 	}
-	return nil, fmt.Errorf("there is no column or variable %s: the columns are %s", name, strings.Join(slices.Sorted(maps.Keys(m.names)), ", "))
+	return nil, errNoColumn(name, maps.Keys(m.names))
+}
+
+func errNoColumn(name string, columns iter.Seq[string]) error {
+	return fmt.Errorf("there is no column or variable %s: the columns are %s", name, strings.Join(slices.Sorted(columns), ", "))
 }
 
 func (m *mapper) compile(text spec.Text, compile func(string, formula.Scope) (*formula.Formula, error)) (*formula.Formula, error) {

@@ -85,7 +85,17 @@ type run struct {
 	feeds     feeds
 }
 
-// Check finds all faults of a job and its children that show before it runs.
+// CheckData is Check, and then compares the steps with their tables and files, as far as no earlier step may change those.
+func (r Runner) CheckData(ctx context.Context, path string) error {
+	root, err := r.prepare(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer root.close()
+	return check(root, newForesight(ctx))
+}
+
+// Check finds the faults that show in the files of a job and its children.
 func (r Runner) Check(ctx context.Context, path string) error {
 	_, err := r.prepare(ctx, path)
 	return err
@@ -106,7 +116,14 @@ func (r Runner) run(ctx context.Context, path string, resume bool) error {
 	if root.journal, err = openJournal(r.historyDir(root.spec), r.Context, resume, root.caches); err != nil {
 		return err
 	}
-	if err = root.runList(ctx, root.spec.Steps, true); err == nil {
+	// A step checks its own tables before it writes, and a run that is half done has changed them.
+	if steps := root.spec.Steps; root.journal.isFresh() && (len(steps) != 1 || steps[0].Children() != nil || steps[0].Job != nil) {
+		err = check(root, newForesight(ctx))
+	}
+	if err == nil {
+		err = root.runList(ctx, root.spec.Steps, true)
+	}
+	if err == nil {
 		err = root.acknowledge(ctx)
 	}
 	return errors.Join(err, root.journal.end(err, root.caches))
@@ -127,25 +144,25 @@ func (r Runner) prepare(ctx context.Context, path string) (*frame, error) {
 	}
 	shared := &run{Runner: r, slots: make(chan struct{}, cmp.Or(file.MaxParallel, runtime.GOMAXPROCS(0))), databases: map[string]*database{}}
 	root := &frame{job: newJob(shared, file, variables)}
-	if err := check(root); err != nil {
+	if err := check(root, nil); err != nil {
 		return nil, fault.Usage("%w", err)
 	}
 	if unused := variables.Unused(); len(unused) > 0 {
 		return nil, fault.Usage("--context gives %s, which the job neither declares nor uses", unused[0])
 	}
-	memory, err := root.cacheMemory()
+	memory, err := root.size(file.CacheMemory, "256MiB")
 	shared.caches = &caches{budget: spool.NewBudget(memory), named: map[string]*cache{}}
 	return root, err
 }
 
-func (f *frame) cacheMemory() (int64, error) {
-	text, err := f.text(f.spec.CacheMemory)
+func (f *frame) size(written spec.Text, byDefault string) (int64, error) {
+	text, err := f.text(written)
 	if err != nil {
 		return 0, err
 	}
-	size, err := humanize.ParseBytes(cmp.Or(text, "256MiB"))
+	size, err := humanize.ParseBytes(cmp.Or(text, byDefault))
 	if err != nil {
-		return 0, fault.Usage("%w", f.at(f.spec.CacheMemory.Line, fmt.Errorf("%q is no size such as 256MiB", text)))
+		return 0, fault.Usage("%w", f.at(written.Line, fmt.Errorf("%q is no size such as 256MiB", text)))
 	}
 	return int64(size), nil
 }

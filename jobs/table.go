@@ -20,12 +20,14 @@ type target struct {
 	table  *dialect.Table
 	exists bool
 	mode   string
+	// keepers has a test, or nil, for each column of an existing table.
+	keepers []dialect.Keeper
 }
 
 // targetName is the written one, or else the one that a load would give a copy's source.
-func (d *delivery) targetName(db *database, w *spec.Write, source *change.Table) (dialect.Name, error) {
+func (f *frame) targetName(db *database, w *spec.Write, source *change.Table) (dialect.Name, error) {
 	if w.Table.Given() {
-		name, err := d.text(w.Table)
+		name, err := f.text(w.Table)
 		return db.tableName(name), err
 	}
 	return staged.New(db, "").NameOf(source, nil), nil
@@ -74,10 +76,10 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 				return fmt.Errorf("the key: %w", err)
 			}
 		}
-		if t.exists {
-			t.table, err = fit(existing, &keyed)
-		} else {
+		if !t.exists {
 			t.table, err = s.plan(ctx, &keyed, name)
+		} else if t.table, err = fit(existing, &keyed); err == nil {
+			t.keepers, err = s.keepers(ctx, t.table)
 		}
 		return err
 	})
@@ -106,16 +108,28 @@ func fit(existing *dialect.Table, rows *change.Table) (*dialect.Table, error) {
 }
 
 func (t *target) fits(at int) func([]byte) bool {
-	column := t.table.Columns[at]
-	fits, keeps := t.db.Fits(column.Type), t.db.syntax.Keeps(column)
+	fits := t.db.Fits(t.table.Columns[at].Type)
 	switch {
-	case keeps == nil || !t.exists:
+	case !t.exists || t.keepers[at] == nil:
 		return fits
 	case fits == nil:
-		return keeps
+		return t.keepers[at]
 	default:
-		return func(value []byte) bool { return fits(value) && keeps(value) }
+		return func(value []byte) bool { return fits(value) && t.keepers[at](value) }
 	}
+}
+
+func (s session) keepers(ctx context.Context, table *dialect.Table) (keepers []dialect.Keeper, err error) {
+	for _, column := range table.Columns {
+		keeps := s.syntax.Keeps(column)
+		if native, asks := s.JobSession.(dialect.NativeKeeper); asks && column.Type.Kind == change.Native {
+			if keeps, err = native.KeepsNative(ctx, table.Name, column.Name); err != nil {
+				return nil, err
+			}
+		}
+		keepers = append(keepers, keeps)
+	}
+	return keepers, nil
 }
 
 func (d *delivery) tableSink(ctx context.Context, w *spec.Write, rows *change.Table) (*sink, error) {

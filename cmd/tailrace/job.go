@@ -82,9 +82,14 @@ func jobRunCommand() *cobra.Command {
 
 func jobCheckCommand() *cobra.Command {
 	command := &cobra.Command{Use: "check FILE...", Short: "Check jobs and their children, and run nothing", Args: cobra.MinimumNArgs(1)}
+	offline := command.Flags().Bool("offline", false, "do not look at the databases and files that steps read and write")
 	return withRunner(command, func(ctx context.Context, runner *jobs.Runner, paths []string) (err error) {
+		check := runner.CheckData
+		if *offline {
+			check = runner.Check
+		}
 		for _, path := range paths {
-			err = errors.Join(err, runner.Check(ctx, path))
+			err = errors.Join(err, check(ctx, path))
 		}
 		return err
 	})

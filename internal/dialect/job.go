@@ -59,6 +59,10 @@ type JobSyntax struct {
 	Parameter func(n int, value Value) string
 	// Keeps returns a test for the values that a column of a user's table stores without rounding, or nil if that is all of its type.
 	Keeps func(column Column) func(value []byte) bool
+	// Undefined reports whether an error says that a table or column does not exist.
+	Undefined func(error) bool
+	// Explain, put before a statement, has it planned and not run. It is empty if nothing does that.
+	Explain string
 	// Tables selects, for each user table, its schema or "", its name, and 1 if the schema is the default one.
 	Tables string
 	// TransactionID, in an engine that remembers its transactions, selects the id of the open one, or NULL if it

@@ -55,6 +55,12 @@ func (d *jsonDecoder) add(name string) {
 	}
 }
 
+// IsSurveyed reports whether [Open] may read a whole file for its columns.
+func (o Options) IsSurveyed(path string) bool {
+	resolved, _ := o.resolve(path)
+	return resolved.Format == JSONLines && len(o.Columns) == 0
+}
+
 // surveyJSON reads the whole file for its keys, and for the narrowest kinds that hold all their values.
 func (r *Reader) surveyJSON(d *jsonDecoder) (kinds []change.Kind, err error) {
 	if !r.isRegular() {

@@ -154,6 +154,7 @@ func (c checker) lookup(l *Lookup) {
 	c.name(l.Line, l.Name)
 	c.sideRead(l.Read)
 	if l.PerRow() {
+		c.require(!l.MaxMemory.Given(), l.Line, "max_memory goes with load: once")
 		c.require(l.Read.Database.Given() && l.Read.List == "", l.Line, "a lookup per row reads a table or query of a database")
 	} else {
 		c.require(l.On != nil, l.Line, "on is missing")

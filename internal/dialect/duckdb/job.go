@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,17 +26,13 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, HidesNewTables: true,
-		Tables: "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, HidesNewTables: true, Explain: "EXPLAIN ",
+		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
+		Tables:    "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
 	}
 }
 
-func keeps(column dialect.Column) func([]byte) bool {
-	if places, coarse := map[string]int{"TIMESTAMP_S": 0, "TIMESTAMP_MS": 3}[column.SQL]; coarse {
-		return dialect.KeepsSeconds(column.Type.Kind, places)
-	}
-	return nil
-}
+var undefined = regexp.MustCompile(`Table with name .* does not exist|Referenced (update )?(column|table) .* not found|does not have a column`)
 
 func parameter(n int, value dialect.Value) string {
 	switch value.Kind {

@@ -74,7 +74,11 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true,
+		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true, Explain: "EXPLAIN ",
+		Undefined: func(err error) bool {
+			const unknownColumn, unknownTable = 1054, 1146
+			return ErrorNumber(err) == unknownColumn || ErrorNumber(err) == unknownTable
+		},
 		Tables: "SELECT '', table_name, 1 FROM information_schema.tables WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
 	}
 }
@@ -87,6 +91,16 @@ func keeps(column dialect.Column) func([]byte) bool {
 			_, decimals, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], change.Float(value), 'f', -1, 8*kind.Width()), []byte("."))
 			return len(decimals) <= sizes[1]
 		}
+	}
+	switch parseSQLType(column.SQL).base {
+	case "bit":
+		return func(value []byte) bool {
+			var buffer [24]byte
+			_, err := strconv.ParseUint(string(change.AppendText(buffer[:0], kind, value)), 10, append(sizes, 1)[0])
+			return err == nil
+		}
+	case "year": // The server adds a century to a small number.
+		return func(value []byte) bool { return change.Int(value) == 0 || change.Int(value) > 1900 }
 	}
 	return dialect.KeepsSeconds(kind, append(sizes, 0)[0])
 }

@@ -28,7 +28,8 @@ func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatab
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true,
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, Explain: "EXPLAIN ",
+		Undefined:     func(err error) bool { return Code(err) == UndefinedTable || Code(err) == UndefinedColumn },
 		TransactionID: "SELECT txid_current_if_assigned()", TransactionStatus: "SELECT txid_status($1)",
 		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 			WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'`,
@@ -45,6 +46,8 @@ func keeps(column dialect.Column) func([]byte) bool {
 			whole, _, _ := strings.Cut(string(change.AppendText(nil, t.Kind, value)), ".")
 			return whole == "0" || whole == "NaN" || strings.HasSuffix(whole, zeros)
 		}
+	case column.SQL == "name":
+		return func(value []byte) bool { return len(value) <= new(Target).Traits().MaxName }
 	case len(sizes) > 0:
 		return dialect.KeepsSeconds(t.Kind, sizes[0])
 	case t.Kind == change.Interval:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"regexp"
 	"strconv"
 
 	"golang.org/x/sync/semaphore"
@@ -26,10 +27,13 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true,
-		Tables: `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
+		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, Explain: "EXPLAIN ",
+		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
+		Tables:    `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
 	}
 }
+
+var undefined = regexp.MustCompile(`no such (table|column)|has no column named`)
 
 // keeps refuses the numbers that a column's affinity would round to a float.
 func keeps(column dialect.Column) func([]byte) bool {
