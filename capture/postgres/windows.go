@@ -27,6 +27,10 @@ const (
 	firstMessages = 100_000
 	mostMessages  = 4 << 20
 	windowGrowth  = 3
+	// firstCells makes the first window smaller where rows may be wide.
+	firstCells = 2_000_000
+	// Messages that average largeMessage bytes are worth a system call each, and a stream holds none back.
+	largeMessage = 1 << 10
 )
 
 // windowEnd returns where a window from the given place should end, or 0 if streaming is better.
@@ -46,8 +50,8 @@ type windowReader struct {
 	conn *pgx.Conn
 	// skipped says that the server warned of changes that it left out.
 	skipped bool
-	// limit bounds a window in messages, and received counts them.
-	limit, received int
+	// limit bounds a window in messages, received counts them, and size their bytes.
+	limit, received, size int
 }
 
 func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
@@ -56,6 +60,9 @@ func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
 		return nil, err
 	}
 	reader := &windowReader{limit: firstMessages}
+	for _, known := range s.tables {
+		reader.limit = min(reader.limit, firstCells/max(len(known.table.Columns), 1))
+	}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		reader.skipped = reader.skipped || notice.Code == missingPublication
 	}
@@ -99,7 +106,7 @@ func (s *session) readWindows(ctx context.Context) error {
 			return err
 		}
 		// Inside one huge transaction, each further window would decode its start again.
-		useful = s.transactions > before
+		useful = s.transactions > before && reader.size < largeMessage*reader.received
 	}
 }
 
@@ -153,7 +160,7 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 	}
 	query := fmt.Sprintf("SELECT %s FROM pg_logical_slot_peek_binary_changes(%s, '%s', %d%s)", columns, pg.Literal(s.name), end, reader.limit, &options)
 	var failure error
-	reader.received = 0
+	reader.received, reader.size = 0, 0
 	err := pg.CopyOut(ctx, reader.conn, query, func(rows change.Rows) error {
 		if reader.skipped {
 			return errSkipped
@@ -186,6 +193,7 @@ func (s *session) readWindow(ctx context.Context, reader *windowReader, end LSN)
 }
 
 func (s *session) receiveRows(ctx context.Context, reader *windowReader, rows change.Rows) error {
+	reader.size += len(rows)
 	for in := (cursor{rest: rows}); len(in.rest) > 0; reader.received++ {
 		var lsn LSN
 		cells, data := in.uint16(), in.counted()

@@ -21,17 +21,17 @@ type speech struct {
 var (
 	postgresSpeech = speech{
 		series: "generate_series(%d, %d) AS n (g)", token: "md5(g::text)",
-		noise:    "(SELECT string_agg(md5((random() + g + i)::text), '') FROM generate_series(1, 32768) i)",
+		noise:    "(SELECT string_agg(md5((random() + g + i)::text), '') FROM generate_series(1, 31250) i)",
 		uuidType: "uuid", uuid: "md5(g::text)::uuid", longText: "text", hurried: "SET synchronous_commit = off;",
 	}
 	mariaDBSpeech = speech{
 		series: "(SELECT CAST(seq AS SIGNED) AS g FROM seq_%d_to_%d) AS n", token: "md5(g)",
-		noise:    "(SELECT group_concat(md5(rand() + seq) SEPARATOR '') FROM seq_1_to_32768)",
+		noise:    "(SELECT group_concat(md5(rand() + seq) SEPARATOR '') FROM seq_1_to_31250)",
 		uuidType: "uuid", uuid: "insert(insert(md5(g), 13, 1, '4'), 17, 1, '8')", longText: "longtext",
 	}
 	sqliteSpeech = speech{
 		series: "(WITH RECURSIVE s (g) AS (SELECT %d UNION ALL SELECT g + 1 FROM s WHERE g < %d) SELECT g FROM s) AS n",
-		token:  "printf('%08x%024d', g * 2654435761 % 4294967296, g)", noise: "hex(randomblob(524288))",
+		token:  "printf('%08x%024d', g * 2654435761 % 4294967296, g)", noise: "hex(randomblob(500000))",
 		uuidType: "text", uuid: "printf('%08x-0000-4000-8000-%012d', g * 2654435761 % 4294967296, g)", longText: "text",
 		hurried: "PRAGMA synchronous = off;",
 	}

@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -179,6 +180,29 @@ func TestMySQLNeverSetsATimestampItself(t *testing.T) {
 				return f.UpdateJoined("stamps", relation, "t.k = s.k", []dialect.Assignment{{Column: "n", Value: "s.n"}, {Column: "v", Value: "s.v"}})
 			})
 			f.expect(table, rows)
+		}
+	})
+}
+
+func TestMySQLJoinsByIndexWhileItsStatisticsAreOld(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		const count = 300
+		f.exec("CREATE TABLE pairs (a int, b int, n int, PRIMARY KEY (a, b)) STATS_AUTO_RECALC = 0")
+		table := f.define("pairs", "a int32 key", "b int32 key", "n int32")
+		var rows change.Rows
+		for b := range count {
+			rows = append(rows, f.parse(table.Columns, "1|"+strconv.Itoa(b)+"|0")...)
+		}
+		f.must(f.session.Append(f.ctx, table, rows.Reader()))
+		f.exec("FLUSH TABLES pairs")
+		f.exec("FLUSH STATUS")
+		f.staged(table.Columns, rows, count, func(relation string) string {
+			return f.UpdateJoined("`pairs`", relation, "t.a = s.a AND t.b = s.b", []dialect.Assignment{{Column: "n", Value: "1"}})
+		})
+		status, err := f.session.Query(f.ctx, "SHOW SESSION STATUS LIKE 'Handler_read_rnd_next'")
+		f.must(err)
+		if scanned, _ := strconv.Atoi(status[0][1]); scanned > 10*count {
+			f.Errorf("updating %d rows scanned %d", count, scanned)
 		}
 	})
 }

@@ -153,7 +153,11 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 		if err := s.conn.store(ctx, stage, columns, rows, true); err != nil {
 			return err
 		}
-		if matched, err = s.Exec(ctx, statement(stage+" AS s")); err != nil {
+		sql, err := s.forceIndexes(ctx, statement(stage+" AS s"), count)
+		if err != nil {
+			return err
+		}
+		if matched, err = s.Exec(ctx, sql); err != nil {
 			return err
 		}
 		if served > stageLife || len(s.conn.stages) >= maxStages {
