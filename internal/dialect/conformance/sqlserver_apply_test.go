@@ -94,7 +94,8 @@ func TestSQLServerModelMirror(t *testing.T) {
 	a.must(err)
 	_, err = a.s.HasRows(a.ctx, name)
 	a.must(err)
-	a.expectSent(t, "sys.triggers", "DELETE FROM [dbo].[item];", "INSERT INTO [dbo].[item] ([code], [note], [day])", "SELECT TOP (1) 1 FROM [dbo].[item]")
+	a.expectSent(t, "sys.triggers", "DELETE FROM [dbo].[item];", "N'[code], [note], [day]') > 0) SET IDENTITY_INSERT [dbo].[item] ON;\nINSERT INTO [dbo].[item]",
+		"SET IDENTITY_INSERT [dbo].[item] OFF", "SELECT TOP (1) 1 FROM [dbo].[item]")
 }
 
 func TestSQLServerModelKeylessTable(t *testing.T) {

@@ -44,7 +44,7 @@ var (
 	createPattern   = regexp.MustCompile(`^CREATE TABLE ` + tableName + ` \((.*)\)$`)
 	columnPattern   = regexp.MustCompile(`(` + quotedName + `) (\S+)((?: COLLATE \w+)?(?: NOT)? NULL)`)
 	renamePattern   = regexp.MustCompile(`^EXEC sys.sp_rename N'((.*\.)?` + quotedName + `)', N'(.*)', N'OBJECT'$`)
-	insertPattern   = regexp.MustCompile(`^INSERT INTO ` + tableName + ` .* FROM #_tailrace_stage AS s; `)
+	insertPattern   = regexp.MustCompile(`(?m)^INSERT INTO ` + tableName + ` .* FROM #_tailrace_stage AS s; `)
 	readPattern     = regexp.MustCompile(`^SELECT (?:CONVERT\(varbinary|\[).* FROM ` + tableName + `$`)
 	columnsPattern  = regexp.MustCompile(`^SELECT \* FROM \(SELECT .* FROM ` + tableName + `\s\) AS q WHERE 1 = 0$`)
 	describePattern = regexp.MustCompile(`(?s)^SELECT t.object_id.*OBJECT_ID\(N'(.*)'\)`)
@@ -139,7 +139,7 @@ func (m *model) run(sql string, reply *tdstest.Reply) error {
 		return m.tables[found[1]].read(reply)
 	case sql == "SELECT SCHEMA_NAME()":
 		return result("nvarchar(128)", []tdstest.Value{"dbo"})(nil, reply)
-	case strings.HasSuffix(sql, "SELECT ROWCOUNT_BIG() AS matched"):
+	case strings.Contains(sql, "SELECT ROWCOUNT_BIG() AS matched"):
 		staged := cmp.Or(m.tables[modelStage], &modelTable{}).rows
 		if is(insertPattern) && m.tables[found[1]] != nil {
 			m.tables[found[1]].rows = append(m.tables[found[1]].rows, staged...)

@@ -5,7 +5,10 @@ package conformance
 import (
 	"testing"
 
+	"tailrace/change"
+	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/sqlserver"
+	"tailrace/internal/fault"
 	"tailrace/internal/testdb"
 )
 
@@ -16,4 +19,27 @@ func init() {
 		database.Run(t, "CREATE SCHEMA _tailrace\nGO\nCREATE TABLE _tailrace._tailrace_subscribers (id int); INSERT _tailrace._tailrace_subscribers VALUES (1)")
 		return database.URL()
 	}})
+}
+
+func TestSQLServerWritesAUsersTableExactlyOrNotAtAll(t *testing.T) {
+	eachOfFamily(t, "sqlserver", func(f *fixture) {
+		f.exec("CREATE TABLE theirs (id int IDENTITY PRIMARY KEY, name varchar(9) COLLATE Greek_CI_AS DEFAULT 'x', paid smallmoney)")
+		f.exec("CREATE TABLE audit (id int)")
+		f.exec("CREATE TRIGGER audited ON theirs AFTER DELETE AS INSERT audit SELECT id FROM deleted")
+		table := f.describe(dialect.Name{Table: "theirs"})
+		for i, kind := range []change.Kind{change.Int32, change.Text, change.Decimal} {
+			table.Columns[i].Type.Kind = kind
+		}
+		rows := f.parse(table.Columns, "7|αβγ|-1.5000", "9|NULL|NULL")
+		f.must(f.session.Append(f.ctx, table, rows.Reader()))
+		for _, misfit := range []string{"1|é|0", "1|a|999999"} {
+			if err := f.session.Append(f.ctx, table, f.parse(table.Columns, misfit).Reader()); !fault.IsTable(err) {
+				f.Errorf("%s gave %v", misfit, err)
+			}
+		}
+		f.expect(table, rows)
+		if matched := f.exec("DELETE FROM theirs"); matched != 2 {
+			f.Errorf("DELETE counted %d rows", matched)
+		}
+	})
 }

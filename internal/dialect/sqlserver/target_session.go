@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"regexp"
 
 	"tailrace/change"
@@ -65,14 +66,30 @@ func (s *targetSession) Release() {
 	s.failed = errTargetSessionEnded
 }
 
-var countedVerb = regexp.MustCompile(`^(INSERT|UPDATE|DELETE|SELECT)\b`)
+const quotedName = `\[(?:[^\]]|\]\])*\]`
+
+var (
+	countedVerb = regexp.MustCompile(`^(INSERT|UPDATE|DELETE|SELECT)\b`)
+	insertInto  = regexp.MustCompile(`^INSERT INTO ((?:` + quotedName + `\.?)+) \(((?:` + quotedName + `(?:, )?)+)\)`)
+)
+
+// keepingIdentity lets a batch that starts with an INSERT give an identity column its values.
+func keepingIdentity(batch string) string {
+	found := insertInto.FindStringSubmatch(batch)
+	if found == nil {
+		return batch
+	}
+	set := fmt.Sprintf("IF EXISTS (SELECT 1 FROM sys.identity_columns WHERE object_id = OBJECT_ID(%s) AND CHARINDEX(QUOTENAME(name), %s) > 0) SET IDENTITY_INSERT %s",
+		Literal(found[1]), Literal(found[2]), found[1])
+	return set + " ON;\n" + batch + ";\n" + set + " OFF"
+}
 
 // Exec asks for the count, because the driver's includes the rows that triggers change.
 func (s *targetSession) Exec(ctx context.Context, statement string) (matched int64, err error) {
 	if !countedVerb.MatchString(statement) {
 		return 0, s.execAll(ctx, statement)
 	}
-	err = s.query(ctx, statement+"; SELECT ROWCOUNT_BIG() AS matched", nil, func(rows *sql.Rows) error {
+	err = s.query(ctx, keepingIdentity(statement+"; SELECT ROWCOUNT_BIG() AS matched"), nil, func(rows *sql.Rows) error {
 		for more := true; more; more = rows.NextResultSet() {
 			names, _ := rows.Columns()
 			for rows.Next() {

@@ -20,7 +20,7 @@ const (
 )
 
 // Append copies straight into a table of Tailrace's own. Any other is written by
-// INSERT, so that the server checks each value, constraint and identity column.
+// INSERT, so that the server checks each value and constraint.
 func (s *targetSession) Append(ctx context.Context, table *dialect.Table, rows change.RowReader) error {
 	name, columns := table.Name.SQL(s), storedColumns(table.Columns)
 	direct := change.IsOwn(table.Name.Table) && !slices.ContainsFunc(columns, func(c storedColumn) bool { return c.staged() != c.SQL() })
