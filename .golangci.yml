@@ -77,7 +77,7 @@ linters:
         judges:
           list-mode: lax
           files: ["**/internal/oracle/**", "**/internal/bench/**", "**/internal/rig/**", "**/e2e/**"]
-          allow: [tailrace/internal/oracle, tailrace/internal/rig, tailrace/internal/sqlgen, tailrace/internal/testdb, tailrace/internal/fault]
+          allow: [tailrace/internal/oracle, tailrace/internal/tdstest, tailrace/internal/rig, tailrace/internal/sqlgen, tailrace/internal/testdb, tailrace/internal/fault]
           deny:
             - { pkg: tailrace/, desc: the product is judged from outside and never by its own code }
 

@@ -2,6 +2,7 @@
 package engines
 
 import (
+	"context"
 	"log/slog"
 
 	"tailrace/apply/events"
@@ -11,6 +12,7 @@ import (
 	"tailrace/capture"
 	mysqllog "tailrace/capture/mysql"
 	postgreslog "tailrace/capture/postgres"
+	sqlserverlog "tailrace/capture/sqlserver"
 	"tailrace/config"
 	"tailrace/internal/daemon"
 	"tailrace/internal/dialect"
@@ -39,7 +41,12 @@ var databases = map[string]database{
 	config.MySQL:     {log: mysqllog.New, trigger: mysqltriggers.New, target: mysql.NewTarget, job: mysql.NewJobDatabase},
 	config.SQLite:    {trigger: sqlitetriggers.New, target: sqlite.NewTarget, job: sqlite.NewJobDatabase},
 	config.DuckDB:    {target: duckdb.NewTarget, job: duckdb.NewJobDatabase},
-	config.SQLServer: {target: sqlserver.NewTarget, job: sqlserver.NewJobDatabase},
+	config.SQLServer: {log: sqlserverlog.New, trigger: sqlserverlog.NewTracking, target: sqlserver.NewTarget, job: sqlserver.NewJobDatabase},
+}
+
+var evictors = map[string]func(ctx context.Context, url func() (string, error)) error{
+	config.Postgres: postgres.Evict,
+	config.MySQL:    mysql.Evict,
 }
 
 var eventTargets = map[string]func(events.Settings) (events.Target, error){
@@ -51,6 +58,12 @@ var eventTargets = map[string]func(events.Settings) (events.Target, error){
 
 // Daemon has the sources and targets of pipelines.
 var Daemon = daemon.Engines{
+	Evict: func(ctx context.Context, database config.Endpoint) error {
+		if evict := evictors[database.Engine()]; evict != nil {
+			return evict(ctx, database.Resolve)
+		}
+		return nil
+	},
 	Events: func(subscriber *config.Subscriber, settings events.Settings) (events.Target, error) {
 		return eventTargets[subscriber.Engine()](settings)
 	},

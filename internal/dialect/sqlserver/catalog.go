@@ -13,8 +13,8 @@ type Querier interface {
 }
 
 // Each runs a query, and calls visit after it has scanned each row into fields. Its errors are classified.
-func Each(ctx context.Context, q Querier, query string, fields []any, visit func() error) error {
-	rows, err := q.QueryContext(ctx, query)
+func Each(ctx context.Context, q Querier, query string, fields []any, visit func() error, args ...any) error {
+	rows, err := q.QueryContext(ctx, query, args...)
 	if err != nil {
 		return Classify(err)
 	}

@@ -132,7 +132,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, config.DialTimeout+loginTimeout)
 	defer cancel()
-	conn, err := mssql.NewConnectorConfig(config).Connect(ctx)
+	conn, err := watchedConnector(config).Connect(ctx)
 	if err != nil {
 		return nil, Classify(err)
 	}

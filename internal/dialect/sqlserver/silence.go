@@ -1,0 +1,54 @@
+package sqlserver
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"net"
+	"strings"
+
+	mssql "github.com/microsoft/go-mssqldb"
+	"github.com/microsoft/go-mssqldb/msdsn"
+
+	"tailrace/internal/silence"
+)
+
+// atWorkQuery gives the benefit of the doubt where the user cannot see other sessions.
+const atWorkQuery = `SELECT CASE WHEN COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0) = 0 OR EXISTS (
+ SELECT 1 FROM sys.dm_exec_sessions AS s JOIN sys.dm_exec_requests AS r ON r.session_id = s.session_id
+ WHERE s.host_name = @p1 AND COALESCE(r.wait_type, N'') <> N'ASYNC_NETWORK_IO') THEN 1 ELSE 0 END`
+
+// watch dials one session, and has it given up if the server falls silent.
+type watch struct {
+	asking msdsn.Config
+	// workstation is the session's host name, which no other has.
+	workstation string
+}
+
+func watchedConnector(config msdsn.Config) *mssql.Connector {
+	host, _, _ := strings.Cut(config.Workstation, ".")
+	w := watch{config, host + "-" + rand.Text()}
+	config.Workstation = w.workstation
+	connector := mssql.NewConnectorConfig(config)
+	connector.Dialer = w
+	return connector
+}
+
+func (w watch) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	if network != "tcp" { // The browser service, which names an instance's port.
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	socket, err := silence.Dial(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	socket.Identify(silence.Session{Server: Engine + address, AtWork: w.atWork})
+	return socket, nil
+}
+
+func (w watch) atWork(ctx context.Context) (working bool) {
+	asker := sql.OpenDB(mssql.NewConnectorConfig(w.asking))
+	defer asker.Close()
+	err := asker.QueryRowContext(ctx, atWorkQuery, w.workstation).Scan(&working)
+	return working || ErrorNumber(err) != 0
+}
