@@ -141,7 +141,8 @@ func (r *reader) Split(ctx context.Context, defined *change.Table) (parts []capt
 				high, low := bits.Mul64(uint64(most-least), i)
 				offset, _ := bits.Div64(high, low, count)
 				bound := least + int64(offset)
-				ranges[i-1].Below, ranges = &bound, append(ranges, keyRange{Column: column.ID, From: &bound})
+				ranges[i-1].Below = &bound
+				ranges = append(ranges, keyRange{Column: column.ID, From: &bound})
 			}
 		}
 		parts = r.parts(defined, ranges, rows)
