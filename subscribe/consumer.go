@@ -26,13 +26,19 @@ type Consumer struct {
 
 // Open takes a subscriber's cursor, which one consumer has at a time.
 func Open(stateDir, source, subscriber string) (*Consumer, error) {
-	view, err := publish.OpenReadOnly(LogDir(stateDir, source))
+	consumer, err := OpenAt(LogDir(stateDir, source), HomeOf(stateDir, subscriber))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no log in %s: start the pipeline first", source, stateDir)
-	} else if err != nil {
+		return nil, fmt.Errorf("%s has no log in %s: start the pipeline first; a log in Kafka is read with `tailrace tail`", source, stateDir)
+	}
+	return consumer, err
+}
+
+// OpenAt is [Open] for the log in any directory.
+func OpenAt(logDir string, home Home) (*Consumer, error) {
+	view, err := publish.OpenReadOnly(logDir)
+	if err != nil {
 		return nil, err
 	}
-	home := HomeOf(stateDir, subscriber)
 	if err := durable.MkdirAll(home.Dir); err != nil {
 		return nil, err
 	}
@@ -40,7 +46,7 @@ func Open(stateDir, source, subscriber string) (*Consumer, error) {
 	if taken, err := lock.TryLock(); err != nil {
 		return nil, err
 	} else if !taken {
-		return nil, fmt.Errorf("another process is pulling the changes of %s: wait for it", subscriber)
+		return nil, fmt.Errorf("another process is pulling the changes of %s: wait for it", filepath.Base(home.Dir))
 	}
 	progress, err := home.Load()
 	if err != nil {

@@ -97,12 +97,20 @@ var (
 	ErrRefused = errors.New("the target refuses an event")
 )
 
+// Shared tells one daemon's turn at a subscriber from the others. Later turns have higher epochs.
+type Shared struct {
+	Subscriber string
+	Epoch      int64
+}
+
 // Settings are what every target is made from.
 type Settings struct {
 	// URL returns the address with its password.
 	URL func() (string, error)
 	// Home is the subscriber's directory.
 	Home subscribe.Home
+	// Shared is set if daemons on other hosts can take the subscriber over.
+	Shared *Shared
 	// Source is the source's name in the config, with its engine and database.
 	Source, Engine, Database string
 	// Locator is nil for a source whose positions mean nothing outside Tailrace.

@@ -137,6 +137,11 @@ func (s *session) maintain(ctx context.Context, behind bool) error {
 // send writes an event of a table that is live or being loaded.
 func (s *session) send(ctx context.Context, t *table, event *Event) error {
 	if s.written.IsZero() {
+		if s.Fence != nil {
+			if err := s.Fence.Begin(ctx); err != nil {
+				return err
+			}
+		}
 		s.written = time.Now()
 		s.show(func(v *View) { v.Oldest = event.Committed })
 	}
@@ -159,7 +164,10 @@ func (s *session) flush(ctx context.Context) error {
 		return s.commit(nil)
 	}
 	s.written = time.Time{}
-	return s.sink.Flush(ctx, s.commit)
+	if err := s.sink.Flush(ctx, s.commit); err != nil || s.Fence == nil {
+		return err
+	}
+	return s.Fence.End(ctx)
 }
 
 func (s *session) commit(receipt json.RawMessage) (err error) {

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"tailrace/config"
-	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 	"tailrace/subscribe"
 )
@@ -27,26 +26,17 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 	if err != nil {
 		return err
 	}
-	if err := found.daemon().CatchUp(ctx, subscriber.Source); err != nil {
-		return err
-	}
-	if err := daemon.CheckRulesByLog(found.Config, subscriber); err != nil {
-		return err
-	}
-	consumer, err := subscribe.Open(found.StateDir, subscriber.Source, subscriber.Name)
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	buffered := bufio.NewWriter(out)
-	end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
-	if err != nil {
-		return err
-	}
-	if err := flushToDisk(buffered, out); err != nil || options.keep {
-		return err
-	}
-	return consumer.Move(end)
+	return found.daemon().Pull(ctx, subscriber, func(ctx context.Context, consumer *subscribe.Consumer) error {
+		buffered := bufio.NewWriter(out)
+		end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
+		if err != nil {
+			return err
+		}
+		if err := flushToDisk(buffered, out); err != nil || options.keep {
+			return err
+		}
+		return consumer.Move(end)
+	})
 }
 
 // flushToDisk also syncs output that goes to a file, which would otherwise be less durable than the cursor.

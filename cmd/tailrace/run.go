@@ -15,6 +15,7 @@ import (
 
 	"tailrace/config"
 	"tailrace/internal/daemon"
+	"tailrace/internal/fault"
 	"tailrace/internal/status"
 )
 
@@ -23,6 +24,7 @@ const onceUsage = "stop when all that was committed before the start is in the t
 func runCommand(screen *console) *cobra.Command {
 	var where locator
 	var once bool
+	var only []string
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Run the pipelines of a config file",
@@ -38,12 +40,15 @@ func runCommand(screen *console) *cobra.Command {
 				return err
 			}
 			d := found.daemon()
-			d.Attended = screen.isTerminal
+			if d.Attended, d.Only = screen.isTerminal, only; command.Flags().Changed("only") && len(only) == 0 {
+				return fault.Usage("--only is empty: name some, or leave it out to run all")
+			}
 			return stream(command.Context(), found, d, once, screen)
 		},
 	}
 	where.addFileFlag(command)
 	command.Flags().BoolVar(&once, "once", false, onceUsage)
+	command.Flags().StringSliceVar(&only, "only", nil, "run only the sources and subscribers of these `NAME,...`")
 	return command
 }
 
@@ -56,7 +61,9 @@ func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, sc
 		if err := finish(ctx, d, screen, work); err != nil {
 			return err
 		}
-		sayWhatStays(ctx, found, screen)
+		if len(d.Only) == 0 {
+			sayWhatStays(ctx, found, screen)
+		}
 		return nil
 	}
 	supervisor := d.Supervisor()

@@ -13,7 +13,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"tailrace/internal/daemon"
 	"tailrace/internal/status"
 )
 
@@ -30,11 +29,7 @@ func statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			published, err := status.Read(found.StateDir)
-			if err != nil {
-				return err
-			}
-			pauses, err := daemon.ReadPauses(found.StateDir)
+			published, pauses, err := found.daemon().Status(command.Context())
 			if err != nil {
 				return err
 			} else if !published.Running {
@@ -97,6 +92,7 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 	}
 	for _, source := range published.Sources {
 		fmt.Fprintf(columns, "\nSource %s: %s, offset %d, log %s\n", source.Name, source.State, source.Offset, humanize.Bytes(uint64(source.LogBytes)))
+		printNote(columns, "run by", source.Holder)
 		printNote(columns, "waiting", source.Waiting)
 		printNote(columns, "warning", source.Warning)
 		printNote(columns, "last error", source.LastError)
@@ -104,6 +100,7 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 	for _, subscriber := range published.Subscribers {
 		fmt.Fprintf(columns, "\nSubscriber %s of %s: %s, offset %d, lag %s\n",
 			subscriber.Name, subscriber.Source, subscriber.State, subscriber.Offset, lag(subscriber.LagSeconds))
+		printNote(columns, "run by", subscriber.Holder)
 		printNote(columns, "last error", subscriber.LastError)
 		printNote(columns, "verified", verification(subscriber.Verified))
 		if len(subscriber.Tables) > 0 {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math"
 	"time"
 
@@ -59,7 +58,7 @@ func tailCommand() *cobra.Command {
 
 // follower prints the log of one source.
 type follower struct {
-	reader *subscribe.Changes
+	reader *daemon.Tail
 	end    change.Offset
 	print  printer
 }
@@ -75,14 +74,16 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 	}
 	var followers []*follower
 	for _, source := range sources {
-		f, err := follow(daemon.LogDir(found.Config, source.Name), options)
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s has no log in %s: start the pipeline first", source.Name, found.StateDir)
-		} else if err != nil {
+		reader, err := found.daemon().OpenTail(ctx, &source, options.fromStart || options.noFollow)
+		if err != nil {
 			return err
 		}
-		defer f.reader.Close()
-		if err := daemon.CheckRulesByLog(found.Config, subscriber); err != nil {
+		defer reader.Close()
+		f := &follower{reader: reader, end: math.MaxUint64}
+		if options.noFollow {
+			f.end = reader.Head
+		}
+		if err := found.daemon().CheckRulesByLog(ctx, subscriber); err != nil {
 			return err
 		}
 		subscriber.Source = source.Name
@@ -106,25 +107,6 @@ func (p pipeline) subscriber(name string) (*config.Subscriber, error) {
 	return nil, fault.Usage("there is no subscriber %q; this pipeline has %q", name, names)
 }
 
-func follow(dir string, options tailOptions) (*follower, error) {
-	view, err := publish.OpenReadOnly(dir)
-	if err != nil {
-		return nil, err
-	}
-	oldest, head, err := view.Bounds()
-	if err != nil {
-		return nil, err
-	}
-	start, end := head, change.Offset(math.MaxUint64)
-	if options.noFollow {
-		start, end = oldest, head
-	} else if options.fromStart {
-		start = oldest
-	}
-	reader, err := subscribe.ReadChanges(view.Read, start)
-	return &follower{reader: reader, end: end}, err
-}
-
 func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufio.Writer) error {
 	for ctx.Err() == nil {
 		idle := true
@@ -140,7 +122,7 @@ func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufi
 		if !idle {
 			continue
 		}
-		if err := out.Flush(); err != nil || !waits {
+		if err := out.Flush(); err != nil || !waits && ctx.Err() == nil {
 			return err
 		}
 		time.Sleep(tailInterval)

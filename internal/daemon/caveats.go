@@ -10,7 +10,7 @@ import (
 func warnOfSubscriber(source *config.Source, cfg *config.Subscriber, tables []*change.Table, findings *preflight.Findings) {
 	for _, table := range takenBy(cfg, tables) {
 		if shape, err := cfg.Rules.Shape(table); err == nil && shape.Caveat() != "" {
-			findings.Warn("table %s: %s: give it a key, or a mode of its own", table, shape.Caveat())
+			findings.Warn("table %s: %s: give it a key before its first load, or a mode of its own", table, shape.Caveat())
 		}
 	}
 	if cfg.Engine() == config.Pull && source.NewColumns == config.Ignore {

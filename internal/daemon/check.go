@@ -27,8 +27,8 @@ type Finding struct {
 
 // Check examines the sources and targets, and changes none.
 func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
-	err = d.eachSource(func(cfg *config.Source, source capture.Source, tables *selection) error {
-		id, _, _ := identityOf(d.Config, cfg) // It has just been read.
+	err = d.eachSource(ctx, func(cfg *config.Source, source capture.Source, tables *selection) error {
+		id, _ := d.identityOf(ctx, cfg) // It has just been read.
 		plan, err := source.Check(ctx)
 		if err == nil {
 			err = errors.Join(tables.mistyped(patternsOf(cfg, d.subscribersOf(cfg))), d.checkRules(cfg, plan.Tables, change.Catalog{}, slices.Concat(id.Checked, id.Inherited)))

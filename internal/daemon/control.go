@@ -42,7 +42,7 @@ func (c command[Request, Result]) run(ctx context.Context, d *Daemon, request Re
 		return c.send(ctx, d.Config.StateDir, request)
 	}
 	for _, source := range d.Config.Sources {
-		if _, err := os.Stat(sourceDir(d.Config, source.Name)); err != nil {
+		if _, err := os.Stat(sourceDir(d.Config, source.Name)); err != nil && !source.InKafka() {
 			return result, fmt.Errorf("source %s has no state in %s: start it with `tailrace sync` or `tailrace run` first", source.Name, d.Config.StateDir)
 		}
 	}
@@ -54,25 +54,36 @@ func (c command[Request, Result]) run(ctx context.Context, d *Daemon, request Re
 }
 
 func (c command[Request, Result]) serve(mux *http.ServeMux, s *Supervisor) {
-	c.answer(mux, func(ctx context.Context, request Request) (Result, error) { return c.work(ctx, s.open(), request) })
+	c.answer(mux, c.in(s))
 }
 
 func (c command[Request, Result]) answer(mux *http.ServeMux, work func(context.Context, Request) (Result, error)) {
 	mux.HandleFunc("POST "+c.path, func(w http.ResponseWriter, r *http.Request) {
-		var request Request
-		var reply answer[Result]
-		body, err := io.ReadAll(r.Body) // Only once it has been read is a client's leaving noticed.
-		if err == nil {
-			err = json.Unmarshal(body, &request)
-		}
-		if err == nil {
-			reply.Result, err = work(r.Context(), request)
-		}
-		if err != nil {
-			reply.Error, reply.Usage = err.Error(), fault.IsUsage(err)
-		}
-		_ = json.NewEncoder(w).Encode(reply) // The client may have left.
+		// Only once the body has been read is a client's leaving noticed. A part of one is no JSON.
+		body, _ := io.ReadAll(r.Body)
+		_ = json.NewEncoder(w).Encode(c.perform(r.Context(), body, work)) // The client may have left.
 	})
+}
+
+func (command[Request, Result]) perform(ctx context.Context, body []byte, work func(context.Context, Request) (Result, error)) (reply answer[Result]) {
+	var request Request
+	err := json.Unmarshal(body, &request)
+	if err == nil {
+		reply.Result, err = work(ctx, request)
+	}
+	if err != nil {
+		reply.Error, reply.Usage = err.Error(), fault.IsUsage(err)
+	}
+	return reply
+}
+
+func (a answer[Result]) err() error {
+	if a.Usage {
+		return fault.Usage("%s", a.Error)
+	} else if a.Error != "" {
+		return errors.New(a.Error)
+	}
+	return nil
 }
 
 func (c command[Request, Result]) send(ctx context.Context, stateDir string, request Request) (Result, error) {
@@ -96,15 +107,10 @@ func (c command[Request, Result]) send(ctx context.Context, stateDir string, req
 		return reply.Result, fmt.Errorf("the process that has the state directory does not answer; if it is starting, a load or a --once, try again later: %w", err)
 	}
 	defer response.Body.Close()
-	switch err := json.NewDecoder(response.Body).Decode(&reply); {
-	case err != nil:
+	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
 		return reply.Result, fmt.Errorf("read the daemon's answer: %w", err)
-	case reply.Usage:
-		return reply.Result, fault.Usage("%s", reply.Error)
-	case reply.Error != "":
-		return reply.Result, errors.New(reply.Error)
 	}
-	return reply.Result, nil
+	return reply.Result, reply.err()
 }
 
 // serveControl takes commands until ctx ends.

@@ -21,6 +21,8 @@ type Engines struct {
 	Source func(*config.Source, capture.Options) (capture.Source, error)
 	Target func(*config.Subscriber, *slog.Logger) (dialect.Database, error)
 	Events func(*config.Subscriber, events.Settings) (events.Target, error)
+	// Evict, if set, ends the other sessions at a database that wear the context's badge.
+	Evict func(context.Context, config.Endpoint) error
 }
 
 // Daemon does what a config describes.
@@ -32,6 +34,8 @@ type Daemon struct {
 	// Attended says that someone is watching, so a database that cannot be
 	// reached at the start is an error rather than something to wait for.
 	Attended bool
+	// Only, unless empty, names the sources and subscribers to run.
+	Only []string
 	// Beside, if set, lists what Run does for a config beside its pipelines.
 	Beside func(*config.Config) []Task
 }
@@ -55,7 +59,7 @@ func (d *Daemon) Run(ctx context.Context) error { return d.Supervisor().Run(ctx)
 
 // Once returns when all that the sources committed before the call is in the targets.
 func (d *Daemon) Once(ctx context.Context) error {
-	return d.operate(ctx, mode{finite: true}, settle)
+	return d.settleAll(ctx, mode{finite: true})
 }
 
 // Load copies the sources once, and leaves nothing at them.

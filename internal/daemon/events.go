@@ -60,6 +60,13 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 	if settings.Locator = capture.LocatorOf(p.capture.Source); p.frozenIn != "" {
 		settings.Home, options.SkipsLoad, options.From = subscribe.HomeOf(filepath.Join(p.frozenIn, ".state"), cfg.Name), false, nil
 	}
+	if t := p.supervisor.tenure; t != nil {
+		settings.Home, settings.Shared = t.home(), &events.Shared{Subscriber: cfg.Name, Epoch: t.lease.Epoch()}
+		// Files appear only once the progress names them, which a stale daemon cannot bring about.
+		if engine := cfg.Engine(); engine != config.Parquet && engine != config.S3 {
+			options.Fence = fence{t}
+		}
+	}
 	if options.Target, err = p.Engines.Events(cfg, settings); err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"tailrace/config"
 	"tailrace/internal/fault"
+	"tailrace/publish/kafka"
 	"tailrace/subscribe"
 )
 
@@ -32,6 +33,8 @@ type identity struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
+	// Subscribers are those for which a log in Kafka is kept.
+	Subscribers []string `json:"subscribers,omitempty"`
 }
 
 func sourceDir(cfg *config.Config, source string) string {
@@ -47,13 +50,22 @@ func identityPath(cfg *config.Config, source string) string {
 	return filepath.Join(sourceDir(cfg, source), "pipeline.json")
 }
 
-// identityOf returns the stored identity, or else derives one.
-func identityOf(cfg *config.Config, source *config.Source) (id identity, stored bool, err error) {
+// localIdentity returns the one in the state directory, or else derives one.
+func localIdentity(cfg *config.Config, source *config.Source) (id identity, stored bool, err error) {
 	path := identityPath(cfg, source.Name)
 	content, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return id, false, fault.Setting("read the state directory: %w", err)
 	}
+	host, err := os.Hostname()
+	if err != nil {
+		return id, false, err
+	}
+	return decodeIdentity(content, source, path, host, cfg.StateDir)
+}
+
+// decodeIdentity reads what was stored at path. If that is nothing, it derives an identity for a log at that place.
+func decodeIdentity(content []byte, source *config.Source, path string, place ...string) (id identity, stored bool, err error) {
 	if json.Unmarshal(content, &id) == nil && id.Version > identityVersion {
 		return id, false, fault.Setting("%s was written by a newer Tailrace: use that one", path)
 	}
@@ -62,9 +74,8 @@ func identityOf(cfg *config.Config, source *config.Source) (id identity, stored 
 		id.Pipeline = cmp.Or(source.PipelineID, id.Pipeline)
 		return id, stored, nil
 	}
-	host, err := os.Hostname()
-	digest := sha256.Sum256([]byte(strings.Join([]string{host, cfg.StateDir, source.Name, source.Identity()}, "\x00")))
-	return identity{Version: identityVersion, Pipeline: cmp.Or(source.PipelineID, hex.EncodeToString(digest[:pipelineBytes])), Capture: source.Capture}, false, err
+	digest := sha256.Sum256([]byte(strings.Join(append(place, source.Name, source.Identity()), "\x00")))
+	return identity{Version: identityVersion, Pipeline: cmp.Or(source.PipelineID, hex.EncodeToString(digest[:pipelineBytes])), Capture: source.Capture}, false, nil
 }
 
 const pipelineBytes = 6
@@ -89,10 +100,20 @@ func (p *pipeline) identity() identity {
 	return p.id
 }
 
-func (id identity) store(cfg *config.Config, source string) error {
-	content, err := json.Marshal(id)
+func (p *pipeline) readIdentity() (id identity, stored bool, err error) {
+	if t := p.supervisor.tenure; t != nil {
+		return sharedIdentity(p.Config, p.config, t.log.Name, t.log.Value(kafka.Source, identityValue))
+	}
+	return localIdentity(p.Config, p.config)
+}
+
+func (p *pipeline) storeIdentity() error {
+	if t := p.supervisor.tenure; t != nil {
+		return t.store(t.held, identityValue, p.id)
+	}
+	content, err := json.Marshal(p.id)
 	if err == nil {
-		err = os.WriteFile(identityPath(cfg, source), content, 0o600)
+		err = os.WriteFile(identityPath(p.Config, p.config.Name), content, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("write to the state directory: %w", err)

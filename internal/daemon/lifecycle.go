@@ -30,7 +30,7 @@ func (p *pipeline) close() {
 	p.dismiss(func(*member) bool { return true })
 	p.stopCapture()
 	p.reporting.stop()
-	if err := p.capture.Log.Close(); err != nil {
+	if err := p.log.Close(); err != nil {
 		p.logger.Warn("closing the log failed", "error", err)
 	}
 }
@@ -47,7 +47,7 @@ func (p *pipeline) stopOutdated(d *Daemon) {
 		cfg := d.Config.Subscriber(m.config.Name)
 		return cfg == nil || !sameSubscriber(*cfg, *m.config) || !pauses.of(cfg).equal(m.pause)
 	})
-	if pauses.hasSource(p.config.Name) || p.wholeRows.fallShortOf(d.wholeRows(p.config)) {
+	if p.capture.Remote == nil && (pauses.hasSource(p.config.Name) || p.wholeRows.fallShortOf(d.wholeRows(p.config))) {
 		p.stopCapture()
 	}
 }
@@ -61,7 +61,7 @@ func (p *pipeline) startMissing() {
 			state = status.Paused
 		}
 		p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = state, "", "" })
-		if !p.idle.Load() {
+		if !p.idle.Load() || p.capture.Remote != nil {
 			p.capturing = s.startUnit(p.startCapture)
 		}
 	}
@@ -86,7 +86,9 @@ func (p *pipeline) startMissing() {
 
 func (p *pipeline) startCapture(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
-		if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, p.stream); ctx.Err() == nil {
+		if p.capture.Remote != nil {
+			return p.supervisor.tenure.fillCache(ctx)
+		} else if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, p.stream); ctx.Err() == nil {
 			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
 		}
 		return nil

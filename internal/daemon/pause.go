@@ -2,9 +2,7 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"tailrace/change"
@@ -46,11 +44,11 @@ func (d *Daemon) Pause(ctx context.Context, subject Subject) (paused []string, e
 	if subscriber != nil && subscriber.Engine() == config.Pull {
 		return nil, fault.Usage("subscriber %s takes changes only when its consumer asks: stop that, or pause the source", subscriber.Name)
 	} else if source == nil && subscriber == nil {
-		if tables, err = d.tablesToPause(subject); err != nil {
+		if tables, err = d.tablesToPause(ctx, subject); err != nil {
 			return nil, err
 		}
 	}
-	err = editPauses(d.Config.StateDir, func(p *Pauses) error {
+	err = d.editPauses(ctx, func(p *Pauses) error {
 		if source != nil {
 			p.Sources, paused = including(p.Sources, source.Name), []string{title("source", source.Name)}
 		} else if subscriber != nil {
@@ -75,14 +73,14 @@ func including[Item comparable](list []Item, item Item) []Item {
 }
 
 // tablesToPause refuses a table whose changes are wanted for themselves, since a paused table passes over them.
-func (d *Daemon) tablesToPause(subject Subject) (tables []PausedTable, err error) {
+func (d *Daemon) tablesToPause(ctx context.Context, subject Subject) (tables []PausedTable, err error) {
 	for i := range d.Config.Subscribers {
 		cfg := &d.Config.Subscribers[i]
 		if subject.Subscriber != "" && subject.Subscriber != cfg.Name {
 			continue
 		}
-		logged, err := loggedTables(d.Config, cfg.Source)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		logged, err := d.loggedTables(ctx, d.Config.Source(cfg.Source))
+		if err != nil {
 			return nil, err
 		}
 		for _, table := range takenBy(cfg, logged) {
@@ -114,7 +112,7 @@ func (d *Daemon) Resume(ctx context.Context, subject Subject) (resumed []string,
 		return nil, err
 	}
 	revive := ""
-	err = editPauses(d.Config.StateDir, func(p *Pauses) error {
+	err = d.editPauses(ctx, func(p *Pauses) error {
 		switch {
 		case source != nil:
 			p.Sources, resumed = without(p.Sources, source.Name, "source")
@@ -122,7 +120,7 @@ func (d *Daemon) Resume(ctx context.Context, subject Subject) (resumed []string,
 			return fault.Usage("subscriber %s rests because its source is paused: run `tailrace resume %s`", subscriber.Name, subscriber.Source)
 		case subscriber != nil:
 			p.Subscribers, resumed = without(p.Subscribers, subscriber.Name, "subscriber")
-			if published, _ := status.Read(d.Config.StateDir); published.Running && hasStopped(published.Report, subscriber.Name) {
+			if published, _, _ := d.Status(ctx); published.Running && hasStopped(published.Report, subscriber.Name) {
 				revive, resumed = subscriber.Name, []string{title("subscriber", subscriber.Name)}
 			}
 		default:
@@ -161,10 +159,11 @@ func without(names []string, name, kind string) (rest, removed []string) {
 var pausesCommand = command[string, struct{}]{path: "/v1/pauses"}
 
 func (d *Daemon) announcePauses(ctx context.Context, revive string) error {
-	if published, _ := status.Read(d.Config.StateDir); !published.Running {
-		return nil
+	err := d.announceSharedPauses(ctx, revive)
+	if published, _ := status.Read(d.Config.StateDir); published.Running && err == nil {
+		_, err = pausesCommand.send(ctx, d.Config.StateDir, revive)
 	}
-	if _, err := pausesCommand.send(ctx, d.Config.StateDir, revive); err != nil {
+	if err != nil {
 		return fmt.Errorf("it is stored for the next run, but not in force yet: %w", err)
 	}
 	return nil
@@ -173,7 +172,7 @@ func (d *Daemon) announcePauses(ctx context.Context, revive string) error {
 func (s *Supervisor) followPauses(ctx context.Context, revive string) (struct{}, error) {
 	return struct{}{}, s.change(ctx, func() error {
 		d := s.inForce.Load()
-		pauses, err := ReadPauses(d.Config.StateDir)
+		pauses, err := s.readPauses(d)
 		if err != nil {
 			return err
 		}

@@ -66,8 +66,8 @@ func (p Pauses) of(cfg *config.Subscriber) pause {
 	return pause{p.Holds(cfg), slices.DeleteFunc(slices.Clone(p.Tables), func(t PausedTable) bool { return t.Subscriber != cfg.Name })}
 }
 
-// ReadPauses returns none for a state directory that does not exist yet.
-func ReadPauses(stateDir string) (pauses Pauses, err error) {
+// readPauses returns none for a state directory that does not exist yet.
+func readPauses(stateDir string) (pauses Pauses, err error) {
 	path := filepath.Join(stateDir, pausesName)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -81,14 +81,14 @@ func ReadPauses(stateDir string) (pauses Pauses, err error) {
 	return pauses, nil
 }
 
-func editPauses(stateDir string, edit func(*Pauses) error) error {
+func editLocalPauses(stateDir string, edit func(*Pauses) error) error {
 	path := filepath.Join(stateDir, pausesName)
 	lock := flock.New(path + ".lock")
 	if err := errors.Join(durable.MkdirAll(stateDir), lock.Lock()); err != nil {
 		return fmt.Errorf("write to the state directory: %w", err)
 	}
 	defer lock.Close()
-	pauses, err := ReadPauses(stateDir)
+	pauses, err := readPauses(stateDir)
 	if err != nil {
 		return err
 	} else if err := edit(&pauses); err != nil {

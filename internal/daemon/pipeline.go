@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"tailrace/capture"
+	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
@@ -29,6 +30,7 @@ type pipeline struct {
 	config     *config.Source
 	logger     *slog.Logger
 	capture    *capture.Capture
+	log        writableLog
 	cursors    *subscribe.Cursors
 	limits     *load.Limits
 	wholeRows  wholeRowAnswers
@@ -46,6 +48,13 @@ type pipeline struct {
 	members []*member
 }
 
+// writableLog is a log on disk, a cache of one in Kafka, or the writer of that.
+type writableLog interface {
+	subscribe.Log
+	Oldest() change.Offset
+	Close() error
+}
+
 // openPipeline starts nothing.
 func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.Source) (_ *pipeline, err error) {
 	m := s.mode
@@ -53,22 +62,29 @@ func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.So
 		Daemon: d, mode: m, supervisor: s, config: cfg, logger: d.Logger.With("source", cfg.Name),
 		firstOutcome: make(chan error, 1), followed: make(map[string]*subscribe.Cursor),
 	}
-	if m.forgets == cfg.Name {
-		if err := p.forgetOtherSource(ctx); err != nil {
+	if s.tenure != nil && s.tenure.subscriber != nil {
+		return p, s.tenure.openSubscriber(ctx, p)
+	} else if m.forgets == cfg.Name {
+		if err := d.forgetOtherSource(ctx, cfg); err != nil {
 			return nil, fmt.Errorf("%s: %w", title("source", cfg.Name), err)
 		}
 	}
-	id, stored, err := identityOf(d.Config, cfg)
+	id, stored, err := p.readIdentity()
 	if err != nil {
 		return nil, err
 	} else if err := id.allows(cfg); err != nil && m.frozenIn == "" {
 		return nil, err
 	}
-	log, err := p.openLog()
+	if s.tenure != nil {
+		err = s.tenure.openWriter(p)
+	} else if log, failure := p.openLog(); failure == nil {
+		p.log, p.capture = log, capture.New(nil, log)
+	} else {
+		err = failure
+	}
 	if err != nil {
 		return nil, err
-	}
-	if p.capture = capture.New(nil, log); !cfg.Rules.Empty() {
+	} else if !cfg.Rules.Empty() {
 		p.capture.Withhold(cfg.Rules.Hidden)
 	}
 	defer func() {
@@ -91,12 +107,12 @@ func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.So
 	if err != nil {
 		return nil, err
 	}
-	p.cursors, p.limits = subscribe.New(log, limit), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
+	p.cursors, p.limits = subscribe.New(p.log, limit), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
 	p.capture.AwaitRoom = p.awaitRoom
 	if err := p.subscribeMissing(d); err != nil {
 		return nil, err
 	}
-	if p.id = id; log.Head().Offset == 0 {
+	if p.id = id; p.log.Head().Offset == 0 {
 		p.doubtRules()
 	}
 	if err := p.preflight(ctx); err != nil {
@@ -104,8 +120,10 @@ func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.So
 	}
 	if m.frozenIn != "" {
 		p.capture.Source = capture.Frozen(p.capture.Source)
+	} else if s.tenure != nil {
+		err = s.tenure.lend(p)
 	} else if !stored || !slices.Equal(id.Checked, p.id.Checked) {
-		err = p.id.store(d.Config, cfg.Name)
+		err = p.storeIdentity()
 	}
 	return p, err
 }
@@ -159,7 +177,7 @@ func (p *pipeline) preflight(ctx context.Context) error {
 		return nil
 	} else if err := p.checkPatterns(ctx); final(err) {
 		return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
-	} else if p.capture.Log.Head().Offset > 0 {
+	} else if p.log.Head().Offset > 0 {
 		return nil
 	}
 	for _, m := range p.current() {

@@ -31,8 +31,15 @@ type backlog struct {
 	oldestAfter change.Offset
 }
 
-func (p *pipeline) newPuller(cfg *config.Subscriber) *puller {
-	return &puller{pipeline: p, config: cfg, home: subscribe.HomeOf(p.Config.StateDir, cfg.Name), cursor: p.follow(cfg, notReading)}
+func (p *pipeline) newPuller(cfg *config.Subscriber) (*puller, error) {
+	home := p.homeOf(cfg)
+	// A consumer that has yet to pull must notice too if this log is replaced. A damaged cursor is for report to show.
+	if progress, err := home.Load(); err == nil && progress.Log == "" && p.frozenIn == "" && !p.config.InKafka() {
+		if err := home.Store(subscribe.Progress{Place: subscribe.Place{Log: p.capture.Log.ID()}}); err != nil {
+			return nil, err
+		}
+	}
+	return &puller{pipeline: p, config: cfg, home: home, cursor: p.follow(cfg, notReading)}, nil
 }
 
 func (*puller) ping(context.Context) error { return nil }
@@ -126,7 +133,9 @@ func (p *pipeline) catchUpUnlessDown(ctx context.Context) error {
 
 // CatchUp returns when all that a source committed before the call is in its log. It writes to no target.
 func (d *Daemon) CatchUp(ctx context.Context, source string) error {
-	if published, _ := status.Read(d.Config.StateDir); published.Running {
+	if d.Config.Source(source).InKafka() {
+		return fault.Usage("a job cannot read the changes of source %s, whose log is in Kafka: pull them with `tailrace tail --subscriber NAME --once`", source)
+	} else if published, _ := status.Read(d.Config.StateDir); published.Running {
 		_, err := catchUpCommand.send(ctx, d.Config.StateDir, source)
 		return err
 	}

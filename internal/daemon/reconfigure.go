@@ -60,11 +60,13 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 		return fault.Usage("state_dir has changed, which takes a restart")
 	} else if d.Config.Listen != old.Listen || d.Config.ListenToken != old.ListenToken {
 		return fault.Usage("listen or listen_token has changed, which takes a restart")
+	} else if err := d.checkPlacement(); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(s.running, vetPatience)
 	defer cancel()
 	for i := range d.Config.Sources {
-		if cfg := &d.Config.Sources[i]; differs(old, d.Config, cfg.Name) {
+		if cfg := &d.Config.Sources[i]; d.runs(cfg.Name) && differs(old, d.Config, cfg.Name) {
 			if err := s.vetSource(ctx, d, cfg, old.Source(cfg.Name)); err != nil {
 				return fmt.Errorf("%s: %w", title("source", cfg.Name), err)
 			}
@@ -75,7 +77,7 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 	}
 	for i := range d.Config.Subscribers {
 		cfg := &d.Config.Subscribers[i]
-		if was := old.Subscriber(cfg.Name); was != nil && was.Endpoint == cfg.Endpoint || s.pauses.Holds(cfg) {
+		if was := old.Subscriber(cfg.Name); was != nil && was.Endpoint == cfg.Endpoint || s.pauses.Holds(cfg) || !d.runs(cfg.Name) {
 			continue
 		} else if err := d.ping(ctx, cfg); err != nil {
 			return fmt.Errorf("%s: %w", title("subscriber", cfg.Name), err)
@@ -85,7 +87,7 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 }
 
 func (s *Supervisor) vetSource(ctx context.Context, d *Daemon, cfg, was *config.Source) error {
-	id, _, err := identityOf(d.Config, cfg)
+	id, err := d.identityOf(ctx, cfg)
 	if err != nil {
 		return err
 	} else if err := id.allows(cfg); err != nil || s.pauses.hasSource(cfg.Name) {
@@ -93,7 +95,9 @@ func (s *Supervisor) vetSource(ctx context.Context, d *Daemon, cfg, was *config.
 	}
 	var catalog change.Catalog
 	if p := s.pipeline(cfg.Name); p != nil {
-		id, catalog = p.identity(), p.capture.Log.Head().Catalog
+		id, catalog = p.identity(), p.log.Head().Catalog
+	} else if t := s.nearby.get(cfg.Name); t != nil {
+		catalog = t.writer.Head().Catalog
 	}
 	if was == nil || was.Endpoint != cfg.Endpoint || len(id.unchecked(claimsOf(cfg, d.subscribersOf(cfg)))) > 0 {
 		return d.checkClaims(ctx, cfg, id, catalog)

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"tailrace/apply"
 	"tailrace/change"
+	"tailrace/config"
 	"tailrace/internal/status"
 )
 
@@ -38,7 +38,7 @@ var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Cont
 
 // Reload loads tables again, and returns when they are in place.
 func (d *Daemon) Reload(ctx context.Context, scope Scope) error {
-	_, err := reloadCommand.run(ctx, d, scope)
+	_, err := reloadCommand.runEverywhere(ctx, d, &scope, &scope, func(s *config.Subscriber) bool { return s.Engine() != config.Pull })
 	return err
 }
 
@@ -75,7 +75,7 @@ func (d *Daemon) ReloadFromNewSource(ctx context.Context) error {
 		return errors.New("this pipeline is running: stop it first")
 	}
 	for m := (mode{finite: true, newSource: true}); ; {
-		err := d.operate(ctx, m, settle)
+		err := d.settleAll(ctx, m)
 		refused, found := errors.AsType[otherSource](err)
 		if !found || refused.name == m.forgets {
 			return err
@@ -93,19 +93,22 @@ type otherSource struct {
 func (e otherSource) Unwrap() error { return e.error }
 
 // forgetOtherSource removes the state of a source whose URL now names another database.
-func (p *pipeline) forgetOtherSource(ctx context.Context) error {
-	id, _, err := identityOf(p.Config, p.config)
+func (d *Daemon) forgetOtherSource(ctx context.Context, cfg *config.Source) error {
+	id, err := d.identityOf(ctx, cfg)
 	if err != nil {
 		return err
 	}
-	source, err := p.sourceOf(p.config, id, &selection{config: p.config})
+	source, err := d.sourceOf(cfg, id, &selection{config: cfg})
 	if err != nil {
 		return err
 	}
-	p.logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "pipeline", id.Pipeline)
-	// The new database may be a copy of the old, with this pipeline's objects in it.
-	if err := source.Teardown(ctx); err != nil {
-		p.logger.Warn("the old pipeline's objects could not be removed", "error", err)
-	}
-	return os.RemoveAll(sourceDir(p.Config, p.config.Name))
+	return d.forget(ctx, cfg, func() error {
+		logger := d.Logger.With("source", cfg.Name)
+		logger.Warn("following a new database; if the old one still exists, what Tailrace put there stays until it is torn down", "pipeline", id.Pipeline)
+		// The new database may be a copy of the old, with this pipeline's objects in it.
+		if err := source.Teardown(ctx); err != nil {
+			logger.Warn("the old pipeline's objects could not be removed", "error", err)
+		}
+		return nil
+	})
 }

@@ -13,9 +13,9 @@ import (
 const reportEvery = 100 * time.Millisecond
 
 func (p *pipeline) report() {
-	head, warning := p.capture.Log.Head(), p.retentionWarning()
+	head, warning := p.log.Head(), p.retentionWarning()
 	p.Board.Source(p.config.Name, func(s *status.Source) {
-		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.capture.Log.Size()
+		s.Offset, s.Committed, s.LogBytes = head.Offset, head.Time, p.log.Size()
 		s.LogLimit, s.Warning = p.cursors.Limit(), warning
 	})
 	p.reportMembers(head)

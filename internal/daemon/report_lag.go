@@ -15,11 +15,11 @@ const captureGrace = 3 * time.Second
 // reportUntil keeps the pipeline's entries on the board true until ctx ends.
 func (p *pipeline) reportUntil(ctx context.Context) error {
 	lags := lagMeter{pipeline: p, began: time.Now(), clocks: make(map[string]*lagClock)}
-	if !p.finite {
+	if !p.finite && p.capture.Remote == nil {
 		lags.source, _ = p.capture.Source.(capture.Metered)
 	}
 	defer p.Board.Track(func() {
-		head := p.capture.Log.Head() // Before the subscribers are asked, lest they seem behind one that came since.
+		head := p.log.Head() // Before the subscribers are asked, lest they seem behind one that came since.
 		p.report()
 		lags.measure(head, time.Now())
 	})()
@@ -51,7 +51,7 @@ func (m *lagMeter) measure(head change.Checkpoint, now time.Time) {
 		}
 		s.Engine, s.LagSeconds, s.LagBytes, s.RetainedBytes = m.config.Engine(), seconds(captureLag), progress.Unread, progress.Retained
 	})
-	size, first := m.capture.Log.Size(), m.capture.Log.Oldest()
+	size, first := m.log.Size(), m.log.Oldest()
 	m.Board.SubscribersOf(m.config.Name, func(s *status.Subscriber) {
 		if m.clocks[s.Name] == nil {
 			m.clocks[s.Name] = &lagClock{level: m.began}

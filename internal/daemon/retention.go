@@ -18,7 +18,9 @@ const leastLogBytes = 128 * humanize.MByte
 
 // logLimit is by default the log's share of half of the space that logs could take.
 func (p *pipeline) logLimit() (int64, error) {
-	if p.config.MaxLogBytes > 0 {
+	if t := p.supervisor.tenure; t != nil {
+		return t.logLimit(), nil
+	} else if p.config.MaxLogBytes > 0 {
 		return p.config.MaxLogBytes, nil
 	}
 	var disk syscall.Statfs_t
@@ -26,7 +28,7 @@ func (p *pipeline) logLimit() (int64, error) {
 		return 0, fault.Setting("measure the disk of the state directory, or set max_log_size: %w", err)
 	}
 	free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // The types differ between systems.
-	return max((free/int64(len(p.Config.Sources))+p.capture.Log.Size())/2, leastLogBytes), nil
+	return max((free/int64(len(p.Config.Sources))+p.log.Size())/2, leastLogBytes), nil
 }
 
 // follow gives a subscriber a cursor, in place of the one that it had.
@@ -34,7 +36,7 @@ func (p *pipeline) follow(cfg *config.Subscriber, down func() bool) *subscribe.C
 	if old := p.followed[cfg.Name]; old != nil {
 		defer old.Close()
 	}
-	p.followed[cfg.Name] = p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull(), Down: down})
+	p.followed[cfg.Name] = p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull() && p.capture.Remote == nil, Down: down})
 	return p.followed[cfg.Name]
 }
 

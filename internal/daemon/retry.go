@@ -40,10 +40,11 @@ func (r retrier) run(ctx context.Context, attempt func(context.Context) error) e
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
+		full, err := fault.FullDisk(err)
 		r.failed(err)
 		settled := time.Since(began) > settledAfter
 		atStart := first && !r.started()
-		if errors.Is(err, staged.ErrFenced) || errors.Is(err, events.ErrRefused) || atStart && r.attended ||
+		if errors.Is(err, staged.ErrFenced) || errors.Is(err, events.ErrRefused) || atStart && r.attended || full && r.finite ||
 			(fault.IsSetting(err) || fault.IsUsage(err) || fault.IsTable(err)) && (r.finite || atStart && !settled) {
 			return err
 		}

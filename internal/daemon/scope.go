@@ -15,6 +15,8 @@ import (
 type Scope struct {
 	Subscriber string          `json:"subscriber,omitempty"`
 	Tables     config.Patterns `json:"tables,omitempty"`
+	// Elsewhere are the tables of subscribers in scope that other processes run.
+	Elsewhere []config.TableName `json:"elsewhere,omitempty"`
 }
 
 func (s Scope) has(table *apply.Table) bool {
@@ -47,7 +49,7 @@ func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline, names []c
 		}
 	}
 	var problems []error
-	for _, pattern := range s.Tables.Unmatched(names) {
+	for _, pattern := range s.Tables.Unmatched(append(names, s.Elsewhere...)) {
 		problems = append(problems, fault.Usage("no table matches %q: `tailrace status` lists them", pattern))
 	}
 	return subscribers, errors.Join(problems...)

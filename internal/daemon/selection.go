@@ -47,11 +47,11 @@ func (p *pipeline) firstTables() []config.TableName {
 	defer p.mu.Unlock()
 	id := &p.id
 	if id.Tables == nil {
-		for _, table := range p.capture.Log.Head().Catalog.Sorted() {
+		for _, table := range p.log.Head().Catalog.Sorted() {
 			id.Tables = append(id.Tables, config.TableName{Schema: table.Schema, Table: table.Name})
 		}
 		if id.Tables != nil {
-			if err := id.store(p.Config, p.config.Name); err != nil {
+			if err := p.storeIdentity(); err != nil {
 				p.logger.Warn("the list of tables could not be stored; the next start takes it from the log", "error", err)
 			}
 		}
@@ -84,12 +84,14 @@ func (p *pipeline) checkPatterns(ctx context.Context) error {
 	claims := p.claims(d)
 	if len(id.unchecked(claims)) == 0 {
 		return nil
-	} else if err := d.checkClaims(ctx, p.config, id, p.capture.Log.Head().Catalog); err != nil {
+	} else if err := d.checkClaims(ctx, p.config, id, p.log.Head().Catalog); err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.id.Checked = claims
+	if p.id.Checked = claims; p.supervisor.tenure != nil && p.supervisor.tenure.hasBegun() {
+		return p.storeIdentity() // The subscribers wait for it.
+	}
 	return nil
 }
 
@@ -103,7 +105,7 @@ func (p *pipeline) noteChecked(claims []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.id.Checked = claims
-	if err := p.id.store(p.Config, p.config.Name); err != nil {
+	if err := p.storeIdentity(); err != nil {
 		p.logger.Warn("the checked patterns could not be stored; the next start checks them again", "error", err)
 	}
 }

@@ -89,24 +89,23 @@ func (d *Daemon) checkRules(source *config.Source, sighted []*change.Table, cata
 }
 
 // CheckRulesByLog serves a reader of the log. It refuses rules that no daemon has checked, unless they fit the log's tables.
-func CheckRulesByLog(cfg *config.Config, subscriber *config.Subscriber) error {
+func (d *Daemon) CheckRulesByLog(ctx context.Context, subscriber *config.Subscriber) error {
 	if len(subscriber.Rules.Tables) == 0 {
 		return nil
 	}
-	id, _, err := identityOf(cfg, cfg.Source(subscriber.Source))
+	id, err := d.identityOf(ctx, d.Config.Source(subscriber.Source))
 	if err != nil {
 		return err
 	}
-	tables, err := loggedTables(cfg, subscriber.Source)
+	tables, err := d.loggedTables(ctx, d.Config.Source(subscriber.Source))
 	if err != nil {
 		return err
 	}
 	return subscriber.Rules.Check(takenBy(subscriber, tables), id.Checked)
 }
 
-// loggedTables reads the tables at the head of a log, which a daemon may be writing.
-func loggedTables(cfg *config.Config, source string) ([]*change.Table, error) {
-	view, err := publish.OpenReadOnly(LogDir(cfg, source))
+func tablesOnDisk(dir string) ([]*change.Table, error) {
+	view, err := publish.OpenReadOnly(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -168,7 +167,7 @@ func (d *Daemon) checkSharedTargets(ctx context.Context, pauses Pauses) error {
 		taken := make(places)
 		for _, cfg := range sharing {
 			source := d.Config.Source(cfg.Source)
-			id, _, err := identityOf(d.Config, source)
+			id, err := d.identityOf(ctx, source)
 			if err != nil {
 				return err
 			} else if tables, _, err := d.sight(ctx, source, id); err == nil {

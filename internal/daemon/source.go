@@ -4,19 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"tailrace/capture"
 	"tailrace/config"
 )
 
 // eachSource visits the sources without running them.
-func (d *Daemon) eachSource(visit func(*config.Source, capture.Source, *selection) error) error {
+func (d *Daemon) eachSource(ctx context.Context, visit func(*config.Source, capture.Source, *selection) error) error {
 	var failures []error
 	for i := range d.Config.Sources {
 		cfg := &d.Config.Sources[i]
 		tables := &selection{config: cfg}
-		id, _, err := identityOf(d.Config, cfg)
+		id, err := d.identityOf(ctx, cfg)
 		var source capture.Source
 		if err == nil {
 			source, err = d.sourceOf(cfg, id, tables)
@@ -33,7 +32,7 @@ func (d *Daemon) eachSource(visit func(*config.Source, capture.Source, *selectio
 
 // Installed lists what the pipelines keep at their sources.
 func (d *Daemon) Installed(ctx context.Context) (lines []string, err error) {
-	err = d.eachSource(func(cfg *config.Source, source capture.Source, _ *selection) error {
+	err = d.eachSource(ctx, func(cfg *config.Source, source capture.Source, _ *selection) error {
 		installed, err := source.Installed(ctx)
 		for _, line := range installed {
 			if len(d.Config.Sources) > 1 {
@@ -48,10 +47,7 @@ func (d *Daemon) Installed(ctx context.Context) (lines []string, err error) {
 
 // Teardown removes that, and the logs, which nothing could continue.
 func (d *Daemon) Teardown(ctx context.Context) error {
-	return d.eachSource(func(cfg *config.Source, source capture.Source, _ *selection) error {
-		if err := source.Teardown(ctx); err != nil {
-			return err
-		}
-		return os.RemoveAll(sourceDir(d.Config, cfg.Name))
+	return d.eachSource(ctx, func(cfg *config.Source, source capture.Source, _ *selection) error {
+		return d.forget(ctx, cfg, func() error { return source.Teardown(ctx) })
 	})
 }

@@ -117,7 +117,7 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 		s.gaveUp(err)
 		if s.pipeline.finite {
 			return nil // The work that waits for this subscriber reports it.
-		} else if errors.Is(err, staged.ErrFenced) && len(s.pipeline.supervisor.Config().Subscribers) > 1 {
+		} else if errors.Is(err, staged.ErrFenced) && s.pipeline.supervisor.tenure == nil && len(s.pipeline.supervisor.Config().Subscribers) > 1 {
 			s.logger.Error("stopped", "error", err)
 			return nil
 		}

@@ -33,6 +33,10 @@ type Supervisor struct {
 	changing sync.Mutex
 	pauses   Pauses
 	tasks    map[string]*unit
+	// posts are for the logs in Kafka. tenure is set if this supervisor runs one of them, and nothing else.
+	posts  []*post
+	nearby nearby
+	tenure *tenure
 
 	mu        sync.Mutex
 	pipelines []*pipeline
@@ -66,22 +70,30 @@ func (s *Supervisor) operate(ctx context.Context, work func(context.Context, []*
 	}
 	defer stopProfile()
 	d := s.inForce.Load()
+	if err := d.checkPlacement(); err != nil {
+		return err
+	}
 	published, _ := status.Read(d.Config.StateDir) // It only serves to describe what is paused.
 	release, err := d.Board.Claim(d.Config.StateDir)
 	if err != nil {
 		return err
 	}
 	defer release()
+	s.earlier = published.Report
+	return s.supervise(ctx, work)
+}
+
+func (s *Supervisor) supervise(ctx context.Context, work func(context.Context, []*pipeline) error) (err error) {
 	running, end := context.WithCancel(ctx)
 	failures := make(chan error, 1)
-	s.earlier, s.running, s.fail = published.Report, running, func(err error) {
+	s.running, s.fail = running, func(err error) {
 		select {
 		case failures <- err:
 		default:
 		}
 		end()
 	}
-	if err = s.begin(d); err == nil {
+	if err = s.begin(s.inForce.Load()); err == nil {
 		close(s.started)
 		err = work(running, s.open())
 	}
@@ -91,7 +103,7 @@ func (s *Supervisor) operate(ctx context.Context, work func(context.Context, []*
 }
 
 func (s *Supervisor) begin(d *Daemon) (err error) {
-	if s.pauses, err = ReadPauses(d.Config.StateDir); err != nil {
+	if s.pauses, err = s.readPauses(d); err != nil {
 		return err
 	}
 	if !s.finite {
@@ -102,7 +114,7 @@ func (s *Supervisor) begin(d *Daemon) (err error) {
 	if err := s.openMissing(d); err != nil {
 		return err
 	}
-	if !s.captureOnly {
+	if !s.captureOnly && s.tenure == nil {
 		if err := d.checkSharedTargets(s.running, s.pauses); err != nil {
 			return err
 		}
@@ -153,7 +165,9 @@ func (s *Supervisor) arrange(d *Daemon) error {
 func (s *Supervisor) openMissing(d *Daemon) error {
 	for i := range d.Config.Sources {
 		cfg := &d.Config.Sources[i]
-		if p := s.pipeline(cfg.Name); p != nil {
+		if s.tenure != nil && cfg != s.tenure.source || s.tenure == nil && (cfg.InKafka() || !d.runs(cfg.Name)) {
+			continue
+		} else if p := s.pipeline(cfg.Name); p != nil {
 			if err := p.subscribeMissing(d); err != nil {
 				return err
 			}
@@ -174,7 +188,8 @@ func (s *Supervisor) startMissing(d *Daemon) {
 	for _, p := range s.open() {
 		p.startMissing()
 	}
-	if !s.finite {
+	if !s.finite && s.tenure == nil {
+		s.arrangePosts(d)
 		s.arrangeTasks(d)
 	}
 }
@@ -184,6 +199,9 @@ func (s *Supervisor) closeAll() {
 	defer s.changing.Unlock()
 	for _, task := range s.tasks {
 		task.stop()
+	}
+	for _, p := range s.posts {
+		p.unit.stop()
 	}
 	for _, p := range s.open() {
 		p.close()

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"tailrace/config"
 	"tailrace/internal/status"
 	"tailrace/jobs/verify"
 )
@@ -36,7 +38,8 @@ var verifyCommand = command[VerifyRequest, []verify.Report]{"/v1/verify",
 
 // Verify compares targets with their sources.
 func (d *Daemon) Verify(ctx context.Context, request VerifyRequest) ([]verify.Report, error) {
-	return verifyCommand.run(ctx, d, request)
+	reports, err := verifyCommand.runEverywhere(ctx, d, &request, &request.Scope, func(s *config.Subscriber) bool { return !s.TakesEvents() })
+	return slices.Concat(reports...), err
 }
 
 func (s *subscriber) verify(ctx context.Context, request VerifyRequest) (verify.Report, error) {

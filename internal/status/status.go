@@ -37,6 +37,8 @@ type Source struct {
 	Name   string `json:"name"`
 	Engine string `json:"engine"`
 	State  State  `json:"state"`
+	// Holder is the process that runs it, if its log is in Kafka. Only the command `status` fills it in.
+	Holder string `json:"holder,omitempty"`
 	// Waiting says what holds the source up.
 	Waiting   string `json:"waiting,omitempty"`
 	LastError string `json:"last_error,omitempty"`
@@ -61,6 +63,7 @@ type Subscriber struct {
 	Source    string        `json:"source"`
 	Engine    string        `json:"engine"`
 	State     State         `json:"state"`
+	Holder    string        `json:"holder,omitempty"`
 	LastError string        `json:"last_error,omitempty"`
 	Offset    change.Offset `json:"offset"`
 	// Committed is when the source committed the last transaction applied.

@@ -40,6 +40,13 @@ func (e HeldError) Error() string { return "it is being run by " + e.Holder }
 
 func (l *Log) isFree(u *unit) bool { return u.released || l.listened-u.heardAt >= term }
 
+// IsFree reports whether a unit is known to have no holder.
+func (l *Log) IsFree(of Unit) bool {
+	l.Lock()
+	defer l.Unlock()
+	return l.isFree(l.unit(of))
+}
+
 // Holder returns the process that is running a unit, or "". Just after Open, finding out can take five seconds.
 func (l *Log) Holder(ctx context.Context, of Unit) (holder string, err error) {
 	err = l.until(ctx, func() bool {
@@ -130,11 +137,17 @@ func (lease *Lease) beat() error {
 		case <-lease.held.Done():
 			return nil
 		}
-		if err := lease.Put(lease.held, "beat", nil); err != nil {
+		if err := lease.Renew(lease.held); err != nil {
 			return err
 		}
 	}
 }
+
+// Epoch is higher than that of any earlier lease.
+func (lease *Lease) Epoch() int64 { return lease.epoch }
+
+// Renew returns once the state shows all that was written to it before the call, unless the lease has been lost.
+func (lease *Lease) Renew(ctx context.Context) error { return lease.Put(ctx, "beat", nil) }
 
 // Put stores a value, unless the lease has been lost. Nil deletes it.
 func (lease *Lease) Put(ctx context.Context, name string, content []byte) error {

@@ -66,7 +66,7 @@ func (t Topics) Open(ctx context.Context, create bool) (_ *Log, err error) {
 			t.cluster.Disconnect()
 		}
 	}()
-	cluster, err := t.cluster.ID(ctx)
+	name, err := t.identify(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (t Topics) Open(ctx context.Context, create bool) (_ *Log, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{Name: cluster + "/" + t.name, records: found[0], state: found[1], calls: found[2], units: make(map[Unit]*unit), stopped: make(chan struct{})}
+	l := &Log{Name: name, records: found[0], state: found[1], calls: found[2], units: make(map[Unit]*unit), stopped: make(chan struct{})}
 	first, end, err := l.state.bounds(ctx)
 	if err != nil {
 		return nil, err
@@ -98,9 +98,6 @@ func (l *Log) Close() {
 	<-l.stopped
 	l.state.cluster.Disconnect()
 }
-
-// Err says why the connection is of no more use, if that is so.
-func (l *Log) Err() error { return context.Cause(l.alive) }
 
 // until waits for a condition of the state.
 func (l *Log) until(ctx context.Context, holds func() bool) error {

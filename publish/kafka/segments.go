@@ -65,6 +65,13 @@ func (w *Writer) Size() int64 {
 	return w.sent - w.index.Segments[0].Before
 }
 
+// Oldest is the offset at which the first segment starts.
+func (w *Writer) Oldest() change.Offset {
+	w.Lock()
+	defer w.Unlock()
+	return w.index.Segments[0].Offset
+}
+
 // SizeBehind is as [publish.Log.SizeBehind].
 func (w *Writer) SizeBehind(offset change.Offset) int64 {
 	w.Lock()

@@ -73,6 +73,17 @@ func At(url func() (string, error)) (t Topics, err error) {
 	return t, at.Err()
 }
 
+// Name is the [Log.Name], whether or not the topics exist.
+func (t Topics) Name(ctx context.Context) (string, error) {
+	defer t.cluster.Disconnect()
+	return t.identify(ctx)
+}
+
+func (t Topics) identify(ctx context.Context) (string, error) {
+	cluster, err := t.cluster.ID(ctx)
+	return cluster + "/" + t.name, err
+}
+
 // find returns the first partition of each topic. Unless it is to create them, its error may be [ErrNoLog].
 func (t Topics) find(ctx context.Context, create bool) (found [len(layouts)]partition, err error) {
 	for i, l := range layouts {

@@ -59,7 +59,7 @@ func (lease *Lease) Write(ctx context.Context, maxBytes int64, logger *slog.Logg
 	w.alive, w.end = context.WithCancelCause(lease.held)
 	defer func() {
 		if err != nil {
-			w.Close()
+			_ = w.Close()
 		}
 	}()
 	defer context.AfterFunc(ctx, func() { w.end(context.Cause(ctx)) })()
@@ -105,8 +105,8 @@ func (w *Writer) resume() error {
 		return publish.ErrNotRetained // If the index is a later writer's, so is the lease, and no new log can begin.
 	}
 	e, err := w.log.enter(w.alive, found.ID, last)
-	for err == nil && e.epoch < w.epoch {
-		_, err = e.play(w.alive, func(*change.Record) error { return nil })
+	if err == nil {
+		err = e.skip(w.alive, func() bool { return e.epoch >= w.epoch })
 	}
 	if err != nil {
 		return err
@@ -223,7 +223,8 @@ func (w *Writer) Within(ctx context.Context) (context.Context, context.CancelCau
 }
 
 // Close drops what has not been sent. Any goroutine may call it, and more than once.
-func (w *Writer) Close() {
+func (w *Writer) Close() error {
 	w.end(publish.ErrClosed)
 	w.workers.Wait()
+	return nil
 }

@@ -25,7 +25,9 @@ type sink struct {
 	layout
 	receipt
 	drafts string
-	files  map[change.TableID]*file
+	// mark completes the store's identity.
+	mark  string
+	files map[change.TableID]*file
 	// held is the memory of all open files.
 	held int
 	// full says that a file has reached its size.
@@ -33,7 +35,7 @@ type sink struct {
 	before, after []change.Cell
 }
 
-func (s *sink) Identity() string { return s.store.String() }
+func (s *sink) Identity() string { return s.store.String() + s.mark }
 
 func (s *sink) Write(_ context.Context, event *events.Event) error {
 	switch event.Op {
@@ -167,6 +169,8 @@ func (s *sink) Flush(ctx context.Context, commit func(json.RawMessage) error) er
 	}
 	if s.full = false; len(s.Files) == 0 {
 		return commit(nil)
+	} else if err := s.park(ctx); err != nil {
+		return err
 	}
 	encoded, err := json.Marshal(s.receipt)
 	if err = errors.Join(err, durable.Sync(s.drafts)); err != nil {

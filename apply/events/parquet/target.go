@@ -29,6 +29,7 @@ import (
 // store is where finished files go.
 type store interface {
 	fmt.Stringer
+	parking
 	ping(context.Context) error
 	// put makes a local file appear whole under a name with slashes. It may remove the file.
 	put(ctx context.Context, name, path string) error
@@ -95,6 +96,8 @@ type receipt struct {
 type made struct {
 	Draft string `json:"draft"`
 	Name  string `json:"name"`
+	// Parked is where in the store it waits, if it does.
+	Parked string `json:"parked,omitempty"`
 }
 
 func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink, error) {
@@ -112,6 +115,8 @@ func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink,
 	s.Sequence = max(s.Sequence, time.Now().UnixMicro()*sequencePerMicro)
 	if err := s.publish(ctx); err != nil {
 		return nil, err
+	} else if err := s.clearParking(ctx); err != nil {
+		return nil, fmt.Errorf("clear %s in %s: %w", parkingName, s.store, err)
 	}
 	return s, errors.Join(os.RemoveAll(s.drafts), durable.MkdirAll(s.drafts))
 }
@@ -121,17 +126,24 @@ const sequencePerMicro = 1000
 
 func (s *sink) publish(ctx context.Context) error {
 	for _, f := range s.Files {
-		path := filepath.Join(s.drafts, f.Draft)
-		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		if f.Parked != "" {
+			if err := s.store.move(ctx, f.Parked, f.Name); err != nil {
+				return fmt.Errorf("put %s into %s: %w", f.Name, s.store, err)
+			}
+		} else if _, err := os.Stat(filepath.Join(s.drafts, f.Draft)); errors.Is(err, fs.ErrNotExist) {
 			continue // An earlier session put it in place.
-		}
-		if err := s.store.put(ctx, f.Name, path); err != nil {
-			return fmt.Errorf("put %s into %s: %w", f.Name, s.store, err)
-		}
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		} else if err := s.putDraft(ctx, f.Draft, f.Name); err != nil {
 			return err
 		}
 	}
 	s.Files = nil
 	return nil
+}
+
+func (s *sink) putDraft(ctx context.Context, draft, name string) error {
+	path := filepath.Join(s.drafts, draft)
+	if err := s.store.put(ctx, name, path); err != nil {
+		return fmt.Errorf("put %s into %s: %w", name, s.store, err)
+	}
+	return os.RemoveAll(path)
 }

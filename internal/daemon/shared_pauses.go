@@ -1,0 +1,142 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"tailrace/config"
+	"tailrace/publish/kafka"
+)
+
+// Each pause of a log in Kafka is a note of its own, named by its JSON, so that two commands cannot undo each other.
+const pausePrefix = "pause/"
+
+func (p Pauses) marks() (marks []string) {
+	mark := func(one Pauses) {
+		one.Version = pausesVersion
+		encoded, _ := json.Marshal(one) // Strings always marshal.
+		marks = append(marks, pausePrefix+string(encoded))
+	}
+	for i := range p.Sources {
+		mark(Pauses{Sources: p.Sources[i : i+1]})
+	}
+	for i := range p.Subscribers {
+		mark(Pauses{Subscribers: p.Subscribers[i : i+1]})
+	}
+	for i := range p.Tables {
+		mark(Pauses{Tables: p.Tables[i : i+1]})
+	}
+	return marks
+}
+
+func pausesOf(marks []string) (pauses Pauses) {
+	for _, mark := range slices.Sorted(slices.Values(marks)) {
+		var one Pauses
+		if encoded, is := strings.CutPrefix(mark, pausePrefix); is && json.Unmarshal([]byte(encoded), &one) == nil {
+			pauses.add(one)
+		}
+	}
+	return pauses
+}
+
+func sharedPauses(log *kafka.Log) Pauses {
+	var names []string
+	for name := range log.Notes() {
+		names = append(names, name)
+	}
+	return pausesOf(names)
+}
+
+func (p *Pauses) add(more Pauses) {
+	p.Sources, p.Subscribers, p.Tables = append(p.Sources, more.Sources...), append(p.Subscribers, more.Subscribers...), append(p.Tables, more.Tables...)
+}
+
+// take removes and returns the pauses of a source and its subscribers.
+func (p *Pauses) take(cfg *config.Config, source string) Pauses {
+	var taken, left []string
+	for _, mark := range p.marks() {
+		one := pausesOf([]string{mark})
+		for _, table := range one.Tables {
+			one.Subscribers = append(one.Subscribers, table.Subscriber)
+		}
+		if one.hasSource(source) || len(one.Subscribers) > 0 && cfg.Subscriber(one.Subscribers[0]) != nil && cfg.Subscriber(one.Subscribers[0]).Source == source {
+			taken = append(taken, mark)
+		} else {
+			left = append(left, mark)
+		}
+	}
+	*p = pausesOf(left)
+	return pausesOf(taken)
+}
+
+// editPauses has edit change the pauses of all sources, and stores each beside its log.
+func (d *Daemon) editPauses(ctx context.Context, edit func(*Pauses) error) error {
+	return editLocalPauses(d.Config.StateDir, func(all *Pauses) error {
+		before := make(map[string][]string)
+		if err := d.eachLog(ctx, func(source *config.Source, log *kafka.Log) error {
+			all.take(d.Config, source.Name) // These are from when the log was on this disk.
+			all.add(sharedPauses(log))
+			before[source.Name] = sharedPauses(log).marks()
+			return nil
+		}); err != nil {
+			return err
+		} else if err := edit(all); err != nil {
+			return err
+		}
+		for _, source := range d.sharedSources() {
+			if err := storePauses(ctx, source, before[source.Name], all.take(d.Config, source.Name).marks()); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func storePauses(ctx context.Context, source *config.Source, before, after []string) error {
+	if slices.Equal(before, after) {
+		return nil
+	}
+	return withLog(ctx, source, true, func(log *kafka.Log) (err error) {
+		for _, mark := range slices.Concat(before, after) {
+			if !slices.Contains(after, mark) {
+				err = errors.Join(err, log.Note(ctx, mark, nil))
+			} else if !slices.Contains(before, mark) {
+				err = errors.Join(err, log.Note(ctx, mark, []byte("paused")))
+			}
+		}
+		return err
+	})
+}
+
+// announceSharedPauses returns once the daemons on all hosts follow them.
+func (d *Daemon) announceSharedPauses(ctx context.Context, revive string) error {
+	return d.eachLog(ctx, func(source *config.Source, log *kafka.Log) error {
+		return each(append([]*config.Subscriber{nil}, d.subscribersOf(source)...), func(subscriber *config.Subscriber) error {
+			// Whoever takes over reads the pauses first.
+			if _, err := pausesCommand.ask(ctx, callTo(log, unitOf(subscriber)), revive); !errors.Is(err, kafka.ErrNoHolder) {
+				return err
+			}
+			return nil
+		})
+	})
+}
+
+func (s *Supervisor) readPauses(d *Daemon) (Pauses, error) {
+	if s.tenure != nil {
+		return sharedPauses(s.tenure.log), nil
+	}
+	return readPauses(d.Config.StateDir)
+}
+
+// noticePauses follows those that were not announced.
+func (t *tenure) noticePauses(ctx context.Context) {
+	t.inner.changing.Lock()
+	followed := t.inner.pauses.marks()
+	t.inner.changing.Unlock()
+	if !slices.Equal(followed, sharedPauses(t.log).marks()) {
+		_, _ = t.inner.followPauses(ctx, "") // A failure ends the tenure.
+	}
+}

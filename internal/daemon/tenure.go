@@ -1,0 +1,193 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"tailrace/internal/fault"
+	"tailrace/internal/relay"
+	"tailrace/internal/status"
+	"tailrace/publish/kafka"
+)
+
+const (
+	// tendEvery is how often a tenure stores its status and cursor, and looks for notes.
+	tendEvery = 500 * time.Millisecond
+	// partingTime is what the brokers get for a tenure's last writes.
+	partingTime = 2 * time.Second
+	evictEvery  = 2 * time.Second
+)
+
+// tenure is the time for which a daemon runs a post. It has a supervisor of its own, with one pipeline:
+// the source with stand-ins for its subscribers, or one subscriber with a cache of the log.
+type tenure struct {
+	*post
+	log   *kafka.Log
+	lease *kafka.Lease
+	// held ends with the tenure, and abort ends it with an error.
+	held  context.Context
+	abort context.CancelCauseFunc
+	inner *Supervisor
+	began time.Time
+
+	// These are the source's.
+	writer *kafka.Writer
+	relay  relay.Server
+
+	// These are a subscriber's. sending says that the target may lack, or have yet to get, some of what was written.
+	cache   *cache
+	sending atomic.Bool
+	shelved atomic.Pointer[[]byte]
+}
+
+func (t *tenure) run(ctx context.Context, work func(context.Context, *tenure) error) error {
+	t.held, t.abort = t.lease.Within(t.wearing(ctx, t.log))
+	defer t.abort(nil)
+	if err := t.followRewinds(t.held); err != nil {
+		return ended(t.held, err)
+	}
+	d := *t.Daemon
+	d.Board, d.Beside = new(status.Board), nil
+	t.inner, t.began = d.supervisor(t.mode), time.Now()
+	t.inner.tenure = t
+	t.inner.rearranged.Store(t.seasoned)
+	_ = json.Unmarshal(t.log.Value(unitOf(t.subscriber), statusValue), &t.inner.earlier) // It only serves to describe what is paused.
+	defer t.Board.Track(t.copyStatus)()
+
+	var helpers errgroup.Group
+	help := func(task func(context.Context) error) {
+		helpers.Go(func() error {
+			if err := task(t.held); err != nil {
+				t.abort(err)
+			}
+			return nil
+		})
+	}
+	if t.evict(t.held) != nil {
+		help(t.evictLater)
+	}
+	help(t.tend)
+	help(func(ctx context.Context) error { return t.lease.Serve(ctx, t.handle) })
+	err := t.inner.supervise(t.held, func(ctx context.Context, _ []*pipeline) error { return work(ctx, t) })
+	if err != nil && t.held.Err() == nil {
+		err = tenureError{err}
+	}
+	err = ended(t.held, err)
+	t.abort(nil)
+	_ = helpers.Wait() // They report through abort.
+	t.part(ctx)
+	return err
+}
+
+func (t *tenure) hasBegun() bool {
+	if t.inner == nil {
+		return false
+	}
+	select {
+	case <-t.inner.started:
+		return true
+	default:
+		return false
+	}
+}
+
+// evictLater keeps trying a database that could not be reached. It may end this tenure's own sessions once, too.
+func (t *tenure) evictLater(ctx context.Context) error {
+	for sleep(ctx, evictEvery) {
+		if err := t.evict(ctx); err == nil {
+			break
+		} else if fault.IsSetting(err) {
+			t.logger().Warn("the sessions of an earlier daemon, if it has left any, cannot be ended", "error", err)
+			break
+		}
+	}
+	return nil
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// status has the post's own entry, if there is one yet.
+func (t *tenure) status() status.Report {
+	report := t.inner.inForce.Load().Board.Report()
+	if t.subscriber == nil {
+		return status.Report{Sources: report.Sources}
+	}
+	return status.Report{Subscribers: report.Subscribers}
+}
+
+func (t *tenure) copyStatus() {
+	report := t.status()
+	if len(report.Sources)+len(report.Subscribers) == 0 {
+		t.show(status.Starting, "")
+	}
+	for _, source := range report.Sources {
+		t.Board.Source(source.Name, func(shown *status.Source) { *shown = source })
+	}
+	for _, subscriber := range report.Subscribers {
+		t.Board.Subscriber(subscriber.Name, func(shown *status.Subscriber) { *shown = subscriber })
+	}
+}
+
+func (t *tenure) tend(ctx context.Context) error {
+	var stored status.Report
+	for sleep(ctx, tendEvery) {
+		if report := t.status(); !reflect.DeepEqual(report, stored) {
+			if err := t.storeStatus(ctx, report); err != nil {
+				return err
+			}
+			stored = report
+		}
+		if !t.hasBegun() {
+			continue
+		} else if len(t.rewinds()) > 0 {
+			return errRewound
+		} else if err := t.storeCursor(ctx); err != nil {
+			return err
+		}
+		t.noticePauses(ctx)
+	}
+	return nil
+}
+
+func (t *tenure) storeStatus(ctx context.Context, report status.Report) error {
+	if len(report.Sources)+len(report.Subscribers) == 0 {
+		return nil
+	}
+	return t.store(ctx, statusValue, status.Published{Written: time.Now(), Report: report})
+}
+
+// store writes a value as JSON, unless it is stored already.
+func (t *tenure) store(ctx context.Context, name string, content any) error {
+	encoded, err := json.Marshal(content)
+	if err != nil || bytes.Equal(encoded, t.log.Value(unitOf(t.subscriber), name)) {
+		return err
+	}
+	return t.lease.Put(ctx, name, encoded)
+}
+
+// part stores what the others should know of a tenure that has ended.
+func (t *tenure) part(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	defer cancel()
+	if t.lease.Confirm(ctx) == nil {
+		_ = cmp.Or(t.storeStatus(ctx, t.status()), t.storeCursor(ctx)) // An older cursor only keeps more of the log.
+	} else if t.sending.Load() {
+		t.rewind = slices.Clone(*t.shelved.Load())
+		_ = t.leaveRewind(ctx, t.log) // Otherwise the next connection does.
+	}
+}
