@@ -25,21 +25,39 @@ func (s *session) watch(ctx context.Context) {
 			pg.Close(conn)
 		}
 	}()
+	// confirmed is the last catalog that a survey matched, and confirmedAt a snapshot from just before that.
+	var confirmed *survey
+	var confirmedAt string
 	for pause := shortestSurveyPause; sleep(ctx, pause) == nil; {
 		var found *survey
+		var snapshot string
 		var err error
 		if conn == nil || conn.IsClosed() {
 			conn, err = pg.Connect(ctx, s.options.URL, nil)
 		}
 		if err == nil {
+			snapshot, err = currentSnapshot(ctx, conn)
+		}
+		if err == nil && snapshot == confirmedAt && confirmed == s.defined.Load() {
+			continue // No transaction has ended since.
+		} else if err == nil {
 			found, err = s.takeSurvey(ctx, conn)
 		}
 		known := s.defined.Load()
 		if err != nil || known == nil || !reflect.DeepEqual(found.tables, known.tables) || !reflect.DeepEqual(found.publication, known.publication) {
 			s.outdated.Store(true)
+			snapshot = ""
 		}
+		confirmed, confirmedAt = known, snapshot
 		if err == nil {
 			pause = max(shortestSurveyPause, idleShare*found.cost)
 		}
 	}
+}
+
+func currentSnapshot(ctx context.Context, conn *pgx.Conn) (snapshot string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	err = conn.QueryRow(ctx, "SELECT pg_current_snapshot()::text").Scan(&snapshot)
+	return snapshot, err
 }
