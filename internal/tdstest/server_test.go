@@ -50,9 +50,10 @@ func TestValuesSurviveTheDriver(t *testing.T) {
 	rows := [][]Value{row, make([]Value, len(row))}
 	copied := make(chan *Request, 1)
 	db := connect(t, func(request *Request, reply *Reply) error {
-		if request.Kind == Bulk {
+		switch request.Kind {
+		case Bulk:
 			copied <- request
-		} else if request.Kind == Statement || request.Kind == Describe {
+		case Statement, Describe:
 			return reply.Table(columns, rows...)
 		}
 		return nil

@@ -82,8 +82,9 @@ func (m *model) expectSent(t testing.TB, parts ...string) (all string) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	all, m.sent = strings.Join(m.sent, "\n")+"\n", nil
-	rest, found := all, true
+	rest := all
 	for _, part := range parts {
+		var found bool
 		if _, rest, found = strings.Cut(rest, part); !found {
 			t.Fatalf("missing or out of order: %s\nin:\n%s", part, all)
 		}

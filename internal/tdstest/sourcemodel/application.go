@@ -10,10 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"tailrace/internal/dialect"
 	"tailrace/internal/tdstest"
 )
+
+// commitTime keeps a writer in a loop from burying a test in rows.
+const commitTime = time.Millisecond
 
 var (
 	alterColumn = regexp.MustCompile(`^alter table (\w+) alter column (\w+) (.*)`)
@@ -48,6 +52,9 @@ func (d *Database) Script(script string) error {
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", statement, err)
+		}
+		if !open {
+			time.Sleep(commitTime)
 		}
 	}
 	return nil
