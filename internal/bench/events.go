@@ -44,7 +44,7 @@ func (l *lab) eventContender(source, kind string, rows int64) contender {
 	var count func() int64
 	switch kind {
 	case kafka:
-		cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(4)))
+		cluster := must(kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(4), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "4194304"})))
 		l.later(cluster.Close)
 		c.name, c.target = "Tailrace into kfake, no schemas", "kafka://"+cluster.ListenAddrs()[0]+"?schemas=false"
 		count = func() (sum int64) {

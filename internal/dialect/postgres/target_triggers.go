@@ -10,13 +10,17 @@ import (
 	"tailrace/internal/fault"
 )
 
+// useLZ4 has large values compressed several times as fast as by default, where the server can.
+const useLZ4 = "SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)"
+
 // actAsReplica keeps triggers and foreign keys from acting on rows that they have
 // acted on at the source. For a user who may not, Interference is the safeguard.
 func actAsReplica(ctx context.Context, conn *pgx.Conn) error {
-	if _, err := conn.Exec(ctx, "SET session_replication_role = replica"); Code(err) != NoPrivilege {
-		return Classify(err)
+	_, err := conn.Exec(ctx, "SET session_replication_role = replica; "+useLZ4)
+	if Code(err) == NoPrivilege {
+		_, err = conn.Exec(ctx, useLZ4)
 	}
-	return nil
+	return Classify(err)
 }
 
 // interferenceSQL finds the foreign keys that change rows when the table's are
