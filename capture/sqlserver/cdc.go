@@ -58,7 +58,8 @@ func (c *cdc) examine(ctx context.Context, s *session, found *survey) error {
 	if !slices.ContainsFunc(instances, func(i *instance) bool { return i.name == c.marksInstance() }) {
 		found.setup = append(found.setup, c.createMarks(), enable(ownName(c.options), "marks", c.marksInstance()))
 		found.grants = []string{
-			"GRANT SELECT ON SCHEMA::cdc TO " + user, "GRANT SELECT, UPDATE ON " + c.marksTable() + " TO " + user, "GRANT VIEW DEFINITION TO " + user,
+			"GRANT SELECT ON SCHEMA::cdc TO " + user, "GRANT VIEW DEFINITION TO " + user,
+			"GRANT SELECT ON " + c.marksTable() + " TO " + user, "GRANT UPDATE ON " + c.marksTable() + " TO " + user,
 		}
 	}
 	bySource, needed := map[int32][]*instance{}, map[*instance]bool{}

@@ -5,15 +5,11 @@ package sqlserver
 import (
 	"context"
 	"fmt"
-	"slices"
-
-	"github.com/microsoft/go-mssqldb/msdsn"
 
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/sqlserver"
 	"tailrace/internal/fault"
-	"tailrace/internal/preflight"
 	"tailrace/triggers"
 )
 
@@ -95,7 +91,13 @@ func (d *database) Check(ctx context.Context) (plan capture.Plan, err error) {
 		return plan, err
 	}
 	defer s.close()
-	d.describeConnection(&plan)
+	address, err := d.options.URL()
+	if err == nil {
+		err = sqlserver.InspectConnection(address, &plan.Findings)
+	}
+	if err != nil {
+		return plan, err
+	}
 	found, err := d.look(ctx, s)
 	if err != nil {
 		return plan, err
@@ -128,19 +130,6 @@ func (d *database) Check(ctx context.Context) (plan capture.Plan, err error) {
 }
 
 func (t *table) refusal() error { return fault.Table("%s cannot be read, since %s", t, t.unreadable) }
-
-func (d *database) describeConnection(plan *capture.Plan) {
-	address, _ := d.options.URL() // A connection has just been made with it.
-	config, _ := sqlserver.Config(address)
-	protection := preflight.Verified
-	switch {
-	case slices.Contains([]msdsn.Encryption{msdsn.EncryptionOff, msdsn.EncryptionDisabled}, config.Encryption):
-		protection = preflight.Plain
-	case config.TrustServerCertificate && config.Parameters[msdsn.ServerCertificate] == "":
-		protection = preflight.Encrypted
-	}
-	plan.Connection(config.Host, protection, "put encrypt=true in the URL, with certificate=FILE.pem for a private authority")
-}
 
 func (d *database) withObjects(ctx context.Context, use func(*session, object) error) error {
 	s, err := connect(ctx, d.options)

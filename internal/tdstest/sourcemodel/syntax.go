@@ -6,10 +6,10 @@ import (
 	"tailrace/internal/tdstest"
 )
 
-// beyondGrammar matches the four forms that the grammar lacks, spelt as in Microsoft's reference.
+// beyondGrammar matches the five forms that the grammar lacks, spelt as in Microsoft's reference.
 var beyondGrammar = regexp.MustCompile(`^ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON \(CHANGE_RETENTION = \d+ DAYS, AUTO_CLEANUP = ON\)$|` +
 	`^ALTER TABLE ` + userTable + ` (EN|DIS)ABLE CHANGE_TRACKING|` +
-	`^GRANT (SELECT ON SCHEMA::cdc|VIEW CHANGE TRACKING ON ` + userTable + `) TO \[\w+\]$`)
+	`^GRANT (SELECT ON SCHEMA::cdc|UPDATE ON \[\w+\].\[marks\]|VIEW CHANGE TRACKING ON ` + userTable + `) TO \[\w+\]$`)
 
 func syntaxError(statement string) error {
 	return tdstest.SyntaxError(beyondGrammar.ReplaceAllString(statement, "SELECT 1"))

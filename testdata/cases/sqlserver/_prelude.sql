@@ -1,0 +1,3 @@
+exec sp_configure 'max text repl size', -1;
+reconfigure;
+GO
