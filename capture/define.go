@@ -14,6 +14,8 @@ type Definition struct {
 	Table *change.Table
 	// Stale, if set, says why the rows that subscribers hold may no longer be right.
 	Stale string
+	// PartOf is the table of the catalog that a new one was a partition of. Its rules go on guarding those rows.
+	PartOf *change.Table
 	// Origin, if set, makes the table's Origin once it is known which columns are withheld.
 	// A source whose memory of a table has values, such as defaults, leaves theirs out.
 	Origin func(*change.Table) (json.RawMessage, error)
@@ -62,7 +64,7 @@ func (f *Feed) catalogRecords(definitions []Definition) ([]change.Record, error)
 		if definition.Stale != "" {
 			evidence = change.Guessed
 		}
-		table := definition.Table.After(known, evidence)
+		table := definition.Table.After(known, evidence).After(definition.PartOf, change.Guessed)
 		for _, gone := range dropped {
 			if known == nil && gone.Resembles(table) {
 				table = table.After(gone, change.Guessed)

@@ -17,6 +17,8 @@ func TestMistakesInShapingAreReported(t *testing.T) {
 		`tables: [{name: t, where: "at > now()"}]`:                    "not allowed",
 		`tables: [{name: t, where: "at > today()"}]`:                  "not allowed",
 		`tables: [{name: t, include: []}]`:                            "include: is empty",
+		`tables: [{name: t, include: }]`:                              "name is empty",
+		`tables: [{name: t, where: }]`:                                "where: is empty",
 		`tables: [{name: "!t", exclude: [c]}]`:                        "takes no other keys",
 		`tables: [{name: "t*", rename: u}]`:                           "matches one table",
 		`tables: [{name: t, columns: [{name: c, type: money}]}]`:      "not a type",

@@ -52,6 +52,10 @@ func keepText(node *yaml.Node) error {
 		// Viper ignores the case of keys, so two spellings must count as a repetition.
 		if node.Kind == yaml.MappingNode && i%2 == 0 {
 			child.Value = strings.ToLower(child.Value)
+			// These two would let everything pass if they counted as left out.
+			if value := node.Content[i+1]; value.Tag == "!!null" && (child.Value == "include" || child.Value == "where") {
+				value.Tag, value.Value = "!!str", ""
+			}
 		}
 		if err := keepText(child); err != nil {
 			return err

@@ -190,6 +190,24 @@ func TestRenamingNeverExposesAColumn(t *testing.T) {
 	})
 }
 
+func TestDetachedPartitionStaysGuarded(t *testing.T) {
+	forEach(t, []string{byLog, byTrigger}, func(t *testing.T, capture string) {
+		p := newPipeline(t, newSource(t, testdb.Postgres), capture, newTarget(t, sqlite))
+		p.source.run(t, `CREATE TABLE sale (id int PRIMARY KEY, card text, email text) PARTITION BY RANGE (id);
+			CREATE TABLE early PARTITION OF sale FOR VALUES FROM (0) TO (9); INSERT INTO sale VALUES (1, 'secret', 'secret')`)
+		p.Sources[0].Tables = `["*", {name: sale, exclude: card}]`
+		p.shape(`["*", {name: sale, hash: email}]`)
+		p.catchUp()
+		for _, statement := range []string{"ALTER TABLE sale DETACH PARTITION early", "ALTER TABLE early ADD n int; UPDATE early SET card = 'secret 2'"} {
+			p.source.run(t, statement)
+			p.catchUp()
+		}
+		p.requireColumns("early", "email,id,n")
+		p.requireRows("SELECT length(email) FROM early", "64")
+		p.requireSilence(logRecords(t, p.StateDir), "secret 2")
+	})
+}
+
 func TestChangedShapingReloadsOnlyItsTable(t *testing.T) {
 	spread(t, []sourceKind{postgresLog}, func(t *testing.T, p *pipeline) {
 		p.source.run(t, people+shopTable)

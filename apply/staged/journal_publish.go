@@ -33,7 +33,7 @@ func (s *Session) CheckMode(ctx context.Context, previous *Layout, wanted subscr
 	if existing, err := s.Describe(ctx, name); existing == nil {
 		return err
 	}
-	return fault.Table("the target's table %s is kept as %s, and %s would erase that: go back, or rename or drop the table there", name, previous.Journal.Mode, wanted)
+	return fault.Table("the target's table %s is kept as %s, and %s would erase that: give it `mode: %[2]s`, or rename or drop the table there", name, previous.Journal.Mode, wanted)
 }
 
 // PublishJournal records how a shadow differs from the table's current rows, and returns

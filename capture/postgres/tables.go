@@ -117,8 +117,21 @@ func (s *session) definitions(scanned *scan) ([]*captured, []capture.Definition,
 			return nil, nil, err
 		}
 		tables[i], definitions[i] = now, capture.Definition{Table: now.table, Stale: stale}
+		if byID[ids[i]] == nil {
+			definitions[i].PartOf = s.formerRoot(relation)
+		}
 	}
 	return tables, definitions, nil
+}
+
+// formerRoot returns the table that a relation was detached from, or nil.
+func (s *session) formerRoot(relation *pg.Relation) *change.Table {
+	for _, known := range s.tables {
+		if slices.ContainsFunc(relation.Leaves, func(leaf *pg.Relation) bool { return known.origin.leaf(leaf.OID) != nil }) {
+			return s.feed.Catalog().Tables[known.table.ID]
+		}
+	}
+	return nil
 }
 
 // redefine describes a table, and says why it is stale if it is.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -47,6 +48,16 @@ func knownRelations(table *change.Table) []uint32 {
 	return oids
 }
 
+func rootsOfLeaves(catalog change.Catalog) map[uint32]*change.Table {
+	roots := make(map[uint32]*change.Table)
+	for _, table := range catalog.Tables {
+		for oid := range originOf(table).Leaves {
+			roots[oid] = table
+		}
+	}
+	return roots
+}
+
 // revision is a table beside what the log knows of it.
 type revision struct {
 	*postgres.Relation
@@ -67,6 +78,7 @@ func (s *session) define(ctx context.Context, v *view, catalog change.Catalog) (
 		return nil, err
 	}
 	s.layouts = map[uint32]*layout{}
+	roots := sync.OnceValue(func() map[uint32]*change.Table { return rootsOfLeaves(catalog) })
 	var definitions []capture.Definition
 	for i, id := range capture.AssignIDs(catalog, sighted, func(t *change.Table) string { return strconv.Itoa(int(originOf(t).OID)) }) {
 		relation := v.found.tables[i]
@@ -77,7 +89,11 @@ func (s *session) define(ctx context.Context, v *view, catalog change.Catalog) (
 			s.noteObstacle(relation.OID, r.table.Unstreamed)
 		}
 		definition := capture.Definition{Table: r.table}
-		if r.known != nil {
+		if r.known == nil {
+			for _, leaf := range relation.Leaves {
+				definition.PartOf = cmp.Or(definition.PartOf, roots()[leaf.OID])
+			}
+		} else {
 			r.was = originOf(r.known)
 			if definition.Stale = r.whyStale(); definition.Stale == "" {
 				if definition.Stale, err = s.checkDrops(ctx, v, &r); err != nil {
