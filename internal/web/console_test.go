@@ -19,7 +19,7 @@ func TestConsoleInChromium(t *testing.T) {
 
 	b.await(`text("#verdict")`, "1 table stopped")
 	b.await(`text(".flow strong")`, "shop|warehouse|bus")
-	b.await(`text(".source .figure b")`, "none|4.1 kB|20 GB")
+	b.await(`text(".source .figure b")`, "< 3 s|4.1 kB|20 GB")
 	b.await(`text(".subscriber .gauge")`, "250 of about 1,000 rows")
 	b.await(`text(".plot h2")`, "Lag|Changes per second|Rows loaded per second")
 	b.await(`text(".plot:first-child .legend b")`, "1.5 s|10 min")

@@ -10,8 +10,8 @@ const engines = {
 export const lagsBadly = ({ lag_seconds }) => lag_seconds >= 60;
 
 // rate is the mean of the last seconds, since batches come unevenly.
-function rate({ trend }, key) {
-  const recent = trend.slice(-3);
+function rate({ trend }, key, seconds = 3) {
+  const recent = trend.slice(-seconds);
   return recent.reduce((sum, point) => sum + point[key] / recent.length, 0);
 }
 
@@ -31,7 +31,7 @@ export function flows(state) {
 
 function stream(subscriber, colour, from, to) {
   const d = `M0 ${from} C55 ${from} 45 ${to} 100 ${to}`;
-  const motion = subscriber.state !== "streaming" ? "cut" : rate(subscriber, "changes") + rate(subscriber, "loaded") > 0 ? "moving" : "still";
+  const motion = subscriber.state !== "streaming" ? "cut" : rate(subscriber, "changes") + rate(subscriber, "loaded", 15) > 0 ? "moving" : "still";
   return svg("g", `${colour} ${motion}`, svg("path", { class: "bed", d }), svg("path", { class: "water", d }));
 }
 
@@ -41,7 +41,7 @@ function sourceCard(source) {
   return html("article", "card source",
     html("div", "heading", title(source), badge(source.state)),
     html("div", "figures",
-      source.state !== "standby" && figure("capture lag", source.lag_seconds > 0 ? duration(source.lag_seconds) : "none", lagsBadly(source) ? "warn" : ""),
+      source.state !== "standby" && figure("capture lag", source.lag_seconds > 0 ? duration(source.lag_seconds) : "< 3 s", lagsBadly(source) ? "warn" : ""),
       "lag_bytes" in source && figure("unread", bytes(source.lag_bytes)),
       "retained_bytes" in source && figure("WAL retained", bytes(source.retained_bytes))),
     html("div", "gauge",
@@ -53,13 +53,13 @@ function sourceCard(source) {
 function subscriberCard(subscriber, colour, chosen) {
   const { states, copied, expected, changes } = subscriber.totals;
   const tables = Object.values(states).reduce((sum, more) => sum + more, 0) - (states.dropped ?? 0);
-  const loading = isLoading(subscriber), pace = rate(subscriber, "loaded");
+  const loading = isLoading(subscriber), pace = rate(subscriber, "loaded", 15);
   return html("a", { class: `card subscriber ${colour}`, href: `#${encodeURIComponent(subscriber.name)}`, "aria-current": chosen },
     html("div", "summary",
       title(subscriber),
       figure(subscriber.lag_bytes >= 1000 ? `lag, ${bytes(subscriber.lag_bytes)}` : "lag", duration(subscriber.lag_seconds), lagsBadly(subscriber) ? "warn" : ""),
       figure("changes/s", compact(Math.round(rate(subscriber, "changes")))),
-      figure("in all", compact(changes)),
+      figure("changes", compact(changes)),
       figure("tables live", `${count(states.live ?? 0)} / ${count(tables)}`, states.stopped ? "bad" : states.stale ? "warn" : ""),
       badge(loading ? "loading" : subscriber.state)),
     loading && html("div", "gauge",

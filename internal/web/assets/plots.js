@@ -20,7 +20,7 @@ export function plots(state, room, pointer) {
   const width = Math.floor((room + gap) / across - gap) - cardPadding;
   const now = new Date(state.now).getTime();
   const age = Math.max(...state.subscribers.map(({ trend }) => now - (trend[0]?.at ?? now))) / 1000;
-  const span = [20, 60, 120].find(seconds => age <= seconds) ?? 300;
+  const span = Math.min(Math.max(2 * Math.ceil(age / 2), 20), 300);
   const inner = width - margin.left - margin.right;
   const x = at => margin.left + inner * (1 - (now - at) / 1000 / span);
   const pointed = pointer === null ? now : now - 1000 * span * (1 - (pointer - margin.left) / inner);
@@ -33,7 +33,7 @@ export function plots(state, room, pointer) {
     const top = ceiling(Math.max(measure.least, ...lines.flatMap(line => line.points.map(point => point[measure.key]))), measure.units);
     const y = value => margin.top + (height - margin.top - margin.bottom) * (1 - value / top);
     return html("figure", "card plot",
-      html("figcaption", "heading", html("h2", "", measure.title), html("span", "legend",
+      html("figcaption", shown.length > measures.length ? "heading stacked" : "heading", html("h2", "", measure.title), html("span", "legend",
         lines.map(line => html("span", line.colour, line.name, html("b", "", measure.format(line.marked[measure.key])))))),
       svg("svg", { width, height, role: "img", "aria-label": `${measure.title} over the last ${span} seconds` },
         [0, top / 2, top].map(value => [
