@@ -75,7 +75,7 @@ func (a *Applier) openLog() (reader *publish.Reader, lost string, err error) {
 	if lost == "" {
 		reader, err = a.Log.Read(a.progress.Offset)
 		switch {
-		case errors.Is(err, publish.ErrNotRetained):
+		case errors.Is(err, publish.ErrNotRetained) && !errors.Is(err, publish.ErrDamaged):
 			lost = "the log does not hold the target's offset"
 		case err != nil || bytes.Equal(reader.Checkpoint().Position, a.progress.Position):
 			return reader, "", err

@@ -47,16 +47,22 @@ func (d *database) backUp(t *testing.T) (restore func()) {
 		check(t, err)
 		return func() { check(t, os.WriteFile(path, content, 0o600)) }
 	}
+	dump := d.dump(t, map[string][]string{postgres: {"--clean"}}[d.engine]...)
+	return func() { d.run(t, dump) }
+}
+
+func (d *database) dump(t *testing.T, options ...string) string {
+	t.Helper()
 	server := d.hosted.Server
 	command := map[string][]string{
-		postgres: {"pg_dump", "--clean", d.url},
-		mysql:    {"mariadb-dump", "--no-defaults", "--host=127.0.0.1", fmt.Sprint("--port=", server.Port), "--user=root", "--single-transaction", d.hosted.Name},
+		postgres: {"pg_dump", "--no-owner", d.url},
+		mysql:    {"mariadb-dump", "--no-defaults", "--skip-comments", "--host=127.0.0.1", fmt.Sprint("--port=", server.Port), "--user=root", d.hosted.Name},
 	}[d.engine]
 	program, err := server.Flavor.Program(command[0])
 	check(t, err)
-	dump, err := exec.Command(program, command[1:]...).Output()
+	dump, err := exec.Command(program, append(command[1:], options...)...).Output()
 	check(t, err)
-	return func() { d.run(t, string(dump)) }
+	return string(dump)
 }
 
 func TestTargetRestoredFromAnOlderBackup(t *testing.T) {

@@ -38,6 +38,11 @@ func IsSetting(err error) bool { return is(err, setting) }
 // statement is tried again. The other tables go on.
 func Table(format string, args ...any) error { return marked{fmt.Errorf(format, args...), table} }
 
+// PastLimit is [Table] for a server's refusal of a row, key or table that is too large for it.
+func PastLimit(refusal error) error {
+	return Table("%w: that is a limit of the server, so leave columns out with `exclude`, or the table with `tables`", refusal)
+}
+
 // IsTable reports whether err came from [Table].
 func IsTable(err error) bool { return is(err, table) }
 

@@ -42,7 +42,7 @@ func (s *sink) resume(ctx context.Context, source *change.Table) error {
 		len(found.columns) != len(t.declarations()) {
 		return fmt.Errorf("%w: the table is missing there, or has other columns", events.ErrReload)
 	}
-	return nil
+	return s.requireNewest(ctx, t)
 }
 
 // startLoad fills a shadow, so that readers keep the old rows meanwhile.
@@ -61,6 +61,7 @@ func (s *sink) startLoad(ctx context.Context, source *change.Table) error {
 		return err
 	}
 	s.tables[source.ID] = t
+	s.receipt.note(source.ID, 0)
 	return s.runAll(ctx, "DROP TABLE IF EXISTS "+quote(t.name)+" SYNC", t.createStatement(s.mark()))
 }
 

@@ -23,6 +23,7 @@ type sink struct {
 	*target
 	*client
 	identity      string
+	receipt       receipt
 	tables        map[change.TableID]*table
 	size          int
 	before, after []change.Cell
@@ -43,6 +44,7 @@ func (s *sink) Write(ctx context.Context, event *events.Event) (err error) {
 		return s.redefine(ctx, t, event)
 	case events.Truncate:
 		s.discard(t)
+		s.receipt.note(t.source.ID, 0)
 		_, err = s.run(ctx, "TRUNCATE TABLE "+quote(t.name))
 		return err
 	case events.Read, events.Insert:
@@ -68,7 +70,9 @@ func (s *sink) add(t *table, cells []change.Cell, stored map[int][]byte, event *
 	if len(t.rejects) > 0 && event.Rejected != nil {
 		event.Rejected(int64(len(t.rejects)))
 	}
-	s.size += len(t.rows) - before
+	if len(t.rows) > before {
+		s.size, t.newest = s.size+len(t.rows)-before, event.Offset
+	}
 	return err
 }
 
@@ -142,6 +146,7 @@ func (s *sink) send(ctx context.Context, t *table) error {
 		return fmt.Errorf("insert into %s: %w", t.name, err)
 	}
 	s.discard(t)
+	s.receipt.note(t.source.ID, t.newest)
 	return nil
 }
 
@@ -160,7 +165,11 @@ func (s *sink) Flush(ctx context.Context, commit func(json.RawMessage) error) er
 	if err := s.sendAll(ctx); err != nil {
 		return err
 	}
-	return commit(nil)
+	taken, err := s.receipt.take()
+	if err != nil {
+		return err
+	}
+	return commit(taken)
 }
 
 func (s *sink) Close() { s.http.CloseIdleConnections() }

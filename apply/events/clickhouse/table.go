@@ -25,6 +25,7 @@ type table struct {
 	name    string
 	columns []column
 	rows    []byte
+	newest  change.Offset
 	loaded  uint64
 	rejects []int
 }

@@ -34,7 +34,11 @@ func (t *target) Ping(ctx context.Context) error {
 	return err
 }
 
-func (t *target) Open(ctx context.Context, _ json.RawMessage) (events.Sink, error) {
+func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink, error) {
+	taken, err := readReceipt(stored)
+	if err != nil {
+		return nil, err
+	}
 	c, err := newClient(t.settings)
 	if err != nil {
 		return nil, err
@@ -47,7 +51,7 @@ func (t *target) Open(ctx context.Context, _ json.RawMessage) (events.Sink, erro
 	if engine != "Atomic" && engine != "Shared" {
 		return nil, fault.Setting("the database %s has the engine %s, and Tailrace needs Atomic: create another", c.database, engine)
 	}
-	return &sink{target: t, client: c, identity: "clickhouse " + id, tables: make(map[change.TableID]*table)}, nil
+	return &sink{target: t, client: c, receipt: taken, identity: "clickhouse " + id, tables: make(map[change.TableID]*table)}, nil
 }
 
 // existing has no columns if there is no such table.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	api "github.com/duckdb/duckdb-go-bindings"
@@ -191,13 +192,16 @@ func resultError(ctx context.Context, result *api.Result) error {
 	return classify(api.ResultErrorType(result), api.ResultError(result))
 }
 
+// memoryAtCommit finds a lack of memory in the message of a failed commit, which has another kind.
+var memoryAtCommit = regexp.MustCompile(`^TransactionContext Error: Failed to commit: (could not allocate|failed to (pin|allocate))`)
+
 // classify keeps the first line of a message, as the others quote the statement.
 func classify(kind api.ErrorType, message string) error {
 	message, _, _ = strings.Cut(message, "\n")
 	switch {
 	case kind == api.ErrorTypeConstraint || strings.Contains(message, "constraint violat"):
 		return fault.Table("a row breaks a constraint or unique index of the DuckDB table: drop it")
-	case kind == api.ErrorTypeOutOfMemory:
+	case kind == api.ErrorTypeOutOfMemory || memoryAtCommit.MatchString(message):
 		return fault.Setting("%s: raise %s", message, memoryVariable)
 	}
 	switch kind {

@@ -53,6 +53,11 @@ var namingErrors = map[uint16]bool{
 	1146: true, 1153: true, 1166: true, 1170: true, 1264: true, 1265: true, 1364: true, 1406: true, 3105: true, 3819: true,
 }
 
+// limitErrors are about a table that the server cannot hold.
+var limitErrors = map[uint16]string{
+	1070: "the key has too many columns", 1071: "the key is too long", 1117: "the table has too many columns", 1118: "the table's rows are too wide",
+}
+
 // busyErrors are in SQLSTATE class 42 but pass by themselves.
 var busyErrors = map[uint16]bool{1203: true, 1226: true}
 
@@ -76,6 +81,10 @@ func Classify(err error) error {
 		return fault.Setting("%w: %s", &ServerError{number, message}, remedies[number])
 	case busyErrors[number]:
 		return &ServerError{number, message}
+	case limitErrors[number] != "":
+		return fault.PastLimit(&ServerError{number, limitErrors[number]})
+	case number == 1005 && strings.Contains(message, "errno: 185"): // MariaDB's InnoDB
+		return fault.PastLimit(&ServerError{number, limitErrors[1117]})
 	case namingErrors[number]:
 		return fault.Table("%w", &ServerError{number, message})
 	case number == 1644: // A trigger's own message can hold anything.

@@ -60,6 +60,9 @@ func Classify(err error) error {
 	if _, connecting := errors.AsType[*pgconn.ConnectError](err); connecting {
 		return fault.Setting("%w: correct the options in the URL", plain)
 	}
+	if sent.Code[:2] == "54" {
+		return fault.PastLimit(plain)
+	}
 	return fault.Table("%w", plain)
 }
 
