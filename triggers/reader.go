@@ -156,6 +156,10 @@ func (r *reader) wait(ctx context.Context, pause time.Duration) error {
 }
 
 func (r *reader) poll(ctx context.Context) error {
+	// A poll may change the source, which a writer whose log has been taken over must not.
+	if err := r.feed.Sync(); err != nil {
+		return err
+	}
 	keep, started := r.snapshot != nil, time.Now()
 	poll, err := r.session.Poll(ctx, Request{
 		Catalog: r.feed.Catalog(), Mark: r.at.mark, Keep: keep, Thorough: keep || len(r.catchUps) > 0,

@@ -36,7 +36,7 @@ func (d *Daemon) Status(ctx context.Context) (published status.Published, pauses
 				published.Sources = append(published.Sources, sharedSource(source, holder, append(stored.Sources, here.Sources...), pauses))
 			} else {
 				published.Subscribers = append(published.Subscribers,
-					sharedSubscriber(subscriber, holder, append(stored.Subscribers, here.Subscribers...), &published.Sources[len(published.Sources)-1], pauses))
+					sharedSubscriber(subscriber, holder, append(stored.Subscribers, here.Subscribers...), pauses))
 			}
 		}
 		return nil
@@ -59,11 +59,11 @@ func sharedSource(cfg *config.Source, holder string, entries []status.Source, pa
 	return entry
 }
 
-func sharedSubscriber(cfg *config.Subscriber, holder string, entries []status.Subscriber, source *status.Source, pauses Pauses) status.Subscriber {
+func sharedSubscriber(cfg *config.Subscriber, holder string, entries []status.Subscriber, pauses Pauses) status.Subscriber {
 	entries = slices.DeleteFunc(entries, func(s status.Subscriber) bool { return s.Name != cfg.Name || s.State == status.Standby })
 	entries = append(entries, status.Subscriber{Name: cfg.Name, Source: cfg.Source, Engine: cfg.Engine(), State: status.Starting, Tables: []status.Table{}})
 	entry := entries[0]
-	if entry.Holder, entry.LagSeconds = holder, max(entry.LagSeconds, source.LagSeconds); holder != "" {
+	if entry.Holder = holder; holder != "" {
 		return entry
 	} else if entry.State = status.Stopped; cfg.Engine() == config.Pull {
 		entry.State = status.Streaming

@@ -81,7 +81,9 @@ func (t *tenure) run(ctx context.Context, work func(context.Context, *tenure) er
 		err = tenureError{err}
 	}
 	err = ended(t.held, err)
-	t.abort(nil)
+	if t.abort(nil); err != nil && ctx.Err() == nil && !t.hasBegun() {
+		(&post{Daemon: &d, source: t.source, subscriber: t.subscriber}).show(status.Retrying, err.Error())
+	}
 	_ = helpers.Wait() // They report through abort.
 	t.part(ctx)
 	return err
@@ -127,7 +129,25 @@ func (t *tenure) status() status.Report {
 	if t.subscriber == nil {
 		return status.Report{Sources: report.Sources}
 	}
+	for i := range report.Subscribers {
+		report.Subscribers[i].LagSeconds = max(report.Subscribers[i].LagSeconds, t.sourceLag())
+	}
 	return status.Report{Subscribers: report.Subscribers}
+}
+
+// sourceLag is how long the log may have lacked changes.
+func (t *tenure) sourceLag() (lag float64) {
+	if t.finite {
+		return 0
+	}
+	var stored status.Report
+	if json.Unmarshal(t.log.Value(kafka.Source, statusValue), &stored) == nil && len(stored.Sources) > 0 {
+		lag = stored.Sources[0].LagSeconds
+	}
+	if t.log.IsFree(kafka.Source) {
+		lag += seconds(t.log.Silence(kafka.Source).Round(time.Second))
+	}
+	return lag
 }
 
 func (t *tenure) copyStatus() {

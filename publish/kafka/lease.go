@@ -40,6 +40,13 @@ func (e HeldError) Error() string { return "it is being run by " + e.Holder }
 
 func (l *Log) isFree(u *unit) bool { return u.released || l.listened-u.heardAt >= term }
 
+// Silence is how long a unit's holders have not been heard, as far as this connection knows.
+func (l *Log) Silence(of Unit) time.Duration {
+	l.Lock()
+	defer l.Unlock()
+	return l.listened - l.unit(of).heardAt
+}
+
 // IsFree reports whether a unit is known to have no holder.
 func (l *Log) IsFree(of Unit) bool {
 	l.Lock()
@@ -163,7 +170,10 @@ func (lease *Lease) Within(ctx context.Context) (context.Context, context.Cancel
 func (lease *Lease) Confirm(ctx context.Context) error {
 	ctx, cancel := lease.Within(ctx)
 	defer cancel(nil)
-	err := lease.log.await(ctx, func() bool { return !lease.isFenced() && time.Since(lease.beatAt) < certainFor })
+	// The monotonic clock may stand still while a machine is suspended.
+	err := lease.log.await(ctx, func() bool {
+		return !lease.isFenced() && max(time.Since(lease.beatAt), time.Since(lease.beatAt.Round(0))) < certainFor
+	})
 	if err == nil {
 		err = context.Cause(lease.held)
 	}

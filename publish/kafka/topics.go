@@ -41,7 +41,7 @@ var layouts = [...]layout{
 	{
 		suffix: ".state", partitions: 1,
 		required: map[string]string{"cleanup.policy": "compact"},
-		advised:  map[string]string{"segment.ms": "600000", "delete.retention.ms": "600000", "max.message.bytes": "8388608"},
+		advised:  map[string]string{"segment.ms": "600000", "segment.bytes": "16777216", "delete.retention.ms": "600000", "max.message.bytes": "8388608"},
 	},
 	{
 		suffix: ".calls", partitions: 1 + replyLanes,
