@@ -4,7 +4,7 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 GO_TEST = go test -p 2 -parallel 4 -vet off -ldflags '-s -w' -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 
-.PHONY: schemas build package test test-all soak bench lint
+.PHONY: schemas build package test test-all test-sqlserver soak bench lint
 
 build:
 	go build -o tailrace ./cmd/tailrace
@@ -25,6 +25,12 @@ test-all:
 	scripts/install-tools servers more-servers test-programs
 	TAILRACE_TEST_ALL=1 $(GO_TEST) ./...
 
+# Needs TAILRACE_TEST_SQLSERVER; see docs/targets.md.
+test-sqlserver:
+	scripts/install-tools servers test-programs
+	$(GO_TEST) -count 1 -tags sqlserver -run '/^sqlserver$$' ./internal/dialect/conformance
+	$(GO_TEST) -count 1 -tags sqlserver -run SQLServer ./capture/sqlserver ./e2e
+
 # For example: make soak FOR=20m
 FOR ?= 5m
 soak:
@@ -40,5 +46,6 @@ lint:
 	scripts/install-tools linter
 	go vet -tags faults ./...
 	go vet -tags '' ./internal/fault
+	go vet -tags faults,sqlserver ./internal/dialect/conformance ./capture/sqlserver ./e2e
 	$(GOLANGCI_LINT) run --build-tags faults ./...
 	GOFLAGS= $(GOLANGCI_LINT) run ./internal/fault

@@ -106,7 +106,8 @@ func TestWatchdogStarvesWhileTheStateDiskHangs(t *testing.T) {
 	// Reading a pipe that nobody writes to hangs as reading a dead disk does.
 	cursor := filepath.Join(p.StateDir, "subscribers", "reader", "cursor.json")
 	check(t, os.MkdirAll(filepath.Dir(cursor), 0o700))
-	check(t, syscall.Mkfifo(cursor, 0o600))
+	check(t, syscall.Mkfifo(cursor+".pipe", 0o600))
+	check(t, os.Rename(cursor+".pipe", cursor))
 	for deadline := time.Now().Add(patience); systemd.hears(`WATCHDOG=1`, 5*watchdogLimit); {
 		if time.Now().After(deadline) {
 			t.Fatal("the watchdog is still fed")

@@ -28,6 +28,13 @@ type lagLimit struct {
 	given bool
 }
 
+func (l lagLimit) exceededBy(what string, seconds float64) []concern {
+	if l.Duration <= 0 || seconds <= l.Seconds() {
+		return nil
+	}
+	return []concern{{text: fmt.Sprintf("%s lags by %s, more than --max-lag %s", what, lag(seconds), l)}}
+}
+
 // markPauses adds to the last report of a daemon what was paused or resumed since.
 func (p pipeline) markPauses(report *status.Report, pauses daemon.Pauses) {
 	for i, source := range report.Sources {
@@ -80,6 +87,11 @@ func (p pipeline) naming(subscriber string) []string {
 }
 
 func (p pipeline) concerns(published status.Published, limit lagLimit) (concerns []concern) {
+	for _, source := range published.Sources {
+		if published.Running && source.State != status.Paused {
+			concerns = append(concerns, limit.exceededBy("source "+source.Name, source.LagSeconds)...)
+		}
+	}
 	for _, subscriber := range published.Subscribers {
 		cfg := p.Subscriber(subscriber.Name)
 		if cfg == nil {
@@ -94,8 +106,8 @@ func (p pipeline) concerns(published status.Published, limit lagLimit) (concerns
 		}
 		if published.Running && subscriber.State == status.Stopped {
 			concerns = append(concerns, concern{text: "subscriber " + subscriber.Name + " is stopped", remedy: p.command("resume", p.naming(subscriber.Name)...)})
-		} else if counts && limit.Duration > 0 && behind > limit.Seconds() {
-			concerns = append(concerns, concern{text: fmt.Sprintf("subscriber %s lags by %s, more than --max-lag %s", subscriber.Name, lag(behind), limit)})
+		} else if counts {
+			concerns = append(concerns, limit.exceededBy("subscriber "+subscriber.Name, behind)...)
 		}
 		for _, table := range subscriber.Tables {
 			if table.State == status.Stopped || table.State == status.Stale && cfg.Reload.Manual {

@@ -84,6 +84,7 @@ func rootCommand(screen *console) *cobra.Command {
 		Long: `Tailrace loads a database into another and then streams its changes.
 
 Sources:  postgres://USER@HOST/DB   mysql://USER@HOST/DB   sqlite:PATH
+          sqlserver://USER@HOST/DB
 Targets:  the same, and duckdb:PATH   clickhouse://USER@HOST/DB
           kafka://BROKER/PREFIX   parquet:DIR   s3://BUCKET/PREFIX`,
 		Example: `  tailrace demo

@@ -53,6 +53,8 @@ func withSubject(command *cobra.Command, screen *console, done string, act func(
 		}
 		if len(affected) == 0 {
 			fmt.Fprintln(screen, "It was neither paused nor stopped.")
+		} else if command.Name() == "pause" && subject.Subscriber == "" && found.Source(subject.Name) != nil {
+			fmt.Fprintln(screen, "The database keeps its changes until it is resumed, which takes space there.")
 		}
 		return nil
 	}

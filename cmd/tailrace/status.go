@@ -64,7 +64,7 @@ func printConcerns(out io.Writer, concerns []concern) error {
 		}
 	}
 	if failures > 0 {
-		return fmt.Errorf("%s found", counted(failures, "problem"))
+		return fmt.Errorf("found %s", counted(failures, "problem"))
 	}
 	return nil
 }

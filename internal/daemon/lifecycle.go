@@ -78,9 +78,7 @@ func (p *pipeline) startMissing() {
 		}
 	}
 	if p.reporting == nil {
-		p.reporting = s.startUnit(func(ctx context.Context, group *errgroup.Group) {
-			group.Go(func() error { return p.reportUntil(ctx) })
-		})
+		p.reporting = s.startUnit(p.startReporting)
 	}
 }
 

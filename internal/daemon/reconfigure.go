@@ -18,7 +18,7 @@ import (
 const (
 	// vetPatience bounds the checks of a new config, and trialPatience the wait for a source to object to its new address.
 	vetPatience   = time.Minute
-	trialPatience = 10 * time.Second
+	trialPatience = 30 * time.Second
 )
 
 // Reconfigure puts another config in force. If that is wrong, the old one stays.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/status"
@@ -12,22 +14,25 @@ import (
 // captureGrace is how long a source that is well may take to confirm that it has nothing to send.
 const captureGrace = 3 * time.Second
 
-// reportUntil keeps the pipeline's entries on the board true until ctx ends.
-func (p *pipeline) reportUntil(ctx context.Context) error {
+// startReporting keeps the pipeline's entries on the board true until ctx ends.
+func (p *pipeline) startReporting(ctx context.Context, group *errgroup.Group) {
 	lags := lagMeter{pipeline: p, began: time.Now(), clocks: make(map[string]*lagClock)}
 	if !p.finite && p.capture.Remote == nil {
 		lags.source, _ = p.capture.Source.(capture.Metered)
 	}
-	defer p.Board.Track(func() {
+	untrack := p.Board.Track(func() {
 		head := p.log.Head() // Before the subscribers are asked, lest they seem behind one that came since.
 		p.report()
 		lags.measure(head, time.Now())
-	})()
-	if lags.source != nil {
-		lags.source.Follow(ctx, p.capture.Source, p.logger)
-	}
-	<-ctx.Done()
-	return nil
+	})
+	group.Go(func() error {
+		defer untrack()
+		if lags.source != nil {
+			lags.source.Follow(ctx, p.capture.Source, p.logger)
+		}
+		<-ctx.Done()
+		return nil
+	})
 }
 
 // lagMeter adds the lags to a pipeline's entries.
