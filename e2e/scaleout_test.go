@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tailrace/internal/fault"
+	"tailrace/internal/oracle"
 	"tailrace/internal/testdb"
 )
 
@@ -35,6 +36,14 @@ func TestScaleOut(t *testing.T) {
 		{"commands", commandsWorkFromAnyHost}, {"broker-restart", brokerRestartLosesNothing}, {"worst-moments", killsAtTheWorstMoments},
 		{"late-events", lateEventsAreOverwritten}, {"parquet", parquetIsExactlyOnceAcrossHosts},
 		{"retention", sharedLogIsTrimmed}, {"refusals", wrongSetUpsAreRefused},
+		{"s3", parquetReachesS3AcrossHosts}, {"moves", pipelineMovesAndChanges},
+	}
+	kinds := []sourceKind{mariaDBTrigger, sqliteTrigger}
+	for _, flavor := range testdb.MySQLFlavors()[1:] {
+		kinds = append(kinds, sourceKind{flavor, byLog})
+	}
+	for _, kind := range kinds {
+		scenarios = append(scenarios, scenario{"load-" + kind.String(), func(t *testing.T) { loadMeetsTheStreamOnAnotherHost(t, kind) }})
 	}
 	for _, r := range []route{{postgresLog, postgres}, {mariaDBLog, mysql}, {postgresTrigger, postgres}} {
 		scenarios = append(scenarios, scenario{"standbys-" + r.String(), func(t *testing.T) { standbysTakeOver(t, r) }})
@@ -53,9 +62,18 @@ func standbysTakeOver(t *testing.T, r route) {
 	standby := f.startHost()
 	f.awaitLine(standby, standingBy, 2)
 
-	// Frozen, they keep their slot and their locks.
+	// Frozen, they keep their slot and their locks. The applier is in a transaction, since it waits for this one.
+	db, err := oracle.Open(f.targets[0].url)
+	check(t, err)
+	defer db.Close()
+	obstacle, err := db.Begin()
+	check(t, err)
+	_, err = obstacle.Exec("UPDATE " + f.targets[0].name(b.database, "pgbench_branches") + " SET bbalance = bbalance")
+	check(t, err)
+	b.awaitTrade(f.pipeline)
 	capturer.Signal(syscall.SIGSTOP)
 	applier.Signal(syscall.SIGSTOP)
+	check(t, obstacle.Rollback())
 	f.awaitLine(standby, runningIt, 2)
 	stopTrade()
 	f.converge()
@@ -76,6 +94,54 @@ func standbysTakeOver(t *testing.T, r route) {
 	f.requireNoReload()
 }
 
+// awaitTrade waits for a hundred more transactions.
+func (b bank) awaitTrade(p *pipeline) {
+	var history int
+	check(p.t, b.scan(`SELECT count(*) FROM pgbench_history`, &history))
+	p.eventually(b.holds(fmt.Sprintf(`SELECT CASE WHEN count(*) > %d THEN 1 ELSE 0 END FROM pgbench_history`, history+100), 1))
+}
+
+func loadMeetsTheStreamOnAnotherHost(t *testing.T, kind sourceKind) {
+	b := newBank(t, newSource(t, kind.flavor), 1000)
+	f := newFleet(newPipeline(t, b.database, kind.capture, newTarget(t, sqlite)))
+	stopTrade := b.trade(t)
+	f.awaitLine(f.startHost("source"), "streaming", 1)
+	f.expect(0, "run", "--once", "--only", sqlite)
+	f.expect(0, "verify")
+	stopTrade()
+	f.onNewHost().once()
+	f.stopHosts()
+	f.requireNoReload()
+}
+
+func pipelineMovesAndChanges(t *testing.T) {
+	source, target := newShop(t, testdb.Postgres), newTarget(t, postgres)
+	p := newPipeline(t, source, byLog, target)
+	p.Subscribe("mailer", "pull:")
+	p.once()
+	source.run(t, sell)
+	f := newFleet(p)
+	f.once()
+	check(t, source.holds(`SELECT count(*) FROM pg_replication_slots WHERE database = current_database()`, 1)())
+	f.requireMention(f.expect(0, "tail", "--subscriber", "mailer", "--once"), `"op":"stale"`)
+
+	f.start()
+	f.awaitLine(f.daemon, "streaming", 1)
+	f.subscribe(newTarget(t, sqlite))
+	f.expect(0, "version") // That writes the config.
+	f.daemon.Signal(syscall.SIGHUP)
+	f.converge()
+	f.stop()
+
+	source.run(t, `DELETE FROM item WHERE id = 4; UPDATE item SET stock = 10 WHERE id = 1`)
+	f.once()
+	f.source = newSource(t, testdb.Postgres)
+	f.source.run(t, otherShop)
+	f.Sources[0].URL = f.source.url
+	source.run(t, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()`)
+	f.requireRefusalUntilAccepted(t, target)
+}
+
 func brokerRestartLosesNothing(t *testing.T) {
 	b := newBank(t, newSource(t, testdb.Postgres), 1000)
 	f := newFleet(newPipeline(t, b.database, byLog, newTarget(t, postgres)), kfake.DataDir(t.TempDir()))
@@ -87,9 +153,7 @@ func brokerRestartLosesNothing(t *testing.T) {
 	f.restartBroker(func() {
 		b.run(t, `UPDATE pgbench_accounts SET filler = 'while the broker was down'`)
 		unsafe := currentLSN(t, b.database)
-		var history int
-		check(t, b.scan(`SELECT count(*) FROM pgbench_history`, &history))
-		f.eventually(b.holds(fmt.Sprintf(`SELECT (count(*) > %d)::int FROM pgbench_history`, history+100), 1))
+		b.awaitTrade(f.pipeline)
 		check(t, b.holds(`SELECT count(*) FROM pg_replication_slots WHERE database = current_database() AND confirmed_flush_lsn < '`+unsafe+`'`, 1)())
 	})
 	stopTrade()
@@ -220,6 +284,17 @@ func parquetIsExactlyOnceAcrossHosts(t *testing.T) {
 	if left, _ := filepath.Glob(dir + "/_tailrace_drafts/*/*-*"); len(left) > 0 {
 		t.Fatalf("drafts are left: %s", left)
 	}
+}
+
+func parquetReachesS3AcrossHosts(t *testing.T) {
+	source := newShop(t, testdb.Postgres)
+	_, target := newBucket(t)
+	f := newFleet(newEventPipeline(t, source, target.url))
+	f.expect(0, "run", "--once")
+	source.run(t, sell)
+	f.onNewHost().dieAt(fault.FilesRecorded, 1)
+	f.onNewHost().expect(0, "run", "--once")
+	check(t, target.equal(source, "item", "id", "stock")())
 }
 
 func sharedLogIsTrimmed(t *testing.T) {

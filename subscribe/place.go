@@ -88,12 +88,13 @@ func (h Home) String() string {
 }
 
 func (h Home) read() ([]byte, error) {
-	if h.Shelf == nil {
-		return os.ReadFile(h.String())
-	} else if content := h.Shelf.Get(); content != nil {
-		return content, nil
+	if h.Shelf != nil {
+		if content := h.Shelf.Get(); content != nil {
+			return content, nil
+		}
 	}
-	return nil, fs.ErrNotExist
+	// A subscriber whose log has moved to Kafka must notice that as any other loss of its log.
+	return os.ReadFile(Home{Dir: h.Dir}.String())
 }
 
 func (h Home) write(content []byte) error {

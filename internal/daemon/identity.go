@@ -33,8 +33,8 @@ type identity struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
-	// Subscribers are those for which a log in Kafka is kept.
-	Subscribers []string `json:"subscribers,omitempty"`
+	// Subscribers are those for which a log in Kafka is kept, each with the id of the first log that was.
+	Subscribers map[string]string `json:"subscribers,omitempty"`
 }
 
 func sourceDir(cfg *config.Config, source string) string {

@@ -13,7 +13,6 @@ import (
 	"tailrace/apply/staged"
 	"tailrace/config"
 	"tailrace/internal/badge"
-	"tailrace/internal/fault"
 	"tailrace/internal/status"
 	"tailrace/publish/kafka"
 )
@@ -118,7 +117,7 @@ func (p *post) keep(ctx context.Context) error {
 	return err
 }
 
-// tenureError is one that names its source or subscriber already.
+// tenureError is one that a tenure's supervisor has given up on. It names its source or subscriber already.
 type tenureError struct{ error }
 
 func (e tenureError) Unwrap() error { return e.error }
@@ -168,7 +167,8 @@ func (p *post) hold(ctx context.Context, log *kafka.Log, lease *kafka.Lease, wor
 	for again := true; again; again = errors.Is(err, errRewound) {
 		t := &tenure{post: p, log: log, lease: lease}
 		err = t.run(ctx, work)
-		p.seasoned = p.seasoned || t.hasBegun() && !fault.IsSetting(err) && !fault.IsUsage(err)
+		_, own := errors.AsType[tenureError](err)
+		p.seasoned = p.seasoned || t.hasBegun() && !own
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -34,8 +35,8 @@ type backlog struct {
 func (p *pipeline) newPuller(cfg *config.Subscriber) (*puller, error) {
 	home := p.homeOf(cfg)
 	// A consumer that has yet to pull must notice too if this log is replaced. A damaged cursor is for report to show.
-	if progress, err := home.Load(); err == nil && progress.Log == "" && p.frozenIn == "" && !p.config.InKafka() {
-		if err := home.Store(subscribe.Progress{Place: subscribe.Place{Log: p.capture.Log.ID()}}); err != nil {
+	if progress, err := home.Load(); err == nil && progress.Log == "" && p.frozenIn == "" {
+		if err := home.Store(subscribe.Progress{Place: subscribe.Place{Log: cmp.Or(p.id.Subscribers[cfg.Name], p.capture.Log.ID())}}); err != nil {
 			return nil, err
 		}
 	}

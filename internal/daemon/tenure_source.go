@@ -44,9 +44,10 @@ func (t *tenure) openWriter(p *pipeline) (err error) {
 func (t *tenure) lend(p *pipeline) error {
 	t.relay = relay.Server{Log: t.writer.ID(), Limits: p.limits, Hidden: t.source.Rules.Hidden,
 		Take: func(ctx context.Context) (capture.Snapshot, change.Offset, error) { return t.takeSnapshot(ctx, p) }}
-	p.id.Subscribers = nil
+	known := p.id.Subscribers
+	p.id.Subscribers = make(map[string]string)
 	for _, subscriber := range t.subscribersOf(t.source) {
-		p.id.Subscribers = append(p.id.Subscribers, subscriber.Name)
+		p.id.Subscribers[subscriber.Name] = cmp.Or(known[subscriber.Name], t.writer.ID())
 	}
 	if err := p.storeIdentity(); err != nil {
 		return err

@@ -65,7 +65,7 @@ func (t *tenure) awaitConsent(ctx context.Context) (id identity, err error) {
 			return id, err
 		}
 		claims := append(t.subscriber.Rules.Claims(), t.subscriber.Tables...)
-		if slices.Contains(id.Subscribers, t.subscriber.Name) && len(id.unchecked(claims)) == 0 {
+		if id.Subscribers[t.subscriber.Name] != "" && len(id.unchecked(claims)) == 0 {
 			return id, nil
 		} else if asked {
 			err = fmt.Errorf("the daemon that runs source %s lacks this subscriber, or has other tables or rules for it: give it this config", t.source.Name)

@@ -19,7 +19,7 @@ const badgeLocks = 64
 func eachBadgeLock(number int64, format, separator string) string {
 	parts := make([]string, badgeLocks)
 	for i := range parts {
-		parts[i] = fmt.Sprintf(format, fmt.Sprintf("'_tailrace_%x_%d'", number, i))
+		parts[i] = fmt.Sprintf(format, fmt.Sprintf("concat('_tailrace_%x_%d_', crc32(coalesce(database(), '')))", number, i))
 	}
 	return strings.Join(parts, separator)
 }
@@ -34,7 +34,7 @@ func WearBadge(ctx context.Context, query func(context.Context, string) ([][]str
 	return err
 }
 
-// Evict ends the other sessions that wear the context's badge.
+// Evict ends the other sessions of the database that wear the context's badge.
 func Evict(ctx context.Context, url func() (string, error)) error {
 	conn, err := dialTarget(ctx, url)
 	if err != nil {

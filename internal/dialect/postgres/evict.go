@@ -15,7 +15,7 @@ func wearBadge(ctx context.Context) string {
 	return ""
 }
 
-// Evict ends the other sessions that wear the context's badge.
+// Evict ends the other sessions of the database that wear the context's badge.
 func Evict(ctx context.Context, url func() (string, error)) error {
 	conn, err := Connect(ctx, url, nil)
 	if err != nil {
@@ -24,6 +24,7 @@ func Evict(ctx context.Context, url func() (string, error)) error {
 	defer Close(conn)
 	number, _ := badge.Of(ctx)
 	_, err = conn.Exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_locks
-		WHERE locktype = 'advisory' AND objsubid = 1 AND classid::int8 = $1 AND objid::int8 = $2 AND pid <> pg_backend_pid()`, number>>32, uint32(number))
+		WHERE locktype = 'advisory' AND objsubid = 1 AND classid::int8 = $1 AND objid::int8 = $2 AND pid <> pg_backend_pid()
+			AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`, number>>32, uint32(number))
 	return Classify(err)
 }
