@@ -3,6 +3,7 @@ package e2e
 import (
 	"database/sql"
 	"encoding/base64"
+	byteorder "encoding/binary"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,12 +12,11 @@ import (
 	"strings"
 	"testing"
 
-	"tailrace/change"
+	"github.com/klauspost/compress/s2"
+
 	"tailrace/internal/oracle"
 	"tailrace/internal/rig"
 	"tailrace/internal/testdb"
-	"tailrace/publish"
-	"tailrace/subscribe"
 )
 
 // table returns a query's column names and its rows, as "a,b" and "1,x 2,-" with - for NULL.
@@ -233,21 +233,23 @@ func TestChangedShapingReloadsOnlyItsTable(t *testing.T) {
 
 var base64Text = regexp.MustCompile(`"([A-Za-z0-9+/=]+)"`)
 
-// logRecords returns the content of all records in the log of the source.
-func logRecords(t *testing.T, stateDir string) string {
+// logRecords decompresses the frames of the source's log, by the format that package publish documents.
+func logRecords(t *testing.T, stateDir string) (records string) {
 	t.Helper()
-	view, err := publish.OpenReadOnly(subscribe.LogDir(stateDir, "source"))
+	const segmentHeader, checksum, frameHeader = 20, 4, 21
+	segments, err := filepath.Glob(filepath.Join(stateDir, "sources", "source", "log", "*.log"))
 	check(t, err)
-	reader, err := view.Read(0)
-	check(t, err)
-	defer reader.Close()
-	var content []byte
-	for record := new(change.Record); ; content = record.AppendTo(content) {
-		if more, err := reader.Next(record); !more {
+	for _, path := range segments {
+		rest, err := os.ReadFile(path)
+		check(t, err)
+		for rest = rest[segmentHeader+byteorder.BigEndian.Uint32(rest[12:])+checksum:]; len(rest) > 0; {
+			end := frameHeader + byteorder.BigEndian.Uint32(rest)
+			content, err := s2.Decode(nil, rest[frameHeader:end])
 			check(t, err)
-			return string(content)
+			records, rest = records+string(content), rest[end:]
 		}
 	}
+	return records
 }
 
 func TestColumnsExcludedAtTheSourceNeverReachTheLog(t *testing.T) {

@@ -51,10 +51,10 @@ func (r *Rules) modeOf(table *change.Table) (mode Mode, events []string) {
 			}
 		}
 	}
-	switch {
-	case mode == "" || mode == Mirror:
+	switch mode {
+	case "", Mirror:
 		return "", nil
-	case mode == Changelog:
+	case Changelog:
 		return mode, events
 	default:
 		return mode, nil
