@@ -12,18 +12,18 @@ import (
 var grantAdvice = regexp.MustCompile(`problem: the user lacks (?:a right|rights): run (.*)|: run (GRANT TEMPORARY .*)`)
 
 func TestCheckGivesTheRightsThatATargetLacks(t *testing.T) {
-	forEach(t, []string{postgres, mysql}, func(t *testing.T, engine string) {
-		source, admin := newShop(t, sqliteFile), newTarget(t, engine)
+	forEach(t, serversWithRoles(), func(t *testing.T, flavor testdb.Flavor) {
+		source, admin, engine := newShop(t, sqliteFile), hosted(flavor.Database(t)), engineOf(flavor)
 		user := admin.hosted.As("user_"+admin.hosted.Name, secret)
 		admin.run(t, strings.NewReplacer("$user", user.User, "$db", user.Name, "$secret", secret).Replace(map[string]string{
 			postgres: `CREATE ROLE $user LOGIN PASSWORD '$secret'; REVOKE TEMPORARY ON DATABASE $db FROM PUBLIC; CREATE TABLE item (id int, stock int)`,
 			mysql: "CREATE USER $user IDENTIFIED BY '$secret'; CREATE ROLE role_$db; GRANT SELECT, INSERT ON $db.* TO role_$db;" +
-				"GRANT role_$db TO $user; SET DEFAULT ROLE role_$db FOR $user",
+				"GRANT role_$db TO $user; SET DEFAULT ROLE role_$db " + map[bool]string{true: "FOR", false: "TO"}[flavor == testdb.MariaDB] + " $user",
 		}[engine]))
 		p := newPipeline(t, source, byTrigger, admin)
 		p.Subscribers[0].URL = user.URL()
 		report := p.expect(1, "check")
-		p.requireMention(report, "is not encrypted", map[string]string{postgres: "ALTER TABLE public.item OWNER TO", mysql: "run GRANT UPDATE, DELETE,"}[engine])
+		p.requireMention(report, map[string]string{postgres: "ALTER TABLE public.item OWNER TO", mysql: "run GRANT UPDATE, DELETE,"}[engine])
 		for _, advice := range grantAdvice.FindAllStringSubmatch(report, -1) {
 			admin.run(t, advice[1]+advice[2])
 		}
@@ -66,6 +66,20 @@ func TestCheckTellsOfKeysTypesDisksAndWAL(t *testing.T) {
 	}
 	p.StateDir = filepath.Join(p.Dir, "tailrace.yaml", "state")
 	p.requireMention(p.expect(1, "check"), "not a directory")
+}
+
+func TestCheckLooksAtEventTargets(t *testing.T) {
+	t.Parallel()
+	source := newSource(t, testdb.Postgres)
+	source.run(t, "CREATE TABLE hit (id int PRIMARY KEY, span interval)")
+	p := newEventPipeline(t, source, newClickHouse(t).sink().url)
+	p.Subscribe("bus", newBroker(t).sink("").url)
+	sections := regexp.MustCompile(`(?m)^subscriber `).Split(p.expect(0, "check"), -1)
+	p.requireMention(sections[1], "is not encrypted", "interval lands as text: public.hit.span")
+	p.requireMention(sections[2], "is not encrypted")
+	if strings.Contains(sections[1], "warning") {
+		t.Error("check cannot tell the rights in ClickHouse")
+	}
 }
 
 // The servers are local ones with the marks by which the services are known.

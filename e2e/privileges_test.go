@@ -42,12 +42,15 @@ func bareUser(t *testing.T, admin *database, certificate string) *database {
 	return user
 }
 
-func TestLeastPrivilegesOverTLS(t *testing.T) {
-	flavors := []testdb.Flavor{testdb.Postgres, testdb.MariaDB}
+func serversWithRoles() []testdb.Flavor {
 	if testdb.All() {
-		flavors = append(flavors, testdb.MySQL84)
+		return []testdb.Flavor{testdb.Postgres, testdb.MariaDB, testdb.MySQL84}
 	}
-	forEach(t, flavors, func(t *testing.T, flavor testdb.Flavor) {
+	return []testdb.Flavor{testdb.Postgres, testdb.MariaDB}
+}
+
+func TestLeastPrivilegesOverTLS(t *testing.T) {
+	forEach(t, serversWithRoles(), func(t *testing.T, flavor testdb.Flavor) {
 		server, certificate := flavor.Secure(t)
 		for _, capture := range []string{byLog, byTrigger} {
 			t.Run(capture, func(t *testing.T) {

@@ -88,9 +88,12 @@ func (c *caches) change(name string, columns []change.Column, added *segment, re
 		}
 		previous.segments = append(previous.segments, added)
 		return func(committed bool) error {
+			if committed {
+				return nil
+			}
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			if at := slices.Index(previous.segments, added); !committed && at >= 0 {
+			if at := slices.Index(previous.segments, added); at >= 0 {
 				previous.segments = slices.Delete(previous.segments, at, at+1)
 				added.release()
 			}
@@ -150,11 +153,11 @@ func (d *delivery) cacheSink(w *spec.Write, table *change.Table) (*sink, error) 
 		return nil, err
 	}
 	columns, budget := table.Columns, d.caches.budget
-	if held := d.caches.hold(name); held != nil {
-		if releaseAll(held.segments); w.Mode != spec.Replace {
-			columns = held.columns
-		}
+	d.caches.mu.Lock()
+	if found := d.caches.named[name]; found != nil && w.Mode != spec.Replace {
+		columns = found.columns
 	}
+	d.caches.mu.Unlock()
 	if !slices.Equal(columnNames(columns), columnNames(table.Columns)) {
 		return nil, fmt.Errorf("the cache %s has the columns %v, and these rows have %v", name, columnNames(columns), columnNames(table.Columns))
 	}

@@ -99,7 +99,7 @@ func (r *changeReader) read(ctx context.Context, f *feed, emit func(change.Rows)
 		switch {
 		case c.Offset <= r.after.Offset && string(c.Old) != change.WholeSource:
 			return nil
-		case c.Kind == change.Cascade && slices.ContainsFunc(r.source.References, func(k change.ForeignKey) bool { return k.Parent == c.Table }):
+		case c.Kind == change.Cascade && slices.Contains(c.Catalog.Descendants(c.Table), c.Catalog.Tables[r.source.ID]):
 			return r.gap("a foreign key has changed its rows")
 		case c.Table != r.source.ID || !concernsRows(c) || !shaper.Shape(c):
 			return nil

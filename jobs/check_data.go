@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -161,10 +162,20 @@ func (c checker) ask(db *database, query *statement, at spec.Line, waits bool, a
 		return
 	}
 	c.look(db, at, func(s session) error {
-		if err := ask(s, bound); err != nil && db.syntax.Undefined != nil && db.syntax.Undefined(err) && !c.ahead.unborn.appearIn(bound.SQL) {
-			return err
+		if db.Traits().CommitsDDL { // MySQL may call a function while it plans. The release rolls that back.
+			if err := s.Begin(c.ahead.ctx); err != nil {
+				return err
+			}
 		}
-		return nil
+		err := ask(s, bound)
+		if err == nil || db.syntax.Undefined == nil || !db.syntax.Undefined(err) {
+			return nil
+		}
+		// The error names a table that is reached through a view.
+		if named, _, _ := strings.Cut(err.Error(), "Did you mean"); c.ahead.unborn.appearIn(bound.SQL+" "+named) || c.ahead.defined.appearIn(named) {
+			return nil
+		}
+		return err
 	})
 }
 
@@ -207,6 +218,7 @@ func (c checker) script(step *spec.SQL) {
 		c.ahead.anything = true
 		return
 	}
+	c.ahead.opens(db)
 	compiled, _ := c.scriptOf(step, db.syntax, watch(c.names, &waits)) // Its faults have been reported.
 	for i, s := range compiled.statements {
 		if db.syntax.Explain != "" && (s.isQuery() || rowStatement.MatchString(s.verb())) {

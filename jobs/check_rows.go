@@ -115,6 +115,11 @@ func (c checker) rows(step *spec.Step, source *change.Table, columns []change.Co
 			c.ahead.anything = true
 		}
 	}
+	for _, w := range writes {
+		if c.ahead != nil && w.Database.Given() {
+			c.ahead.opens(c.knownDatabase(w.Database))
+		}
+	}
 	row := c.knowing("reject_reason", "reject_record")
 	row.columns, row.later["row."], row.anyName = map[string]change.Type{}, columns == nil, c.anyName || columns == nil
 	row.addColumns("", columns)

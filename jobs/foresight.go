@@ -75,6 +75,13 @@ func (f *foresight) knows(db *database) bool {
 	return db != nil && !f.anything && !f.altered[db.place()]
 }
 
+// opens notes that a step creates a database's file if it is missing.
+func (f *foresight) opens(db *database) {
+	if db != nil && db.mustExist() != nil {
+		f.grown[db.place()] = true
+	}
+}
+
 // make notes the columns of an output. Of two steps that write it, either may be the one that counts.
 func (f *foresight) make(key string, columns []change.Column) {
 	if earlier, again := f.made[key]; again && !slices.Equal(columnNames(earlier), columnNames(columns)) {

@@ -105,3 +105,17 @@ func TestLookupPastItsMemoryIsRefused(t *testing.T) {
 	p.run(fmt.Sprintf(step, "match: last"))
 	p.expect("SELECT n FROM found ORDER BY n", "0; 4999")
 }
+
+func TestCheckAheadCallsNoFunctionForGood(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "mysql")
+	shop(p)
+	p.sql("CREATE FUNCTION noted() RETURNS int DETERMINISTIC BEGIN INSERT INTO trace VALUES (2); RETURN 1; END")
+	job := p.job(`
+- {name: a, read: {database: db, query: SELECT noted() AS n}}
+- {name: b, sql: {database: db, script: SELECT * FROM (SELECT noted() AS n) AS q, into: n}}`)
+	if err := p.CheckData(t.Context(), job); err != nil {
+		t.Fatal(err)
+	}
+	p.expect("SELECT count(*) FROM trace", "0")
+}

@@ -77,17 +77,7 @@ func (r Runner) History(path string) (runs []*RunRecord, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	for _, path := range journals(r.historyDir(&spec.Job{Path: path})) {
-		record, _, err := readJournal(path)
-		if err != nil {
-			return nil, err
-		}
-		for _, step := range record.Steps {
-			step.Assigned = nil // They may be secrets.
-		}
-		runs = append(runs, record)
-	}
-	return runs, nil
+	return r.Recent(path, keptRuns)
 }
 
 // readJournal also returns the length of the whole lines, as a crash may have torn the last.

@@ -97,7 +97,7 @@ func binlogProblems(settings mysql.Settings) []error {
 		preflight.CloudSQL:  "turn on point-in-time recovery, as `gcloud sql instances patch INSTANCE --enable-bin-log` does",
 	}
 	found.Require(settings["log_bin"] == "ON", "the server keeps no binlog: %s, or use --capture trigger", turnOn[settings.Host()])
-	found.Require(settings["binlog_format"] == "ROW", "binlog_format is %s: %s, and let the application reconnect",
+	found.Require(settings["binlog_format"] == "ROW", "binlog_format is %s: %s; the application then has to reconnect",
 		settings["binlog_format"], settings.Set("binlog_format", "ROW"))
 	return found.Problems
 }

@@ -38,6 +38,10 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 		}
 		checkKeys(&plan)
 		d.checkDisks(cfg, &plan.Findings)
+		if cfg.InKafka() {
+			connection, _ := events.Settings{URL: cfg.Log.Resolve}.Inspect() // The identity has come over it.
+			plan.Add(connection)
+		}
 		findings = append(findings, Finding{Name: title("source", cfg.Name), Pipeline: id.Pipeline, Plan: plan})
 		for _, subscriber := range d.subscribersOf(cfg) {
 			found, err := d.checkTarget(ctx, subscriber, shapedTables(subscriber, plan.Tables))
@@ -68,7 +72,7 @@ func (d *Daemon) checkDisks(cfg *config.Source, findings *preflight.Findings) {
 	if path := cfg.Path(); path != "" && len(findings.Problems) == 0 {
 		findings.File(path)
 	}
-	if free := findings.Directory(d.Config.StateDir); free > 0 && cfg.Log.URL == "" && cfg.MaxLogBytes > free {
+	if free := findings.Directory(d.Config.StateDir); free > 0 && !cfg.InKafka() && cfg.MaxLogBytes > free {
 		findings.Warn("max_log_size is %s, which is more than the disk has free: lower it, or leave it out", humanize.Bytes(uint64(cfg.MaxLogBytes)))
 	}
 }

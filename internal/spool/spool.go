@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/s2"
@@ -29,11 +30,13 @@ func NewBudget(bytes int64) *Budget {
 type Spool struct {
 	budget *Budget
 	// blocks are compressed chunks. Those in the file come after them.
-	blocks  [][]byte
-	file    *os.File
-	size    int64
-	scratch []byte
+	blocks [][]byte
+	file   *os.File
+	size   int64
 }
+
+// scratches are shared, since a loop leaves a spool behind in each round and the budget counts only their blocks.
+var scratches = sync.Pool{New: func() any { return new([]byte) }}
 
 // New returns an empty spool, which must be closed.
 func New(budget *Budget) *Spool { return &Spool{budget: budget} }
@@ -43,13 +46,16 @@ func (s *Spool) Append(rows change.Rows) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	s.scratch = s2.Encode(s.scratch[:cap(s.scratch)], rows) //nolint:staticcheck // Still maintained, and no further module.
+	scratch := scratches.Get().(*[]byte)
+	defer scratches.Put(scratch)
+	block := s2.Encode((*scratch)[:cap(*scratch)], rows) //nolint:staticcheck // Still maintained, and no further module.
+	*scratch = block
 	if s.file == nil {
-		if s.budget.left.Add(-int64(len(s.scratch))) >= 0 {
-			s.blocks = append(s.blocks, slices.Clone(s.scratch))
+		if s.budget.left.Add(-int64(len(block))) >= 0 {
+			s.blocks = append(s.blocks, slices.Clone(block))
 			return nil
 		}
-		s.budget.left.Add(int64(len(s.scratch)))
+		s.budget.left.Add(int64(len(block)))
 		file, err := os.CreateTemp("", "tailrace-spool-")
 		if err != nil {
 			return err
@@ -57,7 +63,7 @@ func (s *Spool) Append(rows change.Rows) error {
 		// Where an open file can be removed, not even a crash leaves it behind.
 		s.file, _ = file, os.Remove(file.Name())
 	}
-	written, err := s.file.Write(append(binary.AppendUvarint(nil, uint64(len(s.scratch))), s.scratch...))
+	written, err := s.file.Write(append(binary.AppendUvarint(nil, uint64(len(block))), block...))
 	s.size += int64(written)
 	return err
 }

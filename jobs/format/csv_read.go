@@ -37,7 +37,7 @@ func (r *Reader) startCSV() error {
 	}
 	o := &r.options
 	d := &csvDecoder{keepEmpty: o.KeepEmptyRows, unescape: orDefault(o.EscapeFormulas, false), emptyRows: &r.emptyRows}
-	head, _ := lines.input.Peek(readBuffer)
+	head, _ := lines.input.Peek(lines.input.Size())
 	if hint := excelHint.FindSubmatch(head); hint != nil && r.written == nil {
 		o.Delimiter = cmp.Or(o.Delimiter, string(hint[1]))
 		_, err = lines.next()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"tailrace/internal/spelling"
 )
@@ -31,8 +32,12 @@ func (r *Reader) openLines() (*lines, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lines{input: bufio.NewReaderSize(text, readBuffer), end: '\n', limited: r.written == nil}
-	head, err := l.input.Peek(readBuffer)
+	size := int64(readBuffer)
+	if info, err := r.file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 && !isGzip(r.path) {
+		size = min(size, utf8.UTFMax*info.Size()) // That holds it all in any encoding.
+	}
+	l := &lines{input: bufio.NewReaderSize(text, int(size)), end: '\n', limited: r.written == nil}
+	head, err := l.input.Peek(l.input.Size())
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}

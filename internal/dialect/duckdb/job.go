@@ -112,7 +112,10 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 	if table == nil {
 		return nil, err
 	}
-	key, err := s.Query(ctx, "SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY' AND "+isTable(name))
+	key, err := s.Query(ctx, "SELECT name FROM pragma_table_info("+quoteText(name.SQL(s))+") WHERE pk")
+	if len(key) > 1 { // Only this tells their order, and it goes through every table.
+		key, err = s.Query(ctx, "SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY' AND "+isTable(name))
+	}
 	for _, row := range key {
 		table.Key = append(table.Key, slices.IndexFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, row[0]) }))
 	}

@@ -44,7 +44,7 @@ func (s Settings) Host() preflight.Host {
 
 // Set says how to change a variable that needs no restart.
 func (s Settings) Set(name, value string) string {
-	return s.Host().Set(name, value, fmt.Sprintf("run SET GLOBAL %s = %s and add that to the server's option file", name, value))
+	return s.Host().Set(name, value, fmt.Sprintf("run SET GLOBAL %s = %s, and add that to the server's option file", name, value))
 }
 
 // Inspect reports on the server and the connection.

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,11 +20,15 @@ import (
 // jobSettings leave the planner as users know it.
 var jobSettings = map[string]string{"synchronous_commit": "on", "maintenance_work_mem": "256MB", "plan_cache_mode": "force_custom_plan"}
 
-type jobDatabase struct{ *Target }
+type jobDatabase struct {
+	*Target
+	// typeNames has the SQL of each [typeUse] seen in a result. A lookup asks for the same ones with every row.
+	typeNames *sync.Map
+}
 
 // NewJobDatabase does not connect.
 func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatabase {
-	return jobDatabase{&Target{url: url, settings: jobSettings}}
+	return jobDatabase{&Target{url: url, settings: jobSettings}, new(sync.Map)}
 }
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
@@ -92,7 +97,8 @@ func parameter(n int, value dialect.Value) string {
 
 type jobSession struct {
 	*targetSession
-	altered bool
+	typeNames *sync.Map
+	altered   bool
 }
 
 func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
@@ -100,7 +106,7 @@ func (d jobDatabase) Acquire(ctx context.Context) (dialect.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &jobSession{targetSession: session.(*targetSession)}, nil
+	return &jobSession{targetSession: session.(*targetSession), typeNames: d.typeNames}, nil
 }
 
 func (s *jobSession) Release() {
@@ -150,24 +156,36 @@ func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, recei
 }
 
 // resultColumns also says in which format each column is its canonical cell.
-func (s *targetSession) resultColumns(ctx context.Context, fields []pgconn.FieldDescription) (columns []change.Column, formats []int16, _ error) {
+func (s *jobSession) resultColumns(ctx context.Context, fields []pgconn.FieldDescription) (columns []change.Column, formats []int16, _ error) {
 	for _, field := range fields {
 		column, format := change.Column{Name: field.Name, Type: canonicalType(field.DataTypeOID, field.TypeModifier)}, int16(pgx.BinaryFormatCode)
 		switch {
 		case field.DataTypeOID == pgtype.JSONBOID:
 			column.Type.Declared, format = "jsonb", pgx.TextFormatCode
 		case column.Type.Kind == change.Native, field.TypeModifier >= 0 && column.Type.Kind != change.Text && column.Type.Scale == 0:
-			declared, err := s.Query(ctx, fmt.Sprintf("SELECT format_type(%d, %d)", field.DataTypeOID, field.TypeModifier))
+			declared, err := s.typeName(ctx, typeUse{field.DataTypeOID, field.TypeModifier})
 			if err != nil {
 				return nil, nil, err
 			}
-			if column.Type.Declared = declared[0][0]; column.Type.Kind == change.Native {
+			if column.Type.Declared = declared; column.Type.Kind == change.Native {
 				format = pgx.TextFormatCode
 			}
 		}
 		columns, formats = append(columns, column), append(formats, format)
 	}
 	return columns, formats, nil
+}
+
+func (s *jobSession) typeName(ctx context.Context, use typeUse) (string, error) {
+	if known, found := s.typeNames.Load(use); found {
+		return known.(string), nil
+	}
+	rows, err := s.Query(ctx, fmt.Sprintf("SELECT format_type(%d, %d)", use.OID, use.Modifier))
+	if err != nil {
+		return "", err
+	}
+	s.typeNames.Store(use, rows[0][0])
+	return rows[0][0], nil
 }
 
 func readResult(result *pgconn.ResultReader, emit func(change.Rows) error) error {
