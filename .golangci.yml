@@ -54,6 +54,11 @@ linters:
           files: ["**/sqlite/**", "!$test"]
           allow: [tailrace/internal/dialect/sqlite]
           deny: *other-engines
+        sqlserver:
+          list-mode: lax
+          files: ["**/sqlserver/**", "!$test"]
+          allow: [tailrace/internal/dialect/sqlserver]
+          deny: *other-engines
         duckdb:
           list-mode: lax
           files: ["**/duckdb/**", "!$test"]

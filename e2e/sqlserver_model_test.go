@@ -40,7 +40,7 @@ func TestModelledSQLServer(t *testing.T) {
 		}
 
 		check(t, model.Script("update item set price = 9 where id = 1; insert into item values (5, 'e', 5)"))
-		model.CleanUp(1)
+		model.CleanUp()
 		p.requireMention(p.expect(0, "run", "--once"), "clean-up")
 		expectRows("1:-:9.00 2:c:3.00 5:e:5.00 / 1 1 2")
 

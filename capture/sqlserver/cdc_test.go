@@ -86,13 +86,12 @@ func TestComputedColumn(t *testing.T) {
 
 func TestIdleDatabaseOutlastsCleanUp(t *testing.T) {
 	l := settledLab(t, sqlserver.New, shop)
-	for range 3 {
-		l.model.Idle()
-	}
 	position := l.Capture().Log.Head().Position
+	l.model.Idle()
 	l.Await(func() bool { return !slices.Equal(l.Capture().Log.Head().Position, position) })
 	l.Stop()
-	l.model.CleanUp(3)
+	at, _ := capture.LocatorOf(l.Source())(l.Capture().Log.Head().Position, nil)
+	l.model.CleanUpBefore(at.CommitLSN[:])
 	l.Start()
 	l.SettleInPlace()
 }

@@ -51,6 +51,24 @@ func (e entry) writeTo(feed *capture.Feed, table change.TableID) error {
 	}
 }
 
+// header is what a change table says about a row.
+type header struct {
+	command, operation int64
+	// bytes holds the commit's LSN, the row's own LSN and the update mask.
+	bytes sql.RawBytes
+}
+
+// headerColumns packs five columns into two, since the driver allocates for each.
+const headerColumns = "CONVERT(bigint, COALESCE(c.[__$command_id], 0)) * 8 + c.[__$operation], " +
+	"c.[__$start_lsn] + c.[__$seqval] + COALESCE(c.[__$update_mask], 0x00)"
+
+// Scan takes the first of those.
+func (h *header) Scan(value any) error {
+	packed, _ := value.(int64)
+	h.command, h.operation = packed/8, packed%8
+	return nil
+}
+
 // changesQuery orders by __$command_id, since __$seqval alone can put a deferred update's insert before its delete.
 // The change table has NULL for a computed column, so the server works out its formula.
 func changesQuery(t *table) string {
@@ -60,8 +78,7 @@ func changesQuery(t *table) string {
 		}
 		return c.Select("c." + sqlserver.Quote(c.Name))
 	})
-	return "SELECT c.[__$start_lsn], COALESCE(c.[__$command_id], 0), c.[__$seqval], c.[__$operation], c.[__$update_mask], " + columns +
-		" FROM " + changeTable(t.instance.name) + inWindow + " ORDER BY c.[__$start_lsn], c.[__$command_id], c.[__$seqval], c.[__$operation]"
+	return "SELECT " + headerColumns + ", " + columns + " FROM " + changeTable(t.instance.name) + inWindow + " ORDER BY c.[__$start_lsn], c.[__$command_id], c.[__$seqval], c.[__$operation]"
 }
 
 var errUnpaired = fault.Table("the two rows of an update do not follow each other")
@@ -70,22 +87,25 @@ var errUnpaired = fault.Table("the two rows of an update do not follow each othe
 func (s *stream) readChanges(ctx context.Context, w *window, index int) error {
 	t := w.tables[index]
 	var (
-		commit, sequence   lsn
-		command, operation int64
-		mask               sql.RawBytes
-		row, before        []byte
-		e, mark            []byte
-		serial             uint64
-		images             = newImages(t, s.options.WantsWholeRows(t.Schema, t.Name))
+		h           header
+		row, before []byte
+		e, mark     []byte
+		serial      uint64
+		images      = newImages(t, s.options.WantsWholeRows(t.Schema, t.Name))
 	)
-	fields := append([]any{&commit, &command, &sequence, &operation, &mask}, sqlserver.Fields(t.Columns, &row)...)
+	fields := append([]any{&h, &h.bytes}, sqlserver.Fields(t.Columns, &row)...)
 	err := sqlserver.Each(ctx, s.session, changesQuery(t), fields, func() error {
-		if (operation == opAfter) != (len(before) > 0) {
+		const size = len(lsn{})
+		if len(h.bytes) < 2*size {
+			return fault.Table("a row has no LSN")
+		}
+		commit, sequence, mask := h.bytes[:size], h.bytes[size:2*size], h.bytes[2*size:]
+		if (h.operation == opAfter) != (len(before) > 0) {
 			return errUnpaired
 		}
 		var record change.Record
 		rowsRead := byte(1)
-		switch operation {
+		switch h.operation {
 		case opBefore:
 			before, row = row, before
 			return nil
@@ -97,14 +117,14 @@ func (s *stream) readChanges(ctx context.Context, w *window, index int) error {
 			record.Kind, rowsRead = change.Update, 2
 			record.Old, record.New = images.updated(before, row, mask)
 		default:
-			return fault.Table("it has the unknown operation %d", operation)
+			return fault.Table("it has the unknown operation %d", h.operation)
 		}
 		if images.whole {
-			mark = append(append(mark[:0], sequence[:]...), rowsRead)
+			mark = append(append(mark[:0], sequence...), rowsRead)
 			record.Mark = mark
 		}
 		serial++
-		e = binary.BigEndian.AppendUint32(append(e[:0], commit[:]...), uint32(command))
+		e = binary.BigEndian.AppendUint32(append(e[:0], commit...), uint32(h.command))
 		e = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(e, uint32(index)), serial)
 		e, row, before = record.AppendTo(e), row[:0], before[:0]
 		return w.changes.Add(e, 1)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"time"
 
+	"tailrace/capture"
 	"tailrace/internal/dialect/sqlserver"
 	"tailrace/internal/fault"
 	"tailrace/triggers"
@@ -50,6 +51,11 @@ func (in *installer) refresh(ctx context.Context, s *session) error {
 	}
 	altered, err := in.prepareTables(ctx, s, found)
 	if altered && err == nil {
+		var plan capture.Plan
+		in.method.advise(found, &plan)
+		for _, warning := range plan.Warnings {
+			in.options.Logger.Warn(warning)
+		}
 		found, err = in.look(ctx, s)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package sqlserver
 
 import (
+	"bufio"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -43,8 +44,18 @@ func (w watch) DialContext(ctx context.Context, network, address string) (net.Co
 		return nil, err
 	}
 	socket.Identify(silence.Session{Server: Engine + address, AtWork: w.atWork})
-	return socket, nil
+	return buffered{socket, bufio.NewReaderSize(socket, readAhead)}, nil
 }
+
+const readAhead = 64 << 10
+
+// buffered spares the two system calls that the driver makes for each packet.
+type buffered struct {
+	net.Conn
+	reader *bufio.Reader
+}
+
+func (b buffered) Read(into []byte) (int, error) { return b.reader.Read(into) }
 
 func (w watch) atWork(ctx context.Context) (working bool) {
 	asker := sql.OpenDB(mssql.NewConnectorConfig(w.asking))

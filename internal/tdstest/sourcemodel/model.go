@@ -201,6 +201,9 @@ func (d *Database) commit() {
 	d.commits, d.commands = append(d.commits, next), 0
 }
 
+// CaptureAll lets the capture job get to the end of the log.
+func (d *Database) CaptureAll() { d.cleanUp(func() int { return d.cleaned }) }
+
 // Idle adds the entry that the capture job makes when nothing happens.
 func (d *Database) Idle() {
 	d.gate <- struct{}{}
@@ -208,11 +211,15 @@ func (d *Database) Idle() {
 	d.locked(d.commit)
 }
 
-// CleanUp removes all changes but those of the last transactions.
-func (d *Database) CleanUp(kept int) {
+// CleanUp removes all changes but those of the last transaction.
+func (d *Database) CleanUp() { d.cleanUp(d.last) }
+
+// CleanUpBefore removes the changes before an LSN.
+func (d *Database) CleanUpBefore(lsn []byte) { d.cleanUp(func() int { return numberOf(lsn) }) }
+
+func (d *Database) cleanUp(first func() int) {
 	d.locked(func() {
-		d.captured, d.seen = d.last(), d.last()
-		d.cleaned = d.last() - kept + 1
+		d.cleaned, d.captured, d.seen = first(), d.last(), d.last()
 		for _, i := range d.instances {
 			i.start = max(i.start, d.cleaned)
 			i.changes = slices.DeleteFunc(i.changes, func(c changeRow) bool { return c.commit < d.cleaned })

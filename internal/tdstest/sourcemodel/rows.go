@@ -30,7 +30,7 @@ var rowRoutes = []route{
 		_, marks, err := q.window(q.match[1])
 		return cmp.Or(err, q.answer("binary(10) bigint", each(marks, func(c changeRow) row { return row{lsnOf(c.commit), c.row[0]} })...))
 	}),
-	on(`c.\[__\$update_mask\], (.*) FROM `+changeTable+` ORDER BY (.*)`, (*query).changeRows),
+	on(`\* 8 \+ c.\[__\$operation\], c.\[__\$start_lsn\] \+ c.\[__\$seqval\] \+ COALESCE\(c.\[__\$update_mask\], 0x00\), (.*) FROM `+changeTable+` ORDER BY (.*)`, (*query).changeRows),
 	on(`THEN 0 ELSE 1 END, (.*) FROM CHANGETABLE\(CHANGES `+userTable+`, @p1\) AS c LEFT JOIN`, (*query).netChanges),
 	on(`^SELECT k.n, (.*) FROM \(VALUES (.*)\) AS k .* JOIN `+userTable, (*query).lookup),
 	on(`^SELECT COALESCE\(MIN\(.* FROM `+userTable, func(q *query) error {
@@ -154,8 +154,8 @@ func (q *query) changeRows() error {
 	changes = slices.SortedFunc(slices.Values(changes), func(a, b changeRow) int {
 		return cmp.Or(a.commit-b.commit, byCommand*(a.command-b.command), a.sequence-b.sequence, a.operation-b.operation)
 	})
-	return cmp.Or(err, q.answer("binary(10) int binary(10) int varbinary(128)"+types, each(changes, func(c changeRow) row {
-		return project(row{lsnOf(c.commit), c.command, lsnOf(c.sequence), c.operation, c.mask}, items, nil, c.row)
+	return cmp.Or(err, q.answer("bigint varbinary(148)"+types, each(changes, func(c changeRow) row {
+		return project(row{c.command*8 + c.operation, slices.Concat(lsnOf(c.commit), lsnOf(c.sequence), c.mask)}, items, nil, c.row)
 	})...))
 }
 
