@@ -109,7 +109,7 @@ func (p *pipeline) readIdentity() (id identity, stored bool, err error) {
 
 func (p *pipeline) storeIdentity() error {
 	if t := p.supervisor.tenure; t != nil {
-		return t.store(t.held, identityValue, p.id)
+		return storeValue(t.held, t, identityValue, p.id)
 	}
 	content, err := json.Marshal(p.id)
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"slices"
 	"time"
@@ -62,6 +63,11 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 		return fault.Usage("listen or listen_token has changed, which takes a restart")
 	} else if err := d.checkPlacement(); err != nil {
 		return err
+	}
+	for _, was := range old.Sources {
+		if cfg := d.Config.Source(was.Name); cfg != nil && was.InKafka() && (!cfg.InKafka() || path.Base(cfg.Log.Identity()) != path.Base(was.Log.Identity())) {
+			return fault.Usage("the log of source %s has left its topic, which takes a stop and `tailrace teardown` with the old config", was.Name)
+		}
 	}
 	ctx, cancel := context.WithTimeout(s.running, vetPatience)
 	defer cancel()

@@ -89,7 +89,7 @@ func (p *pipeline) checkPatterns(ctx context.Context) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.id.Checked = claims; p.supervisor.tenure != nil && p.supervisor.tenure.hasBegun() {
+	if p.id.Checked = claims; p.supervisor.tenure != nil && p.supervisor.tenure.isLending() {
 		return p.storeIdentity() // The subscribers wait for it.
 	}
 	return nil

@@ -188,11 +188,11 @@ func (t *tenure) storeStatus(ctx context.Context, report status.Report) error {
 	if len(report.Sources)+len(report.Subscribers) == 0 {
 		return nil
 	}
-	return t.store(ctx, statusValue, status.Published{Written: time.Now(), Report: report})
+	return storeValue(ctx, t, statusValue, status.Published{Written: time.Now(), Report: report})
 }
 
-// store writes a value as JSON, unless it is stored already.
-func (t *tenure) store(ctx context.Context, name string, content any) error {
+// storeValue writes a value as JSON, unless it is stored already.
+func storeValue[Value identity | sharedCursor | status.Published](ctx context.Context, t *tenure, name string, content Value) error {
 	encoded, err := json.Marshal(content)
 	if err != nil || bytes.Equal(encoded, t.log.Value(unitOf(t.subscriber), name)) {
 		return err

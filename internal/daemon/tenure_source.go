@@ -57,6 +57,8 @@ func (t *tenure) lend(p *pipeline) error {
 	return os.RemoveAll(sourceDir(t.Config, t.source.Name))
 }
 
+func (t *tenure) isLending() bool { return t.nearby.get(t.source.Name) == t }
+
 func (t *tenure) takeSnapshot(ctx context.Context, p *pipeline) (capture.Snapshot, change.Offset, error) {
 	pin := p.cursors.Pin()
 	defer pin.Close()

@@ -119,7 +119,13 @@ func (r remote) CatchUp(ctx context.Context) (change.Checkpoint, error) {
 
 func (r remote) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 	return relay.Call(func(ctx context.Context, request []byte, receive func([]byte) error) error {
-		return r.callSource(ctx, addressed(relayPath, request), receive)
+		return r.callSource(ctx, addressed(relayPath, request), func(reply []byte) error {
+			// No owner token guards the rows that go into a shadow table.
+			if err := r.lease.Confirm(ctx); err != nil {
+				return err
+			}
+			return receive(reply)
+		})
 	}).Snapshot(ctx, r.cache.ID())
 }
 
@@ -129,7 +135,7 @@ func (t *tenure) storeCursor(ctx context.Context) error {
 	}
 	needs, _ := t.cache.cursors.Needs()
 	down := slices.ContainsFunc(t.status().Subscribers, func(s status.Subscriber) bool { return s.State != status.Streaming && s.State != status.Starting })
-	return t.store(ctx, cursorValue, sharedCursor{Log: t.cache.ID(), Offset: max(needs, t.cache.Oldest()), Down: down})
+	return storeValue(ctx, t, cursorValue, sharedCursor{Log: t.cache.ID(), Offset: max(needs, t.cache.Oldest()), Down: down})
 }
 
 // homeOf is where a subscriber of the pipeline keeps its progress.
