@@ -58,12 +58,17 @@ func (t *Table) After(before *Table, evidence Evidence) *Table {
 	after.Columns = slices.Clone(t.Columns)
 	after.inherit(t.FullName(), before.FullName(), before.Past, before.ID == t.ID || before.FullName() == t.FullName())
 	after.Departed = union(t.Departed, before.Departed, "")
+	came := make([]bool, len(t.Columns))
+	for at, column := range t.Columns {
+		came[at] = before.Named(column.Name) < 0
+	}
 	for was, old := range before.Columns {
-		if t.Named(old.Name) < 0 {
+		went := t.Named(old.Name) < 0
+		if went {
 			after.Departed = union(after.Departed, []string{old.Name}, "")
 		}
 		for at := range after.Columns {
-			sure, suspected := t.descends(at, before, was, evidence)
+			sure, suspected := t.descends(at, before, was, evidence, went && came[at])
 			if !sure && !suspected {
 				continue
 			}
@@ -71,7 +76,7 @@ func (t *Table) After(before *Table, evidence Evidence) *Table {
 			if column.inherit(column.Name, old.Name, old.Past, sure); sure {
 				column.Usurped = union(column.Usurped, old.Usurped, "")
 			}
-			borne := slices.Contains(before.Departed, column.Name) || before.Named(column.Name) >= 0
+			borne := slices.Contains(before.Departed, column.Name) || !came[at]
 			if evidence != Recorded && borne && old.Name != column.Name && !slices.Contains(old.Formerly, column.Name) {
 				column.Usurped = union(column.Usurped, []string{column.Name}, "")
 			}
@@ -81,7 +86,8 @@ func (t *Table) After(before *Table, evidence Evidence) *Table {
 }
 
 // descends reports whether a column is, or may be, one of an earlier definition.
-func (t *Table) descends(at int, before *Table, was int, evidence Evidence) (sure, suspected bool) {
+// Replaces says that its name came as the other's went.
+func (t *Table) descends(at int, before *Table, was int, evidence Evidence, replaces bool) (sure, suspected bool) {
 	column, old := &t.Columns[at], &before.Columns[was]
 	sameID, sameName := before.ID == t.ID && old.ID == column.ID, old.Name == column.Name
 	switch evidence {
@@ -93,7 +99,6 @@ func (t *Table) descends(at int, before *Table, was int, evidence Evidence) (sur
 		return sameID && (sameName || renamed) || sameName && !usurped,
 			slices.Contains(column.Suspected, old.Name) || slices.Contains(old.Suspected, column.Name)
 	default:
-		replaces := t.Named(old.Name) < 0 && before.Named(column.Name) < 0
 		samePlace := at == was && len(t.Columns) == len(before.Columns)
 		return sameName || sameID && replaces, replaces || (sameID || samePlace) && old.Type.Kind == column.Type.Kind
 	}
