@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"tailrace/apply/staged"
 	"tailrace/change"
@@ -20,6 +21,8 @@ type target struct {
 	table  *dialect.Table
 	exists bool
 	mode   string
+	// byPrimaryKey says that the key of table is the existing table's own.
+	byPrimaryKey bool
 	// keepers has a test, or nil, for each column of an existing table.
 	keepers []dialect.Keeper
 }
@@ -80,6 +83,7 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 			t.table, err = s.plan(ctx, &keyed, name)
 		} else if t.table, err = fit(existing, &keyed); err == nil {
 			t.keepers, err = s.keepers(ctx, t.table)
+			t.byPrimaryKey = slices.Equal(sortedKey(existing), sortedKey(t.table))
 		}
 		return err
 	})
@@ -93,6 +97,10 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	return t, nil
+}
+
+func sortedKey(table *dialect.Table) []string {
+	return slices.Sorted(slices.Values(namesAt(table.Pick(table.Key))))
 }
 
 func fit(existing *dialect.Table, rows *change.Table) (*dialect.Table, error) {

@@ -55,15 +55,19 @@ func (u *upserter) apply(ctx context.Context, s session, kept, doomed change.Row
 			set = append(set, dialect.Assignment{Column: s.Quote(column.Name), Value: "s." + staged.Columns[at].Name})
 		}
 	}
+	exec := s.ExecStaged
+	if seeker, seeks := s.JobSession.(dialect.IndexSeeker); seeks && (u.byPrimaryKey || !u.exists) {
+		exec = seeker.ExecSeeking
+	}
 	var counts Counts
 	if len(doomed) > 0 {
-		counts.Deleted, err = s.ExecStaged(ctx, stagedKey, doomed, func(relation string) string { return s.DeleteJoined(name, relation, on) })
+		counts.Deleted, err = exec(ctx, stagedKey, doomed, func(relation string) string { return s.DeleteJoined(name, relation, on) })
 	}
 	if len(kept) > 0 && set != nil && err == nil {
-		counts.Updated, err = s.ExecStaged(ctx, staged.Columns, kept, func(relation string) string { return s.UpdateJoined(name, relation, on, set) })
+		counts.Updated, err = exec(ctx, staged.Columns, kept, func(relation string) string { return s.UpdateJoined(name, relation, on, set) })
 	}
 	if len(kept) > 0 && err == nil {
-		counts.Inserted, err = s.ExecStaged(ctx, staged.Columns, kept, func(relation string) string {
+		counts.Inserted, err = exec(ctx, staged.Columns, kept, func(relation string) string {
 			return u.insertInto() + "SELECT s.* FROM " + relation + " WHERE NOT EXISTS (SELECT 1 FROM " + name + " AS t WHERE " + on + ")"
 		})
 	}

@@ -25,6 +25,12 @@ type JobSession interface {
 	Run(ctx context.Context, statement Statement, receive Receiver) (Outcome, error)
 }
 
+// IndexSeeker is a further ability of a [JobSession] whose planner would scan a large table for each batch.
+type IndexSeeker interface {
+	// ExecSeeking is ExecStaged for a statement that joins the rows to a table by its primary key.
+	ExecSeeking(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string) (int64, error)
+}
+
 // Receiver takes a result. It does not use the session.
 type Receiver func(columns []change.Column, rows change.RowReader) error
 

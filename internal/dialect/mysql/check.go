@@ -81,7 +81,7 @@ func Inspect(ctx context.Context, url func() (string, error), query Query, findi
 
 // Check implements [dialect.Checker].
 func (s *targetSession) Check(ctx context.Context, _ []dialect.Name) (findings preflight.Findings, err error) {
-	settings, err := Inspect(ctx, s.target.url, s.Query, &findings)
+	settings, err := Inspect(ctx, s.url, s.Query, &findings)
 	if err != nil {
 		return findings, err
 	}

@@ -122,6 +122,11 @@ func (s *jobSession) BeginSnapshot(ctx context.Context) error {
 	return err
 }
 
+// ExecSeeking implements [dialect.IndexSeeker].
+func (s *jobSession) ExecSeeking(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
+	return s.execStaged(ctx, columns, rows, statement, []setting{{"enable_hashjoin", "off"}, {"enable_mergejoin", "off"}, {"enable_seqscan", "off"}})
+}
+
 func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {
 	s.altered = s.altered || statement.Sets
 	values := make([][]byte, len(statement.Values))

@@ -78,7 +78,7 @@ func (s *targetSession) queueStaged(ctx context.Context, columns []dialect.Colum
 	})
 	sql := statement("(SELECT " + casts + ") AS s")
 	s.arrays = slices.Grow(s.arrays[:0], len(columns))[:len(columns)]
-	if count := fillArrays(s.arrays, columns, rows); count >= manyRows {
+	if count := fillArrays(s.arrays, columns, rows); count >= manyRows && s.target.mirrors {
 		// Rows that lie close together are found sooner by walking the index once.
 		settings = append(settings, setting{"plan_cache_mode", "force_custom_plan"}, setting{"enable_mergejoin", "on"})
 	}
