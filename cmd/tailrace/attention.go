@@ -88,6 +88,11 @@ func (p pipeline) naming(subscriber string) []string {
 
 func (p pipeline) concerns(published status.Published, limit lagLimit) (concerns []concern) {
 	for _, source := range published.Sources {
+		if cfg := p.Source(source.Name); published.Running && source.State == status.Stopped && cfg != nil && cfg.InKafka() {
+			concerns = append(concerns, p.unattended("source", source.Name))
+		}
+	}
+	for _, source := range published.Sources {
 		if published.Running && source.State != status.Paused {
 			concerns = append(concerns, limit.exceededBy("source "+source.Name, source.LagSeconds)...)
 		}
@@ -104,7 +109,9 @@ func (p pipeline) concerns(published status.Published, limit lagLimit) (concerns
 		if !published.Running {
 			behind += time.Since(published.Written).Seconds()
 		}
-		if published.Running && subscriber.State == status.Stopped {
+		if source := p.Source(cfg.Source); published.Running && subscriber.State == status.Stopped && subscriber.Holder == "" && source != nil && source.InKafka() {
+			concerns = append(concerns, p.unattended("subscriber", subscriber.Name))
+		} else if published.Running && subscriber.State == status.Stopped {
 			concerns = append(concerns, concern{text: "subscriber " + subscriber.Name + " is stopped", remedy: p.command("resume", p.naming(subscriber.Name)...)})
 		} else if counts {
 			concerns = append(concerns, limit.exceededBy("subscriber "+subscriber.Name, behind)...)
@@ -119,6 +126,10 @@ func (p pipeline) concerns(published status.Published, limit lagLimit) (concerns
 		}
 	}
 	return concerns
+}
+
+func (p pipeline) unattended(kind, name string) concern {
+	return concern{text: kind + " " + name + " has no daemon on any host", remedy: p.command("run", "--only", name)}
 }
 
 var globSyntax = regexp.MustCompile(`^[!-]|[*?[\\]`)

@@ -120,7 +120,7 @@ func (d *Daemon) Resume(ctx context.Context, subject Subject) (resumed []string,
 			return fault.Usage("subscriber %s rests because its source is paused: run `tailrace resume %s`", subscriber.Name, subscriber.Source)
 		case subscriber != nil:
 			p.Subscribers, resumed = without(p.Subscribers, subscriber.Name, "subscriber")
-			if published, _, _ := d.Status(ctx); published.Running && hasStopped(published.Report, subscriber.Name) {
+			if published, _, _ := d.Status(ctx); published.Running && hasStopped(published.Report, subscriber.Name, d.Config.Source(subscriber.Source)) {
 				revive, resumed = subscriber.Name, []string{title("subscriber", subscriber.Name)}
 			}
 		default:
@@ -141,9 +141,9 @@ func (d *Daemon) Resume(ctx context.Context, subject Subject) (resumed []string,
 	return resumed, d.announcePauses(ctx, revive)
 }
 
-func hasStopped(report status.Report, subscriber string) bool {
+func hasStopped(report status.Report, subscriber string, source *config.Source) bool {
 	return slices.ContainsFunc(report.Subscribers, func(entry status.Subscriber) bool {
-		return entry.Name == subscriber && entry.State == status.Stopped
+		return entry.Name == subscriber && entry.State == status.Stopped && (entry.Holder != "" || !source.InKafka())
 	})
 }
 
