@@ -308,6 +308,10 @@ func (a *alteration) changed(column, old Column) Column {
 		column.Generated && !slices.Equal(column.Inputs, old.Inputs) || old.Nullable && column.Base == "timestamp" && column.Default == nil {
 		a.table.Rewritten = "column " + column.Name + " changed in a way that can change its values"
 	}
+	// An expression can show what the column's own cells do not: its bytes, its order, its zeros after the point.
+	if (column.Encoding != old.Encoding || column.Scale != old.Scale) && a.old.feedsGenerated(&old) {
+		a.table.Rewritten = "column " + column.Name + " changed in a way that can change a generated column"
+	}
 	return column
 }
 

@@ -31,7 +31,7 @@ type Column struct {
 	Nullable      bool `json:"nullable,omitempty"`
 	AutoIncrement bool `json:"auto_increment,omitempty"`
 	Generated     bool `json:"generated,omitempty"`
-	// Inputs are the words of a generated column's expression, in lower case.
+	// Inputs are the words of a generated column's expression, in lower case, and its strings, in quotes.
 	Inputs []string `json:"inputs,omitempty"`
 	// RowEnd marks the column that ends a row's life in a versioned table.
 	RowEnd bool `json:"row_end,omitempty"`

@@ -158,7 +158,11 @@ func (p *parser) valueAttribute(spec *columnSpec) bool {
 		spec.Generated, spec.RowEnd = true, p.at("ROW END")
 		if !p.accept("ROW START", "ROW END") {
 			for _, input := range p.skip() {
-				spec.Inputs = append(spec.Inputs, strings.ToLower(input.text))
+				if input.kind == text {
+					spec.Inputs = append(spec.Inputs, "'"+input.text+"'")
+				} else {
+					spec.Inputs = append(spec.Inputs, strings.ToLower(input.text))
+				}
 			}
 		}
 	default:

@@ -146,9 +146,15 @@ func (a *alteration) partitionClause() bool {
 			names = reader.partitionNames()
 			reader.expect("INTO")
 		}
+		lists := slices.ContainsFunc(reader.tokens, func(t token) bool { return t.kind == word && strings.EqualFold(t.text, "IN") })
+		var added []Partition
 		if table.Partitioning != nil {
-			table.replacePartitions(names, reader.partitions(table, table.Partitioning))
+			added = reader.partitions(table, table.Partitioning)
 		}
+		if lists && !table.Partitioning.relists(names, added) {
+			table.Rewritten = "a list partition was reorganized, which deletes the rows of any value that is left out"
+		}
+		table.replacePartitions(names, added)
 	case !reader.accept("PARTITION BY", "REMOVE PARTITIONING"):
 		return false
 	default:
@@ -158,6 +164,23 @@ func (a *alteration) partitionClause() bool {
 		table.Partitioning = nil
 	}
 	return true
+}
+
+// relists reports whether the added partitions are known to list every value of the named ones.
+func (by *Partitioning) relists(names []string, added []Partition) bool {
+	listed := map[string]bool{}
+	for _, partition := range added {
+		for _, value := range partition.Values {
+			listed[string(value)] = true
+		}
+	}
+	return !slices.ContainsFunc(names, func(name string) bool {
+		if by == nil || by.position(name) < 0 {
+			return true
+		}
+		values := by.Partitions[by.position(name)].Values
+		return values == nil || slices.ContainsFunc(values, func(value change.Cell) bool { return !listed[string(value)] })
+	})
 }
 
 func (p *parser) partitionNames() (names []string) {

@@ -12,7 +12,8 @@ var home = Session{Database: "d", Default: Encoding{Charset: "utf8mb4"}}
 func sample() Schema {
 	s := Schema{}
 	for _, sql := range []string{
-		"create table p (id int primary key, v varchar(5), e enum('a', 'b'), g int as (id + 1))",
+		"create table p (id int primary key, v varchar(5), e enum('a', 'b'), g int as (id + 1), l char(1) charset latin1, h text as (concat(l, 'x')))" +
+			" partition by list (id) (partition a1 values in (1, 2), partition a2 values in (3))",
 		"create table c (id int primary key, p int, foreign key (p) references p (id) on delete cascade on update cascade)",
 		"create table gc (c int, foreign key (c) references c (id) on delete set null)",
 	} {
@@ -41,10 +42,19 @@ var outcomes = map[string]string{
 	"alter table p add x decimal(3,1) default 1.25":        "rewritten",
 	"alter ignore table p add unique (v)":                  "rewritten",
 	"alter table p truncate partition a":                   "rewritten",
-	"alter table p something new":                          "lost",
-	"alter table p drop missing":                           "lost",
-	"insert into p values (1)":                             "unknown",
-	"something new":                                        "unknown",
+	"alter table p modify h text as (CONCAT(L, 'x'))":      "kept",
+	"alter table p modify h text as (concat(l, 'X'))":      "rewritten",
+	"alter table p modify l char(2) charset latin1":        "kept",
+	"alter table p modify l char(1) charset utf8mb4":       "rewritten",
+
+	"alter table p add partition (partition b values in (4))":                          "kept",
+	"alter table p reorganize partition a1, a2 into (partition b values in (3, 2, 1))": "kept",
+	"alter table p reorganize partition a1 into (partition b values in (1))":           "rewritten",
+
+	"alter table p something new": "lost",
+	"alter table p drop missing":  "lost",
+	"insert into p values (1)":    "unknown",
+	"something new":               "unknown",
 }
 
 func TestWhatStatementsDoToRows(t *testing.T) {
