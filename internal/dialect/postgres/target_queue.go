@@ -18,8 +18,6 @@ const (
 	// maxPrepared bounds the statements that a session keeps at the server. Others are parsed each
 	// time, until so many have been that the kept ones are likely to be the wrong ones.
 	maxPrepared, maxUnprepared = 3000, 50_000
-	// manyRows are worth a plan of their own.
-	manyRows = 10_000
 	// The queue is sent at sendBytes, so that the server works while it grows, and is drained at maxQueued.
 	sendBytes, maxQueued = 16 << 10, 20_000
 	maxKeptBuffer        = 32 << 20
@@ -78,10 +76,7 @@ func (s *targetSession) queueStaged(ctx context.Context, columns []dialect.Colum
 	})
 	sql := statement("(SELECT " + casts + ") AS s")
 	s.arrays = slices.Grow(s.arrays[:0], len(columns))[:len(columns)]
-	if count := fillArrays(s.arrays, columns, rows); count >= manyRows && s.target.mirrors {
-		// Rows that lie close together are found sooner by walking the index once.
-		settings = append(settings, setting{"plan_cache_mode", "force_custom_plan"}, setting{"enable_mergejoin", "on"})
-	}
+	fillArrays(s.arrays, columns, rows)
 	for _, setting := range settings {
 		s.queuePlain("SET " + setting.name + " = " + setting.value)
 	}

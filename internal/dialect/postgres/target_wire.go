@@ -52,8 +52,8 @@ func appendWire(dst []byte, kind change.Kind, cell change.Cell) []byte {
 	return change.EndCell(change.AppendText(dst, kind, cell.Value()), start)
 }
 
-// fillArrays overwrites each array with one column of the rows, in binary, and counts the rows.
-func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (count uint32) {
+// fillArrays overwrites each array with one column of the rows, in binary.
+func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
 	const lengthAt = 12
 	for i, column := range columns {
 		arrays[i] = slices.Grow(arrays[i][:0], len(rows)/len(columns))
@@ -63,6 +63,7 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (co
 		}
 	}
 	var cells []change.Cell
+	var count uint32
 	for row := range rows.All() {
 		count++
 		cells = row.Cells(cells)
@@ -73,7 +74,6 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) (co
 	for _, array := range arrays {
 		binary.BigEndian.PutUint32(array[lengthAt:], count)
 	}
-	return count
 }
 
 // copyFormat is a way to send rows to COPY.
