@@ -11,7 +11,6 @@ import (
 	"tailrace/capture"
 	"tailrace/internal/dialect/sqlserver"
 	"tailrace/internal/fault"
-	"tailrace/triggers"
 )
 
 // cdc reads the change tables that the server's capture job fills from the transaction log.
@@ -125,6 +124,8 @@ func (t *table) hiddenFromCDC() string {
 		}
 	}
 	switch {
+	case t.columnSet:
+		return "CDC does not capture changes that are made through its column set: use `capture: trigger`"
 	case t.foreignText != "":
 		return "CDC may garble column " + t.foreignText + ", whose code page is not the database's: make it nvarchar, or use `capture: trigger`"
 	case len(t.Key) == 0 && (slices.ContainsFunc(t.Columns, isLegacyLarge) || len(t.formulas) > 0 && slices.ContainsFunc(t.Columns, isLarge)):
@@ -165,7 +166,7 @@ func (c *cdc) obstacle(ctx context.Context, s *session, found *survey) error {
 	case found.readOnly:
 		return fault.Setting("the database is read-only, and Tailrace has to write its marks: capture the primary")
 	case !found.cdc && !found.sysadmin:
-		return fault.Setting("CDC is off for the database, and only a sysadmin can turn it on: %s", triggers.RemedySetup)
+		return fault.Setting("CDC is off for the database, and only a sysadmin can turn it on: %s", capture.RemedySetup)
 	case agentStopped(ctx, s):
 		return errAgentStopped
 	default:
@@ -175,8 +176,9 @@ func (c *cdc) obstacle(ctx context.Context, s *session, found *survey) error {
 
 func (c *cdc) advise(found *survey, plan *capture.Plan) {
 	if slices.ContainsFunc(found.tables, func(t *table) bool { return len(t.setup) > 0 }) {
-		plan.Warn("SQL Server refuses TRUNCATE TABLE and the renaming of columns once a table has CDC: " +
-			"if the application needs those, exclude the table or use `capture: trigger`")
+		plan.Warn("once a table has CDC, SQL Server refuses TRUNCATE TABLE, the renaming of columns, changes to the primary key, and DDL by " +
+			"users outside db_owner and db_ddladmin: if the application needs those, exclude the table or use `capture: trigger`")
+		plan.Note("rebuilding a table or its clustered index reloads it, since that looks like a SWITCH, which CDC does not record: REORGANIZE does not")
 	}
 	for _, t := range found.tables {
 		if t.instance != nil && limitsWrites(t, found.server) {

@@ -147,6 +147,23 @@ func TestTypeChangedAndChangedBackReloads(t *testing.T) {
 	l.expectReloads("item: the table was altered")
 }
 
+func TestRowsSwitchedIntoATableReloadIt(t *testing.T) {
+	l := settledLab(t, sqlserver.New, shop+"create table live (id int primary key)")
+	l.WhileStopped("alter table other switch to live")
+	l.expectReloads("live: rows were switched", "other: rows were switched")
+	l.Expect("live", "1")
+}
+
+func TestCDCIsNotTrustedWithAColumnSet(t *testing.T) {
+	l := newLab(t, sqlserver.New, shop)
+	l.model.Set(func(s *sourcemodel.Settings) { s.ColumnSet = "item" })
+	l.Start()
+	l.Settle()
+	if reason := l.Table("item").Unstreamed; !strings.Contains(reason, "column set") || len(l.model.Instances("item")) > 0 {
+		t.Errorf("item is unstreamed for %q, and has the instances %q", reason, l.model.Instances("item"))
+	}
+}
+
 // The stream marks the table stale at a position that the snapshot contains.
 func TestSnapshotIsVoidForATableThatTurnsStaleAfterIt(t *testing.T) {
 	l := settledLab(t, sqlserver.New, shop)

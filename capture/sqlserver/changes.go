@@ -40,15 +40,8 @@ func (e entry) writeTo(feed *capture.Feed, table change.TableID) error {
 	if _, err := record.Decode(e[recordAt:]); err != nil {
 		return err
 	}
-	feed.Mark(record.Mark)
-	switch record.Kind {
-	case change.Insert:
-		return feed.Insert(table, record.New)
-	case change.Delete:
-		return feed.Delete(table, record.Old)
-	default:
-		return feed.Update(table, record.Old, record.New)
-	}
+	record.Table = table
+	return feed.Append(record)
 }
 
 // header is what a change table says about a row.

@@ -91,7 +91,7 @@ func (c *cdc) persistAtCut(ctx context.Context, tables []*table, readers []*sess
 	var blocked string
 	defer func() {
 		if blocked != "" {
-			c.waiting("")
+			c.options.Wait("")
 		}
 	}()
 	for pause := firstCutPause; ; {
@@ -105,7 +105,7 @@ func (c *cdc) persistAtCut(ctx context.Context, tables []*table, readers []*sess
 				// Locking it first follows the order in which the application takes its own locks.
 				tables, blocked = append([]*table{failed}, others...), failed.String()
 			}
-			c.waiting("a snapshot waits for the transactions that write " + blocked)
+			c.options.Wait("a snapshot waits for the transactions that write " + blocked)
 		case failed != nil && (fault.IsTable(err) || fault.IsSetting(err)):
 			tables = others
 			continue

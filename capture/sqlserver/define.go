@@ -15,7 +15,7 @@ import (
 const (
 	reasonInterrupted = "the table was replaced or truncated, or its changes were not recorded for a time"
 	reasonCleaned     = "the server's clean-up removed changes that had not been read: raise the retention"
-	reasonSwitched    = "a partition of the table was switched or rebuilt"
+	reasonSwitched    = "rows were switched into or out of the table, or it was rebuilt"
 )
 
 // origin is what the log remembers of a table.

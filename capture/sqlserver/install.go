@@ -65,7 +65,7 @@ func (in *installer) refresh(ctx context.Context, s *session) error {
 		if len(t.setup) == 0 {
 			continue
 		}
-		if t.unstreamed = "its capture is not set up: " + triggers.RemedySetup; in.failures[t.Object] != nil {
+		if t.unstreamed = "its capture is not set up: " + capture.RemedySetup; in.failures[t.Object] != nil {
 			t.unstreamed = in.failures[t.Object].reason
 		}
 	}
@@ -90,24 +90,24 @@ func (in *installer) prepare(ctx context.Context, s *session) (*survey, error) {
 		return found, err
 	}
 	if !in.mayAlter(found) {
-		return nil, fault.Setting("the database is not set up for capture, and Tailrace may not alter it: %s", triggers.RemedySetup)
+		return nil, fault.Setting("the database is not set up for capture, and Tailrace may not alter it: %s", capture.RemedySetup)
 	}
 	if err := in.method.obstacle(ctx, s, found); err != nil {
 		return nil, err
 	}
-	in.waiting("setting the database up for capture, which waits for its open transactions")
-	defer in.waiting("")
+	in.options.Wait("setting the database up for capture, which waits for its open transactions")
+	defer in.options.Wait("")
 	for _, statement := range found.setup {
 		switch err := s.alter(ctx, statement); {
 		case err == nil:
 		case isLocked(err) || !fault.IsTable(err) && !fault.IsSetting(err):
 			return nil, fmt.Errorf("set the database up for capture: %s", err.Error())
 		default:
-			return nil, fault.Setting("set the database up for capture: %s: %s", err.Error(), triggers.RemedySetup)
+			return nil, fault.Setting("set the database up for capture: %s: %s", err.Error(), capture.RemedySetup)
 		}
 	}
 	if found, err = in.look(ctx, s); err == nil && len(found.setup) > 0 {
-		err = fault.Setting("setting the database up for capture had no effect: %s", triggers.RemedySetup)
+		err = fault.Setting("setting the database up for capture had no effect: %s", capture.RemedySetup)
 	}
 	return found, err
 }

@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// sessionSettings make Tailrace the one that gives way to the application.
-	sessionSettings = "SET NOCOUNT ON; SET LOCK_TIMEOUT 500; SET DEADLOCK_PRIORITY LOW"
+	// sessionSettings make Tailrace the one that gives way to the application. Under a server's
+	// `user options`, marks might never commit, and an error on one table end the snapshot of all.
+	sessionSettings = "SET NOCOUNT ON; SET LOCK_TIMEOUT 500; SET DEADLOCK_PRIORITY LOW; SET IMPLICIT_TRANSACTIONS OFF; SET XACT_ABORT OFF"
 	beginSnapshot   = "SET TRANSACTION ISOLATION LEVEL SNAPSHOT; BEGIN TRANSACTION"
 	endTransaction  = "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 	// probesPerQuery keeps a statement's plan small.

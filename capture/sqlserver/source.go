@@ -37,12 +37,6 @@ type database struct {
 
 func ownName(options capture.Options) string { return change.OwnPrefix + "_" + options.Pipeline }
 
-func (d *database) waiting(reason string) {
-	if d.options.Waiting != nil {
-		d.options.Waiting(reason)
-	}
-}
-
 const allowSnapshots = "ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON"
 
 // look changes nothing. The pulse comes first, so that DDL meanwhile leads to another look.
@@ -78,7 +72,7 @@ func (d *database) Export(ctx context.Context) (capture.Snapshot, change.Catalog
 	for _, t := range found.tables {
 		t.unstreamed = ""
 	}
-	catalog := triggers.CatalogOf(found.identity(), found.defineAfresh())
+	catalog := change.CatalogOf(found.identity(), found.defineAfresh())
 	tables := newReader(found.tables, 1)
 	tables.put(s)
 	return triggers.Cut{TableReader: tables}, catalog, nil
@@ -111,8 +105,8 @@ func (d *database) Check(ctx context.Context) (plan capture.Plan, err error) {
 			plan.Warn("%s has row-level security, and a load copies only the rows that the user sees: let its predicate pass all rows for %s", t, found.user)
 		}
 	}
-	plan.Require(len(setup) == 0 || d.options.AlterSource, "capture is not set up, and alter_source is false: %s", triggers.RemedySetup)
-	plan.Require(len(setup) == 0 || found.owner, "capture is not set up, and %s is not in db_owner: %s", found.user, triggers.RemedySetup)
+	plan.Require(len(setup) == 0 || d.options.AlterSource, "capture is not set up, and alter_source is false: %s", capture.RemedySetup)
+	plan.Require(len(setup) == 0 || found.owner, "capture is not set up, and %s is not in db_owner: %s", found.user, capture.RemedySetup)
 	if err := d.method.obstacle(ctx, s, found); err != nil {
 		plan.Problems = append(plan.Problems, err)
 	}

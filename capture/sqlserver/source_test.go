@@ -330,3 +330,19 @@ func TestExportRefusesWhatItCannotReadExactly(t *testing.T) {
 		t.Errorf("a read that was cut short gave %v", err)
 	}
 }
+
+func TestMemoryOptimizedTableHoldsUpNoOther(t *testing.T) {
+	l := newLab(t, sqlserver.New, shop)
+	l.model.Set(func(s *sourcemodel.Settings) { s.Snapshots, s.InMemory = true, "item" })
+	snapshot, catalog, err := l.Source().Export(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer snapshot.Close()
+	if err := readAll(t.Context(), snapshot, catalog.Tables[1]); !fault.IsTable(err) || !strings.Contains(err.Error(), "memory-optimized") {
+		t.Errorf("reading item gave %v", err)
+	}
+	if err := readAll(t.Context(), snapshot, catalog.Tables[2]); err != nil {
+		t.Error(err)
+	}
+}

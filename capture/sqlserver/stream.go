@@ -178,7 +178,7 @@ func (s *stream) report(holdUp string) {
 	if holdUp == s.holdUp {
 		return
 	}
-	s.waiting(holdUp)
+	s.options.Wait(holdUp)
 	if s.holdUp = holdUp; holdUp != "" {
 		s.options.Logger.Warn(holdUp)
 	}

@@ -68,9 +68,9 @@ type table struct {
 	formulas map[int32]string
 	// foreignText names a char or varchar column whose code page is not the database's.
 	foreignText string
-	// partitions changes when a partition of a partitioned table is switched or rebuilt.
-	partitions string
-	filtered   bool
+	// partitions changes when rows are switched in or out, and when the table is rebuilt, which looks the same.
+	partitions                       string
+	partitioned, filtered, columnSet bool
 	// unreadable says why not even a load can read the table.
 	unreadable string
 	// unstreamed says why nothing records its changes, and setup is what would.
@@ -107,8 +107,9 @@ const tablesPulse = `(SELECT CONCAT(COUNT(*), N' ', CONVERT(nvarchar(23), MAX(mo
 
 const traitsQuery = `SELECT t.object_id,
  COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(SCHEMA_NAME(t.schema_id)) + N'.' + QUOTENAME(t.name), 'OBJECT', 'SELECT'), 0),
- (SELECT CASE WHEN COUNT(*) > 1 THEN CONCAT(COUNT(*), N' ', SUM(CONVERT(decimal(38, 0), p.partition_id))) ELSE N'' END
-  FROM sys.partitions AS p WHERE p.object_id = t.object_id AND p.index_id < 2),
+ t.is_memory_optimized, (SELECT COUNT(*) FROM sys.columns AS c WHERE c.object_id = t.object_id AND c.is_column_set = 1),
+ (SELECT COUNT(*) FROM sys.partitions AS p WHERE p.object_id = t.object_id AND p.index_id < 2),
+ (SELECT CONCAT(COUNT(*), N' ', SUM(CONVERT(decimal(38, 0), p.partition_id))) FROM sys.partitions AS p WHERE p.object_id = t.object_id AND p.index_id < 2),
  (SELECT COUNT(*) FROM sys.security_predicates AS f JOIN sys.security_policies AS o ON o.object_id = f.object_id
   WHERE f.target_object_id = t.object_id AND f.predicate_type = 0 AND o.is_enabled = 1)
 FROM sys.tables AS t WHERE ` + sqlserver.UserTables
@@ -149,10 +150,10 @@ func (d *database) readTables(ctx context.Context, s *session) (*survey, error) 
 
 func readTraits(ctx context.Context, s *session, tables map[int32]*table) error {
 	var (
-		object, column                    int32
-		filters                           int
-		readable, computed, deterministic bool
-		partitions, name, formula         string
+		object, column                                         int32
+		filters, partitionCount                                int
+		readable, inMemory, columnSet, computed, deterministic bool
+		partitions, name, formula                              string
 	)
 	err := sqlserver.Each(ctx, s, oddColumnsQuery, []any{&object, &column, &name, &computed, &formula, &deterministic}, func() error {
 		switch t := tables[object]; {
@@ -169,12 +170,15 @@ func readTraits(ctx context.Context, s *session, tables map[int32]*table) error 
 	if err != nil {
 		return err
 	}
-	return sqlserver.Each(ctx, s, traitsQuery, []any{&object, &readable, &partitions, &filters}, func() error {
+	return sqlserver.Each(ctx, s, traitsQuery, []any{&object, &readable, &inMemory, &columnSet, &partitionCount, &partitions, &filters}, func() error {
 		t := tables[object]
 		if t == nil {
 			return nil
 		}
-		if t.partitions, t.filtered = partitions, filters > 0; !readable {
+		t.partitions, t.partitioned, t.filtered, t.columnSet = partitions, partitionCount > 1, filters > 0, columnSet
+		if inMemory {
+			t.unreadable = "it is memory-optimized, and the server allows no snapshot of such a table: exclude it"
+		} else if !readable {
 			t.unreadable = "the user may not read it: grant SELECT on it, or exclude it"
 		}
 		if t.unreadable != "" {

@@ -65,6 +65,9 @@ func (k *tracking) examine(ctx context.Context, s *session, found *survey) error
 		byObject[state.Object] = state
 	}
 	for _, t := range found.tables {
+		if !t.partitioned {
+			t.partitions = "" // The server switches no rows into a tracked table, so a rebuild need not reload it.
+		}
 		if len(t.Key) == 0 && t.unstreamed == "" {
 			t.unstreamed = "Change Tracking needs a primary key: give it one, or use `capture: log`"
 		}
@@ -81,7 +84,7 @@ func (k *tracking) examine(ctx context.Context, s *session, found *survey) error
 				t.setup = append(t.setup, k.addClaim(onTable(t.Table)))
 			}
 		case !state.permitted:
-			t.unstreamed = "the user lacks VIEW CHANGE TRACKING on it: " + triggers.RemedySetup
+			t.unstreamed = "the user lacks VIEW CHANGE TRACKING on it: " + capture.RemedySetup
 		default:
 			t.record, t.leastVersion = state.record, state.leastVersion
 		}
@@ -117,7 +120,7 @@ func (k *tracking) obstacle(_ context.Context, _ *session, found *survey) error 
 func (k *tracking) advise(found *survey, plan *capture.Plan) {
 	plan.Note("`capture: trigger` reads SQL Server's Change Tracking, and installs no trigger")
 	for _, t := range found.tables {
-		if len(t.setup) > 0 && t.partitions != "" {
+		if len(t.setup) > 0 && t.partitioned {
 			plan.Warn("SQL Server refuses to switch partitions of %s once it has Change Tracking: if the application does that, exclude it or use `capture: log`", t)
 		}
 	}

@@ -40,6 +40,12 @@ func TestTrackingNoticesTruncate(t *testing.T) {
 	l.Expect("item", "9|z|9")
 }
 
+func TestTrackingOutlastsARebuild(t *testing.T) {
+	l := settledLab(t, sqlserver.NewTracking, shop)
+	l.Run("alter table item rebuild; delete from item where id = 1")
+	l.SettleInPlace()
+}
+
 func TestTrackingRefreshesKeylessTables(t *testing.T) {
 	l := settledLab(t, sqlserver.NewTracking, "create table visit (n int); insert into visit values (1), (1)")
 	if reason := l.Table("visit").Unstreamed; !strings.Contains(reason, "needs a primary key") {

@@ -23,7 +23,8 @@ const (
 	lastCommitQuery = "SELECT TOP (1) m.start_lsn, m.tran_end_time FROM cdc.lsn_time_mapping AS m ORDER BY m.start_lsn DESC"
 	// rewritesQuery finds the DDL that changes rows and may leave no trace in the catalog.
 	rewritesQuery = `SELECT h.source_object_id FROM cdc.ddl_history AS h WHERE h.ddl_lsn > @p1 AND h.ddl_lsn <= @p2
- AND (h.required_column_update = 1 OR UPPER(h.ddl_command) LIKE N'%SWITCH%' OR UPPER(h.ddl_command) LIKE N'%TRUNCATE%')`
+ AND (h.required_column_update = 1 OR h.ddl_command COLLATE Latin1_General_CI_AS LIKE N'%SWITCH%'
+  OR h.ddl_command COLLATE Latin1_General_CI_AS LIKE N'%TRUNCATE%')`
 )
 
 func scanCommits(ctx context.Context, s *session, query string, args ...any) (commits []commit, err error) {

@@ -24,11 +24,12 @@ var (
 	renameTable = regexp.MustCompile(`^alter table (\w+) rename to (\w+)`)
 	anyDDL      = regexp.MustCompile(`^(?:create|alter|drop) table (\w+)`)
 	truncation  = regexp.MustCompile(`^truncate table (\w+)`)
+	relocation  = regexp.MustCompile(`^alter table (\w+) (?:rebuild|switch to (\w+))$`)
 	computation = regexp.MustCompile(`(\w+) \w+ as (\(.*?\))`)
 )
 
 // Script runs the application's statements: SQLite's in lower case, with SQL Server's types,
-// `alter column` and `truncate table`. Each semicolon ends one.
+// `alter column`, `rebuild`, `switch to` and `truncate table`. Each semicolon ends one.
 func (d *Database) Script(script string) error {
 	open := false
 	for statement := range strings.SplitSeq(script, ";") {
@@ -64,6 +65,9 @@ func (d *Database) run(statement string) error {
 	if named := truncation.FindStringSubmatch(statement); named != nil {
 		return d.truncate(named[1])
 	}
+	if named := relocation.FindStringSubmatch(statement); named != nil {
+		return d.relocate(named[1], named[2])
+	}
 	if named := anyDDL.FindStringSubmatch(statement); named != nil {
 		return d.define(named[1], strings.ReplaceAll(statement, "(max)", "(-1)"))
 	}
@@ -88,6 +92,23 @@ func (d *Database) truncate(name string) error {
 	t.beginVersion = d.commits[d.last()].version
 	t.leastVersion, t.touches, t.altered = t.beginVersion, nil, d.last()
 	return err
+}
+
+// relocate gives a table other storage, and its rows to a second table if one is named. No change table records that.
+func (d *Database) relocate(from, to string) error {
+	d.ddl++
+	for _, t := range d.tables {
+		if t.name == from || t.name == to {
+			t.storage, t.altered = d.ddl, d.last()+1
+		}
+	}
+	if to == "" {
+		return nil
+	}
+	instances := d.instances
+	defer func() { d.instances = instances }()
+	d.instances = nil
+	return d.run(fmt.Sprintf("insert into %s select * from %s; delete from %[2]s", to, from))
 }
 
 func (d *Database) define(name, statement string) error {

@@ -29,6 +29,8 @@ type Settings struct {
 	Family string
 	// Held names a table that an open transaction has written, and Masked one with masked columns.
 	Held, Masked string
+	// InMemory names a memory-optimized table, and ColumnSet one with a set of sparse columns.
+	InMemory, ColumnSet string
 	// DropWithin is part of a query in whose answer the connection will drop once, before the last row.
 	DropWithin string
 }
@@ -55,7 +57,9 @@ type table struct {
 	columns    []column
 	lastColumn int
 	// altered is the commit of its last DDL.
-	altered  int
+	altered int
+	// storage stands for its partition's id.
+	storage  int
 	versions []version
 	// live holds, by SQLite's rowid, places in versions.
 	live map[int64]int

@@ -60,10 +60,13 @@ var sessionRoutes = []route{
 	}),
 	on(`^IF @@TRANCOUNT > 0 ROLLBACK`, func(q *query) error { q.end(); return nil }),
 	on(`^COMMIT TRANSACTION$`, func(q *query) error { q.mark(); q.end(); return nil }),
-	on(`^SELECT @@TRANCOUNT$`, func(q *query) error { return q.answer("bit", row{q.session.open}) }),
+	on(`^SELECT @@TRANCOUNT$`, func(q *query) error { return q.answer("int", row{count(q.session.open)}) }),
 	on(`TABLOCK, HOLDLOCK`, (*query).lock),
 	on(`^UPDATE \[(\w+)\].\[marks\] SET serial`, (*query).raiseMark),
 	on(`^SELECT COUNT\(\*\) FROM \(SELECT TOP \(1\) 1 AS one FROM \S+\) AS s$`, func(q *query) error {
+		if strings.Contains(q.sql, "["+q.settings.InMemory+"]") {
+			return tdstest.Error{Number: 41332, Message: "Memory optimized tables cannot be accessed under SNAPSHOT isolation."}
+		}
 		return q.fix()
 	}),
 }
