@@ -28,7 +28,8 @@ type Feed struct {
 	awaitRoom  func() error
 	unmeasured int
 	withholder withholder
-	mark       []byte
+	// record is the one being appended, which would otherwise be allocated for each row.
+	record change.Record
 }
 
 // measureEvery is how many bytes are written between two looks at the log's size.
@@ -73,7 +74,7 @@ func (f *Feed) Identify(identity string) error {
 	case identity:
 		return nil
 	case "":
-		if err := f.append(&change.Record{Kind: change.Identify, New: []byte(identity)}); err != nil {
+		if err := f.Append(change.Record{Kind: change.Identify, New: []byte(identity)}); err != nil {
 			return err
 		}
 		return f.Commit(f.Position(), time.Now())
@@ -82,51 +83,58 @@ func (f *Feed) Identify(identity string) error {
 	}
 }
 
-// Mark gives the next record a [change.Record.Mark]. The bytes must stay as they are until then.
-func (f *Feed) Mark(mark []byte) { f.mark = mark }
+// Append adds a change, with its mark if it has one. A transaction ends with [Feed.Commit].
+func (f *Feed) Append(record change.Record) error {
+	if f.record = record; f.withholder.choose != nil {
+		f.withholder.blank(&f.record, f)
+	}
+	f.unmeasured += len(f.record.Old) + len(f.record.New)
+	err := f.log.Append(&f.record)
+	f.record = change.Record{} // It would keep a large row in memory.
+	return err
+}
 
 // Insert adds a row.
 func (f *Feed) Insert(table change.TableID, row change.Row) error {
-	return f.append(&change.Record{Kind: change.Insert, Table: table, New: row})
+	return f.Append(change.Record{Kind: change.Insert, Table: table, New: row})
 }
 
 // Update changes a row; see [change.Update].
 func (f *Feed) Update(table change.TableID, before, after change.Row) error {
-	return f.append(&change.Record{Kind: change.Update, Table: table, Old: before, New: after})
+	return f.Append(change.Record{Kind: change.Update, Table: table, Old: before, New: after})
 }
 
 // Delete removes a row; see [change.Delete].
 func (f *Feed) Delete(table change.TableID, before change.Row) error {
-	return f.append(&change.Record{Kind: change.Delete, Table: table, Old: before})
+	return f.Append(change.Record{Kind: change.Delete, Table: table, Old: before})
 }
 
 // Cascade announces the effects of foreign keys; see [change.Cascade].
 func (f *Feed) Cascade(parent change.TableID, before, after change.Row) error {
-	return f.append(&change.Record{Kind: change.Cascade, Table: parent, Old: before, New: after})
+	return f.Append(change.Record{Kind: change.Cascade, Table: parent, Old: before, New: after})
 }
 
 // Truncate empties a table.
 func (f *Feed) Truncate(table change.TableID) error {
-	return f.append(&change.Record{Kind: change.Truncate, Table: table})
+	return f.Append(change.Record{Kind: change.Truncate, Table: table})
 }
 
 // Prune deletes the rows of a partition that was dropped, detached or truncated.
 func (f *Feed) Prune(table change.TableID, rows change.Pruning) error {
-	record := rows.Record(table)
-	return f.append(&record)
+	return f.Append(rows.Record(table))
 }
 
 // Stale has every subscriber load the table again. It belongs in each
 // transaction that leaves out a change to the table.
 func (f *Feed) Stale(table change.TableID, reason string) error {
-	return f.append(&change.Record{Kind: change.Stale, Table: table, New: []byte(reason)})
+	return f.Append(change.Record{Kind: change.Stale, Table: table, New: []byte(reason)})
 }
 
 // Gap commits a jump to position over changes that are lost: all tables turn stale.
 func (f *Feed) Gap(position change.Position, reason string) error {
 	for _, table := range f.Catalog().Sorted() {
 		stale := change.Record{Kind: change.Stale, Table: table.ID, Old: []byte(change.WholeSource), New: []byte(reason)}
-		if err := f.append(&stale); err != nil {
+		if err := f.Append(stale); err != nil {
 			return err
 		}
 	}
@@ -135,20 +143,11 @@ func (f *Feed) Gap(position change.Position, reason string) error {
 
 // Commit ends a transaction, after which capture can resume from position.
 func (f *Feed) Commit(position change.Position, at time.Time) error {
-	record := change.CommitRecord(position, at, &f.timeCell)
-	if err := f.append(&record); err != nil || f.unmeasured < measureEvery || f.awaitRoom == nil {
+	if err := f.Append(change.CommitRecord(position, at, &f.timeCell)); err != nil || f.unmeasured < measureEvery || f.awaitRoom == nil {
 		return err
 	}
 	f.unmeasured = 0
 	return f.awaitRoom()
-}
-
-func (f *Feed) append(record *change.Record) error {
-	if record.Mark, f.mark = f.mark, nil; f.withholder.choose != nil {
-		f.withholder.blank(record, f)
-	}
-	f.unmeasured += len(record.Old) + len(record.New)
-	return f.log.Append(record)
 }
 
 // Rollback drops everything since the last Commit.

@@ -3,7 +3,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
 	"tailrace/change"
@@ -40,41 +39,6 @@ type Plan struct {
 	preflight.Findings
 }
 
-// Snapshot is the source as it was between two transactions of its stream.
-type Snapshot interface {
-	// Contains reports whether the snapshot sees the transaction that was
-	// committed to the feed with this position.
-	Contains(position change.Position) bool
-	// Split divides a table into parts that together hold each row once.
-	Split(ctx context.Context, table *change.Table) ([]Part, error)
-	Close()
-}
-
-// Resumer is a further ability of a [Snapshot]. With it, the load of a table
-// that has an identity goes on where a load from an earlier snapshot ended.
-type Resumer interface {
-	// Resplit returns a part for each Range of the earlier Split, in order. A row
-	// that no change has touched since is in the same range as it was then. If
-	// that is not certain, the error is [ErrTableChanged].
-	Resplit(ctx context.Context, table *change.Table, ranges []string) ([]Part, error)
-	// Lookup passes on the rows that have exactly these distinct identities, as far as they exist.
-	Lookup(ctx context.Context, table *change.Table, identities change.Rows, emit func(change.Rows) error) error
-}
-
-// Part is a range of a table in a snapshot. Up to Options.Connections are read at a time.
-type Part struct {
-	// Range names the part to a [Resumer]. It is stored at targets.
-	Range string
-	// EstimatedRows only drives the progress bar.
-	EstimatedRows int64
-	// Read passes on the rows in chunks that are valid only during the call.
-	Read func(ctx context.Context, emit func(change.Rows) error) error
-}
-
-// ErrTableChanged is returned by Split or Read if the table's definition or
-// storage changed after the snapshot, so that a new snapshot is needed.
-var ErrTableChanged = errors.New("the table changed while it was being loaded")
-
 // Options are what every source is made from.
 type Options struct {
 	// URL returns the address with its password, read anew for each connection.
@@ -100,4 +64,11 @@ type Options struct {
 // WantsWholeRows asks [Options.WholeRows], if that is set.
 func (o Options) WantsWholeRows(schema, table string) bool {
 	return o.WholeRows != nil && o.WholeRows(schema, table)
+}
+
+// Wait tells [Options.Waiting], if that is set.
+func (o Options) Wait(reason string) {
+	if o.Waiting != nil {
+		o.Waiting(reason)
+	}
 }

@@ -108,11 +108,3 @@ func (t *Table) descends(at int, before *Table, was int, evidence Evidence, repl
 func (t *Table) Resembles(other *Table) bool {
 	return slices.EqualFunc(t.Columns, other.Columns, func(a, b Column) bool { return a.Name == b.Name })
 }
-
-// FullName is the table's schema and name.
-func (t *Table) FullName() Name { return Name{t.Schema, t.Name} }
-
-// Named returns the place of a column in rows, or -1.
-func (t *Table) Named(name string) int {
-	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
-}

@@ -1,10 +1,7 @@
 package change
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -93,6 +90,26 @@ func (t *Table) Position(id ColumnID) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.ID == id })
 }
 
+// FullName is the table's schema and name.
+func (t *Table) FullName() Name { return Name{t.Schema, t.Name} }
+
+// Named returns the place of a column in rows, or -1.
+func (t *Table) Named(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+func (t *Table) ids(positions []int) (ids []ColumnID) {
+	for _, at := range positions {
+		ids = append(ids, t.Columns[at].ID)
+	}
+	return ids
+}
+
+// SameKeys reports whether the same columns make the key, and the identity, of two definitions.
+func (t *Table) SameKeys(other *Table) bool {
+	return slices.Equal(t.ids(t.Key), other.ids(other.Key)) && slices.Equal(t.ids(t.Identity), other.ids(other.Identity))
+}
+
 // SameShape reports whether both definitions make the same target table.
 func (t *Table) SameShape(other *Table) bool {
 	return t.Schema == other.Schema && t.Name == other.Name &&
@@ -107,40 +124,3 @@ func (t *Table) SameShape(other *Table) bool {
 
 // IsOwn reports whether a schema or table name is one of Tailrace's.
 func IsOwn(name string) bool { return strings.HasPrefix(name, OwnPrefix) }
-
-// Catalog is what a log knows of its source at one offset. It is a value:
-// With returns a new one, and the map is never modified.
-type Catalog struct {
-	// Source tells this database from any other.
-	Source string             `json:"source,omitempty"`
-	Tables map[TableID]*Table `json:"tables,omitempty"`
-	// LastID is the highest table id ever used.
-	LastID TableID `json:"last_id,omitempty"`
-}
-
-// With returns the catalog as it is after the record.
-func (c Catalog) With(r *Record) (Catalog, error) {
-	switch r.Kind {
-	case Identify:
-		c.Source = r.Text()
-	case Schema:
-		table := new(Table)
-		if err := json.Unmarshal(r.New, table); err != nil {
-			return c, fmt.Errorf("decode the definition of table %d: %w", r.Table, err)
-		}
-		tables := make(map[TableID]*Table, len(c.Tables)+1)
-		maps.Copy(tables, c.Tables)
-		tables[table.ID] = table
-		c.Tables, c.LastID = tables, max(c.LastID, table.ID)
-	case Drop:
-		c.Tables = maps.Clone(c.Tables)
-		delete(c.Tables, r.Table)
-	default:
-	}
-	return c, nil
-}
-
-// Sorted lists the tables by id.
-func (c Catalog) Sorted() []*Table {
-	return slices.SortedFunc(maps.Values(c.Tables), func(a, b *Table) int { return cmp.Compare(a.ID, b.ID) })
-}

@@ -88,3 +88,9 @@ func Unwrap(variant []byte) (Kind, []byte) {
 		return Bytes, variant[1:]
 	}
 }
+
+// AppendVariant appends a Variant cell. It undoes [Unwrap].
+func AppendVariant(dst []byte, tag byte, value []byte) []byte {
+	dst, start := BeginCell(dst)
+	return EndCell(append(append(dst, tag), value...), start)
+}

@@ -1,10 +1,6 @@
 package triggers
 
-import (
-	"slices"
-
-	"tailrace/change"
-)
+import "tailrace/change"
 
 // ColumnChanges is how a table's columns seem to have changed.
 type ColumnChanges struct {
@@ -24,15 +20,13 @@ func (c ColumnChanges) Count() int { return len(c.Added) + c.Dropped + c.Renamed
 // engines whose columns have only names. A new name in the place of a lost one,
 // with the same declaration, is taken for a rename. New ids follow lastID, which it advances.
 func MatchColumns(known, table *change.Table, lastID *change.ColumnID) ColumnChanges {
-	named := func(t *change.Table, name string) int {
-		return slices.IndexFunc(t.Columns, func(c change.Column) bool { return c.Name == name })
-	}
+
 	changes := ColumnChanges{Dropped: len(known.Columns)}
 	previous := -1
 	for i := range table.Columns {
 		column := &table.Columns[i]
-		at := named(known, column.Name)
-		if at < 0 && i < len(known.Columns) && named(table, known.Columns[i].Name) < 0 &&
+		at := known.Named(column.Name)
+		if at < 0 && i < len(known.Columns) && table.Named(known.Columns[i].Name) < 0 &&
 			known.Columns[i].Type.Declared == column.Type.Declared {
 			at = i
 			changes.Renamed++
@@ -46,7 +40,6 @@ func MatchColumns(known, table *change.Table, lastID *change.ColumnID) ColumnCha
 		changes.Dropped--
 		changes.Reordered, previous = changes.Reordered || at < previous, at
 	}
-	sameColumn := func(before, after int) bool { return known.Columns[before].ID == table.Columns[after].ID }
-	changes.Rekeyed = !slices.EqualFunc(known.Key, table.Key, sameColumn) || !slices.EqualFunc(known.Identity, table.Identity, sameColumn)
+	changes.Rekeyed = !known.SameKeys(table)
 	return changes
 }

@@ -5,6 +5,7 @@ package triggers
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"tailrace/capture"
@@ -26,6 +27,14 @@ type Engine interface {
 
 // Mark tells an engine which change rows the log holds. It is stored in the log.
 type Mark []byte
+
+// DecodeMark reads a mark that is JSON. That of a new log is the zero value.
+func DecodeMark[Decoded any](encoded Mark) (mark Decoded, err error) {
+	if len(encoded) > 0 {
+		err = json.Unmarshal(encoded, &mark)
+	}
+	return mark, err
+}
 
 // Session polls one database from one goroutine.
 type Session interface {

@@ -16,9 +16,6 @@ const (
 	persistPause = 500 * time.Millisecond
 )
 
-// RemedySetup ends an error about the right to install.
-const RemedySetup = capture.RemedySetup
-
 // Retry spaces out tries at a lock, since the application's writes queue behind each.
 type Retry struct {
 	next  time.Time

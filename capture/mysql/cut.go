@@ -32,7 +32,7 @@ type cutter struct {
 }
 
 func (c *cutter) cut(ctx context.Context) error {
-	defer c.source.options.Waiting("")
+	defer c.source.options.Wait("")
 	server := &c.sessions[0].Server
 	for attempt := 1; ; attempt++ {
 		found, err := c.atOnce(ctx, cutPatience)
@@ -48,7 +48,7 @@ func (c *cutter) cut(ctx context.Context) error {
 		if found || err != nil {
 			return err
 		}
-		c.source.options.Waiting("the snapshot waits for " + reason)
+		c.source.options.Wait("the snapshot waits for " + reason)
 	}
 }
 

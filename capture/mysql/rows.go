@@ -75,17 +75,18 @@ func (s *stream) emitRow(b *binding, kind binlog.Type, rows *binlog.Rows) error 
 	if b.id == 0 || before == nil && after == nil {
 		return nil
 	}
-	if s.group.witness.row(b, before, after); b.wantsWhole {
-		s.feed.Mark(s.entry.nextMark())
+	s.group.witness.row(b, before, after)
+	record := change.Record{Kind: change.Update, Table: b.id, Old: before, New: after}
+	if before == nil {
+		record.Kind = change.Insert
+	} else if after == nil {
+		record.Kind = change.Delete
 	}
-	switch s.group.wrote = true; {
-	case before == nil:
-		return s.feed.Insert(b.id, after)
-	case after == nil:
-		return s.feed.Delete(b.id, before)
-	default:
-		return s.feed.Update(b.id, before, after)
+	if b.wantsWhole {
+		record.Mark = s.entry.nextMark()
 	}
+	s.group.wrote = true
+	return s.feed.Append(record)
 }
 
 // complete checks that partial images say enough, and fills in what it can of the new one.

@@ -35,9 +35,7 @@ type following struct {
 
 // New does not connect.
 func New(options capture.Options) capture.Source {
-	if options.Waiting == nil {
-		options.Waiting = func(string) {}
-	}
+
 	return &Source{options: options, locating: make(chan struct{}, 1)}
 }
 

@@ -151,7 +151,7 @@ func (s *stream) consume(ctx context.Context, parser *binlog.Parser, batch []byt
 	for len(batch) > 0 {
 		if batch, err = parser.Parse(batch, &event); err == nil {
 			s.offset = event.Advance(s.offset)
-			s.entry = entry{offset: s.offset - event.Size(), server: event.Server()}
+			s.entry = entry{offset: s.offset - event.Size(), server: event.Server}
 			err = s.frame(ctx, &event)
 		}
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/schema"
 )
 
@@ -23,9 +24,9 @@ func (s *stream) followTextual(ctx context.Context, target *schema.Name) error {
 	if target == nil || s.at.Seeking {
 		return s.loseTrack(reasonTextual)
 	}
-	literal := func(text string) string { return fmt.Sprintf("_utf8mb4 x'%x'", text) }
+
 	globalRightsHold := s.control.Server.Variables["partial_revokes"] != "ON"
-	rows, err := s.control.Query(ctx, fmt.Sprintf(untriggeredSQL, literal(target.Database), literal(target.Table), globalRightsHold))
+	rows, err := s.control.Query(ctx, fmt.Sprintf(untriggeredSQL, mysql.Literal(target.Database), mysql.Literal(target.Table), globalRightsHold))
 	if err != nil {
 		return fmt.Errorf("look for triggers on %s: %w", target, err)
 	}

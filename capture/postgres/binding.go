@@ -57,7 +57,7 @@ func bind(shape *layout, known *captured, l *leaf, relation *pg.Relation, commit
 		case known.origin.column(c.ID).Unsent:
 			plan.constant = change.Absent
 		case c.Fill != nil:
-			plan.constant = c.Fill.Cells(nil)[0]
+			plan.constant = c.Fill.Body()
 		default:
 			plan.constant = change.Null
 		}

@@ -50,11 +50,7 @@ func (src *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 	if taken.lsn, err = pglogrepl.ParseLSN(slot.ConsistentPoint); err != nil {
 		return nil, err
 	}
-	holder, err := pg.Begin(ctx, src.options.URL, slot.SnapshotName)
-	if err != nil {
-		return nil, err
-	}
-	if taken.Snapshot, err = pg.Hold(ctx, src.options, holder); err != nil {
+	if taken.Snapshot, err = pg.Take(ctx, src.options, slot.SnapshotName); err != nil {
 		return nil, err
 	}
 	if err := src.raiseDoubts(ctx, taken.Snapshot); err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -47,7 +46,7 @@ func generatorsOf(known *captured, leaf *pg.Relation) ([]*generator, error) {
 			if at < 0 {
 				return nil, errShape
 			}
-			g.inputs = append(g.inputs, slices.IndexFunc(known.table.Columns, func(c change.Column) bool { return c.Name == leaf.Attributes[at].Name }))
+			g.inputs = append(g.inputs, known.table.Named(leaf.Attributes[at].Name))
 		}
 		g.arguments = make([][]byte, len(g.inputs))
 		generators = append(generators, g)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"tailrace/change"
 	pg "tailrace/internal/dialect/postgres"
 	"tailrace/internal/fault"
 )
@@ -141,7 +142,7 @@ func (l *link) keepReporting(synced func() LSN) {
 		}
 		// The positions written, flushed and applied, the time, and whether a reply is wanted.
 		lsn, status := uint64(synced()), []byte{'r'}
-		for _, word := range [...]uint64{lsn, lsn, lsn, uint64(time.Now().UnixMicro() - epochMicros)} {
+		for _, word := range [...]uint64{lsn, lsn, lsn, uint64(time.Now().UnixMicro() - change.EpochMicros)} {
 			status = binary.BigEndian.AppendUint64(status, word)
 		}
 		if status = append(status, 0); time.Since(asked) >= fault.Patience(pingPause) {

@@ -138,22 +138,13 @@ func (now *captured) succeed(before *captured, relation *pg.Relation, noticed LS
 	})
 	now.origin.KeyedBy, now.origin.Contents = before.origin.KeyedBy, before.origin.Contents
 	var keyStale string
-	if !slices.Equal(columnIDs(now.table, now.table.Key), columnIDs(before.table, before.table.Key)) ||
-		!slices.Equal(columnIDs(now.table, now.table.Identity), columnIDs(before.table, before.table.Identity)) {
+	if !now.table.SameKeys(before.table) {
 		keyStale = "its key or replica identity changed"
 	}
 	if keyStale != "" || now.origin.KeyConstraint != before.origin.KeyConstraint {
 		now.origin.KeyedBy = noticed
 	}
 	return cmp.Or(columnsStale, keyStale, leavesStale)
-}
-
-func columnIDs(table *change.Table, positions []int) []change.ColumnID {
-	ids := make([]change.ColumnID, len(positions))
-	for i, position := range positions {
-		ids[i] = table.Columns[position].ID
-	}
-	return ids
 }
 
 func (now *captured) succeedLeaves(before *captured, relation *pg.Relation) (stale string) {

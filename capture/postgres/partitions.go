@@ -86,11 +86,7 @@ func (s *session) holdSnapshot(ctx context.Context, xid uint32) error {
 	if len(s.backfills) >= heldSnapshots {
 		return nil
 	}
-	holder, err := pg.Begin(ctx, s.options.URL, "")
-	if err != nil {
-		return err
-	}
-	snapshot, err := pg.Hold(ctx, s.options, holder)
+	snapshot, err := pg.Take(ctx, s.options, "")
 	if err == nil {
 		s.backfills[xid] = snapshot
 	}

@@ -33,10 +33,6 @@ type setback struct {
 	retry  time.Time
 }
 
-func lockDenied(err error) bool {
-	return pg.Code(err) == pg.LockNotAvailable || pg.Code(err) == pg.Deadlock
-}
-
 // publish brings the publication in line with the catalog as far as it can, and
 // returns the catalog as it then is.
 func (s *session) publish(ctx context.Context, slotExists bool) (*survey, error) {
@@ -110,7 +106,7 @@ func (s *session) noteOutcome(relation uint32, err error) error {
 		return err
 	}
 	pause := min(max(2*s.setbacks[relation].pause, firstRetry), longestRetry)
-	s.setbacks[relation] = setback{reason: err.Error(), busy: lockDenied(err), pause: pause, retry: time.Now().Add(pause)}
+	s.setbacks[relation] = setback{reason: err.Error(), busy: pg.IsBusy(err), pause: pause, retry: time.Now().Add(pause)}
 	return nil
 }
 

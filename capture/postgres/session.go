@@ -215,3 +215,12 @@ func decodingError(err error) error {
 const missingPublication = "55000"
 
 const errSkipped = lostHistory("the publication was missing for a time")
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -173,12 +173,12 @@ func (src *Source) namingBlockers(ctx context.Context, conn *pgx.Conn, create fu
 			return // The wait goes on, only without its reason.
 		}
 		defer pg.Close(watcher)
-		defer src.options.Waiting("")
+		defer src.options.Wait("")
 		var blockers, reported string
 		for watcher.QueryRow(ctx, blockersSQL, pid).Scan(&blockers) == nil {
 			if blockers != "" && blockers != reported {
 				reported = blockers
-				src.options.Waiting("a snapshot has to wait for the end of " + blockers)
+				src.options.Wait("a snapshot has to wait for the end of " + blockers)
 			}
 			_ = sleep(ctx, time.Second) // The next query reports the end.
 		}

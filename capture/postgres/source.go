@@ -4,7 +4,6 @@ package postgres
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 
 	"tailrace/capture"
@@ -36,12 +35,7 @@ type Source struct {
 
 // New does not connect.
 func New(options capture.Options) capture.Source {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
-	}
-	if options.Waiting == nil {
-		options.Waiting = func(string) {}
-	}
+
 	return &Source{
 		options: options,
 		name:    change.OwnPrefix + "_" + options.Pipeline,

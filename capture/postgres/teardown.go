@@ -63,7 +63,7 @@ func (src *Source) Teardown(ctx context.Context) error {
 	}
 	for _, relation := range slices.Sorted(maps.Keys(known.priors)) {
 		err := src.release(ctx, conn, known, relation)
-		for pause := firstRetry; lockDenied(err) && pause < longestRetry/4 && sleep(ctx, pause) == nil; pause *= 2 {
+		for pause := firstRetry; pg.IsBusy(err) && pause < longestRetry/4 && sleep(ctx, pause) == nil; pause *= 2 {
 			err = src.release(ctx, conn, known, relation)
 		}
 		if err != nil {

@@ -103,7 +103,7 @@ func (s *session) commit(ctx context.Context, end LSN) error {
 	if s.txn.matters && !s.txn.replayed {
 		s.at.lsn, s.at.witness = end, s.txn.commit
 		s.transactions++
-		committed := time.UnixMicro(s.txn.commit.time + epochMicros)
+		committed := time.UnixMicro(s.txn.commit.time + change.EpochMicros)
 		if err := s.commitPosition(ctx, committed); err != nil {
 			return err
 		}
@@ -114,9 +114,6 @@ func (s *session) commit(ctx context.Context, end LSN) error {
 	}
 	return s.betweenTransactions(ctx)
 }
-
-// epochMicros is where the server's times start, the year 2000.
-const epochMicros = change.EpochDays * 24 * int64(time.Hour/time.Microsecond)
 
 func (s *session) commitPosition(ctx context.Context, at time.Time) error {
 	s.encoded = s.at.appendTo(s.encoded[:0])
@@ -208,25 +205,16 @@ func (s *session) awaitStamp(ctx context.Context, oid uint32) (string, error) {
 			return "", fmt.Errorf("look for a change to a table's definition: %w", pg.Classify(err))
 		}
 		if pause == time.Second {
-			s.options.Waiting(fmt.Sprintf("transaction %d is waiting for a synchronous standby", s.txn.xid))
+			s.options.Wait(fmt.Sprintf("transaction %d is waiting for a synchronous standby", s.txn.xid))
 		}
 		if visible.sees(s.txn.xid) {
 			if pause == time.Second {
-				s.options.Waiting("")
+				s.options.Wait("")
 			}
 			return stamp, nil
 		}
 		if err := sleep(ctx, pause); err != nil {
 			return "", err
 		}
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -116,7 +116,7 @@ func (s *session) readWindows(ctx context.Context) error {
 func (s *session) markRestartPoint(ctx context.Context) (past LSN) {
 	name := pg.Literal(s.temporarySlotName())
 	_, err := s.control.Exec(ctx, "SET LOCAL lock_timeout = '50ms'; SELECT pg_create_logical_replication_slot("+name+", 'pgoutput', true); SELECT pg_drop_replication_slot("+name+")")
-	if err == nil || lockDenied(err) { // The list is written before the wait for those on it.
+	if err == nil || pg.IsBusy(err) { // The list is written before the wait for those on it.
 		err = s.control.QueryRow(ctx, "SELECT pg_current_wal_flush_lsn()").Scan(&past)
 	}
 	if err != nil {

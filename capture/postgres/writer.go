@@ -72,27 +72,17 @@ func (w *writer) stale(ctx context.Context, table change.TableID, reason string)
 }
 
 func (w *writer) pass(record *change.Record) error {
-	switch w.feed.Mark(record.Mark); record.Kind {
-	case change.Insert:
-		return w.feed.Insert(record.Table, record.New)
-	case change.Update:
-		return w.feed.Update(record.Table, record.Old, record.New)
-	case change.Delete:
-		return w.feed.Delete(record.Table, record.Old)
-	case change.Truncate:
-		return w.feed.Truncate(record.Table)
-	case change.Prune:
-		return w.feed.Prune(record.Table, record.Pruning())
+	switch record.Kind {
 	case change.Commit:
 		w.staled = w.staled[:0]
 		return w.feed.Commit(record.Position(), record.Time())
-	default:
+	case change.Stale:
 		if slices.Contains(w.staled, record.Table) {
 			return nil
 		}
 		w.staled = append(w.staled, record.Table)
-		return w.feed.Stale(record.Table, record.Text())
 	}
+	return w.feed.Append(*record)
 }
 
 // drain passes on all that is held. After an error the writer is of no further use.

@@ -35,7 +35,7 @@ func (a Alterer) Alter(ctx context.Context, alteration *Alteration) error {
 	}
 	for _, addition := range alteration.Add {
 		name := a.Quoter.Quote(addition.Name)
-		if len(addition.Fill) == 0 || !addition.Fill.HasValue() {
+		if !addition.Filled() {
 			clauses = append(clauses, "ADD COLUMN "+name+" "+addition.SQL)
 			continue
 		}

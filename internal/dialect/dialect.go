@@ -168,3 +168,6 @@ type Addition struct {
 	// Fill is the value of the existing rows.
 	Fill change.Cell
 }
+
+// Filled reports whether the existing rows take a value, and not NULL.
+func (a Addition) Filled() bool { return len(a.Fill) > 0 && a.Fill.HasValue() }

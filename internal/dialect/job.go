@@ -2,9 +2,6 @@ package dialect
 
 import (
 	"context"
-	"math"
-	"regexp"
-	"strconv"
 
 	"tailrace/change"
 )
@@ -55,7 +52,7 @@ func (v Value) Text() []byte { return change.AppendText([]byte{}, v.Kind, v.Cell
 type Outcome struct {
 	// Changed counts the rows that were inserted, updated or deleted.
 	Changed int64
-	// LastInsertID is 0 in engines that have only RETURNING.
+	// LastInsertID is set if [JobSyntax.InsertIDs] is.
 	LastInsertID int64
 }
 
@@ -63,8 +60,8 @@ type Outcome struct {
 type JobSyntax struct {
 	// Parameter stands in a statement for its nth value, counted from 1.
 	Parameter func(n int, value Value) string
-	// Keeps returns a test for the values that a column of a user's table stores without rounding, or nil if that is all of its type.
-	Keeps func(column Column) func(value []byte) bool
+	// Keeps returns the test for a column of a user's table.
+	Keeps func(column Column) Keeper
 	// Undefined reports whether an error says that a table or column does not exist.
 	Undefined func(error) bool
 	// Explain, put before a statement, has it planned and not run. It is empty if nothing does that.
@@ -80,38 +77,10 @@ type JobSyntax struct {
 	BackslashEscapes, DollarQuotes, HashComments bool
 	// Batches says that a line with GO, and no semicolon, ends a statement.
 	Batches bool
+	// InsertIDs says that an [Outcome] has its LastInsertID.
+	InsertIDs bool
 	// HidesNewTables says that a transaction does not see the tables that others create meanwhile.
 	HidesNewTables bool
 	// Untyped says that any column takes any value.
 	Untyped bool
-}
-
-var typeSizes = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
-
-// Sizes returns the numbers between the parentheses of a SQL type.
-func Sizes(sql string) (sizes []int) {
-	if found := typeSizes.FindStringSubmatch(sql); found != nil {
-		for _, text := range found[1:] {
-			if size, err := strconv.Atoi(text); err == nil {
-				sizes = append(sizes, size)
-			}
-		}
-	}
-	return sizes
-}
-
-// KeepsSeconds is a result of [JobSyntax.Keeps] for a column that has so many decimals of a second.
-func KeepsSeconds(kind change.Kind, places int) func(value []byte) bool {
-	const microPlaces = 6
-	if places >= microPlaces || kind != change.Time && kind != change.Timestamp && kind != change.TimestampTZ && kind != change.Interval {
-		return nil
-	}
-	unit := int64(math.Pow10(microPlaces - places))
-	return func(value []byte) bool {
-		if kind.OffCalendar(value) {
-			return true
-		}
-		micros := change.Int(value[:8])
-		return micros%unit == 0 || change.Infinity(kind, micros) != 0
-	}
 }

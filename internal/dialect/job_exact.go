@@ -3,8 +3,10 @@ package dialect
 import (
 	"bytes"
 	"context"
+	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +21,36 @@ type Keeper = func(value []byte) bool
 type NativeKeeper interface {
 	// KeepsNative is [JobSyntax.Keeps] for a column whose kind is Native.
 	KeepsNative(ctx context.Context, table Name, column string) (Keeper, error)
+}
+
+var typeSizes = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
+
+// Sizes returns the numbers between the parentheses of a SQL type.
+func Sizes(sql string) (sizes []int) {
+	if found := typeSizes.FindStringSubmatch(sql); found != nil {
+		for _, text := range found[1:] {
+			if size, err := strconv.Atoi(text); err == nil {
+				sizes = append(sizes, size)
+			}
+		}
+	}
+	return sizes
+}
+
+// KeepsSeconds tests for a column that has so many decimals of a second.
+func KeepsSeconds(kind change.Kind, places int) Keeper {
+	const microPlaces = 6
+	if places >= microPlaces || kind != change.Time && kind != change.Timestamp && kind != change.TimestampTZ && kind != change.Interval {
+		return nil
+	}
+	unit := int64(math.Pow10(microPlaces - places))
+	return func(value []byte) bool {
+		if kind.OffCalendar(value) {
+			return true
+		}
+		micros := change.Int(value[:8])
+		return micros%unit == 0 || change.Infinity(kind, micros) != 0
+	}
 }
 
 // KeepsText tests the text of one part of a value, such as an array's element. Then is a further test for its cell.

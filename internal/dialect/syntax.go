@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"slices"
 	"strings"
 
 	"tailrace/change"
@@ -123,6 +124,11 @@ func Names(q Quoter, columns []Column) string {
 // Definitions lists the columns as CREATE TABLE takes them.
 func Definitions(q Quoter, columns []Column) string {
 	return Join(columns, ", ", func(_ int, c Column) string { return q.Quote(c.Name) + " " + c.SQL })
+}
+
+// Position returns the place of the column that has a name in any case, or -1.
+func Position(columns []Column, name string) int {
+	return slices.IndexFunc(columns, func(c Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // Pick returns the columns at the given positions.

@@ -2,10 +2,7 @@ package mysql
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"iter"
-
-	"tailrace/triggers"
 )
 
 // mark holds the ids of the change rows that the last poll read, and names a bookmark:
@@ -18,13 +15,6 @@ type mark struct {
 	// Previous is the bookmark before.
 	Previous uint64 `json:"previous"`
 	Read     idSet  `json:"read"`
-}
-
-func decodeMark(encoded triggers.Mark) (m mark, err error) {
-	if len(encoded) > 0 {
-		err = json.Unmarshal(encoded, &m)
-	}
-	return m, err
 }
 
 // idSet holds rising ids as pairs of varints: a step, and how often it is taken.

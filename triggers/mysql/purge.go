@@ -2,6 +2,8 @@ package mysql
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"iter"
 	"slices"
@@ -25,13 +27,29 @@ const (
 	shortestRun = 128
 )
 
+func (s *session) bookmark(ctx context.Context, to mark) (triggers.Mark, error) {
+	to.Token = rand.Text()
+	err := s.writer.Exec(ctx, fmt.Sprintf("INSERT INTO %s (tag, event, image) VALUES (0, 0, '%s')", s.changes(), to.Token))
+	var id []string
+	if err == nil {
+		id, err = s.writer.QueryRow(ctx, "SELECT LAST_INSERT_ID()")
+	}
+	if err == nil {
+		to.Bookmark, err = strconv.ParseUint(id[0], 10, 64)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write a bookmark: %w", orBusy(err))
+	}
+	return json.Marshal(to)
+}
+
 func (s *session) hasBookmark(ctx context.Context, conn *client.Conn, m mark) (bool, error) {
 	rows, err := conn.Query(ctx, fmt.Sprintf("SELECT 1 FROM %s WHERE id = %d AND image = x'%x'", s.changes(), m.Bookmark, m.Token))
 	return len(rows) > 0, err
 }
 
 func (s *session) Purge(ctx context.Context, encoded triggers.Mark, _ bool) (done bool, err error) {
-	upTo, err := decodeMark(encoded)
+	upTo, err := triggers.DecodeMark[mark](encoded)
 	if err != nil {
 		return false, err
 	}

@@ -2,13 +2,10 @@ package mysql
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -102,7 +99,7 @@ func orBusy(err error) error {
 }
 
 func (s *session) Poll(ctx context.Context, request triggers.Request) (poll *triggers.Poll, err error) {
-	from, err := decodeMark(request.Mark)
+	from, err := triggers.DecodeMark[mark](request.Mark)
 	if err != nil {
 		return nil, err
 	}
@@ -222,7 +219,7 @@ func (s *session) install(ctx context.Context, found *survey) error {
 	}
 	if !found.hasChanges {
 		if err := s.writer.Exec(ctx, s.createChanges()); fault.IsSetting(err) {
-			return fault.Setting("make the change table: %w, or %s", err, triggers.RemedySetup)
+			return fault.Setting("make the change table: %w, or %s", err, capture.RemedySetup)
 		} else if err != nil {
 			return fmt.Errorf("make the change table: %w", err)
 		}
@@ -240,9 +237,9 @@ func (s *session) install(ctx context.Context, found *survey) error {
 		case client.IsBusy(err):
 			s.obstacles[table.Name.Table] = fmt.Sprintf("%s gets its triggers once the transactions that use it have ended", table.Name)
 		case fault.IsSetting(err) && len(found.triggers) == 0:
-			return fault.Setting("give %s its triggers: %w, or %s", table.Name, err, triggers.RemedySetup)
+			return fault.Setting("give %s its triggers: %w, or %s", table.Name, err, capture.RemedySetup)
 		case mysql.ErrorNumber(err) != 0:
-			s.obstacles[table.Name.Table] = fmt.Sprintf("%s has no triggers: %v, or %s", table.Name, err, triggers.RemedySetup)
+			s.obstacles[table.Name.Table] = fmt.Sprintf("%s has no triggers: %v, or %s", table.Name, err, capture.RemedySetup)
 		case err != nil:
 			return err
 		}
@@ -253,20 +250,4 @@ func (s *session) install(ctx context.Context, found *survey) error {
 		return nil
 	}
 	return err
-}
-
-func (s *session) bookmark(ctx context.Context, to mark) (triggers.Mark, error) {
-	to.Token = rand.Text()
-	err := s.writer.Exec(ctx, fmt.Sprintf("INSERT INTO %s (tag, event, image) VALUES (0, 0, '%s')", s.changes(), to.Token))
-	var id []string
-	if err == nil {
-		id, err = s.writer.QueryRow(ctx, "SELECT LAST_INSERT_ID()")
-	}
-	if err == nil {
-		to.Bookmark, err = strconv.ParseUint(id[0], 10, 64)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("write a bookmark: %w", orBusy(err))
-	}
-	return json.Marshal(to)
 }

@@ -111,7 +111,7 @@ func (e *engine) checkInstalling(ctx context.Context, conn *client.Conn, setting
 		return err
 	}
 	grant := rights.Grant("SELECT", "INSERT", "DELETE", "CREATE", "DROP", "TRIGGER")
-	plan.Require(grant == "", "the user may not install triggers: run %s, or %s", grant, triggers.RemedySetup)
+	plan.Require(grant == "", "the user may not install triggers: run %s, or %s", grant, capture.RemedySetup)
 	plan.Require(settings["log_bin"] != "ON" || settings["log_bin_trust_function_creators"] == "ON" || rights.IsSuper(),
 		"with a binlog, only a user with SUPER may create triggers: %s", settings.Set("log_bin_trust_function_creators", "1"))
 	tables, err := conn.Query(ctx, "SHOW TABLES")

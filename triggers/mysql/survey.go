@@ -10,14 +10,14 @@ import (
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
+	"tailrace/capture"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
 	"tailrace/internal/dialect/mysql/schema"
 	"tailrace/internal/fault"
-	"tailrace/triggers"
 )
 
-var errBlind = fault.Setting("TRUNCATE fires no trigger, and noticing it needs the right PROCESS: grant that, or %s", triggers.RemedySetup)
+var errBlind = fault.Setting("TRUNCATE fires no trigger, and noticing it needs the right PROCESS: grant that, or %s", capture.RemedySetup)
 
 // installed is what the database holds of this pipeline, and how InnoDB stores its tables.
 type installed struct {
@@ -135,7 +135,7 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 		}
 		if slices.ContainsFunc(all[name].Columns, func(c schema.Column) bool { return c.Generated }) {
 			row, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
-				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = _utf8mb4 x'%x' AND GENERATION_EXPRESSION <> ''`, name.Table))
+				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND GENERATION_EXPRESSION <> ''`, mysql.Literal(name.Table)))
 			if err != nil {
 				return nil, fmt.Errorf("read the generated columns of %s: %w", name, err)
 			}

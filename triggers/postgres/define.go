@@ -168,7 +168,7 @@ func (r *revision) whyStale() string {
 		return r.table.Unstreamed
 	case r.was.OID != r.OID || r.known.Unstreamed != "":
 		return triggers.ReasonInterrupted
-	case !slices.EqualFunc(r.known.Key, r.table.Key, func(a, b int) bool { return r.known.Columns[a].ID == r.table.Columns[b].ID }):
+	case !r.known.SameKeys(r.table):
 		return "the primary key was changed"
 	}
 	for _, leaf := range r.Leaves {

@@ -162,7 +162,7 @@ func (d *rowDecoder) assemble(leaf *layout) bool {
 		var err error
 		switch {
 		case field < 0 && len(columns[i].Fill) > 0:
-			d.row = append(d.row, columns[i].Fill.Cells(make([]change.Cell, 0, 1))[0]...)
+			d.row = append(d.row, columns[i].Fill.Body()...)
 		case field < 0 || d.fields[field] == nil:
 			d.row = append(d.row, change.Null...)
 		case leaf.labels[i] != nil && !leaf.labels[i].Covers(d.fields[field]):

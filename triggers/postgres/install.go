@@ -173,8 +173,3 @@ func run(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	_, err := conn.Exec(ctx, strings.Join(statements, ";\n"))
 	return postgres.Classify(err)
 }
-
-func isLocked(err error) bool {
-	code := postgres.Code(err)
-	return code == postgres.LockNotAvailable || code == postgres.Deadlock
-}

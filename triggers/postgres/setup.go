@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/postgres"
 	"tailrace/internal/fault"
-	"tailrace/triggers"
 )
 
 // seedLimit is the size in bytes of the largest new partition whose rows are copied
@@ -31,7 +31,7 @@ func (s *session) needsSetup(found *survey) bool {
 // install makes what is missing. A table that is locked or not the user's holds up no other.
 func (s *session) install(ctx context.Context, found *survey, catalog change.Catalog) error {
 	if err := run(ctx, s.writer, s.baseSetup(found)...); postgres.Code(err) == postgres.NoPrivilege {
-		return fault.Setting("make the change table: %w, or %s", err, triggers.RemedySetup)
+		return fault.Setting("make the change table: %w, or %s", err, capture.RemedySetup)
 	} else if err != nil {
 		return fmt.Errorf("make the change table: %w", err)
 	}
@@ -50,10 +50,10 @@ func (s *session) install(ctx context.Context, found *survey, catalog change.Cat
 		for _, leaf := range found.bareLeaves(table) {
 			err := s.equip(ctx, leaf, known[table.OID] && !known[leaf.OID] && len(found.triggersOn[leaf.OID]) == 0)
 			switch {
-			case isLocked(err):
+			case postgres.IsBusy(err):
 				s.obstacles[table.OID] = fmt.Sprintf("%s gets its triggers once the transactions that write to it have ended", leaf)
 			case postgres.Code(err) == postgres.NoPrivilege:
-				s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %s", leaf, triggers.RemedySetup)
+				s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %s", leaf, capture.RemedySetup)
 			case fault.IsTable(err):
 				s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %v", leaf, err)
 			case err != nil:

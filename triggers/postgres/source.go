@@ -54,7 +54,7 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 	}
 	setup := e.baseSetup(found)
 	if !found.Exists && !found.MayCreate {
-		plan.Problems = append(plan.Problems, fault.Setting("%s may not create a schema: %s", found.User, triggers.RemedySetup))
+		plan.Problems = append(plan.Problems, fault.Setting("%s may not create a schema: %s", found.User, capture.RemedySetup))
 	}
 	for i, table := range found.tables {
 		plan.Tables = append(plan.Tables, table.Table(change.TableID(i+1)))
@@ -65,7 +65,7 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 		for _, leaf := range found.bareLeaves(table) {
 			setup = append(setup, e.leafSetup(leaf, false)...)
 			if !leaf.Owned {
-				plan.Problems = append(plan.Problems, fault.Table("only the owner of %s can give it triggers: %s", leaf, triggers.RemedySetup))
+				plan.Problems = append(plan.Problems, fault.Table("only the owner of %s can give it triggers: %s", leaf, capture.RemedySetup))
 			}
 		}
 	}
@@ -125,5 +125,5 @@ func (e *engine) Teardown(ctx context.Context) error {
 }
 
 func (e *engine) runPatiently(ctx context.Context, conn *pgx.Conn, statement string) error {
-	return triggers.Persist(ctx, e.options, isLocked, func() error { return run(ctx, conn, statement) })
+	return triggers.Persist(ctx, e.options, postgres.IsBusy, func() error { return run(ctx, conn, statement) })
 }

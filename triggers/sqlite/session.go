@@ -15,11 +15,9 @@ import (
 	"tailrace/triggers"
 )
 
-const (
-	// holdLimit is how long a poll may keep writers out of a file that is not in
-	// WAL mode. One that needs longer starts again, on a copy.
-	holdLimit = 500 * time.Millisecond
-)
+// holdLimit is how long a poll may keep writers out of a file that is not in
+// WAL mode. One that needs longer starts again, on a copy.
+const holdLimit = 500 * time.Millisecond
 
 // mark names the last change row in the log. That row is never purged: if it is gone
 // or has another witness, the file and the log have not had the same history.

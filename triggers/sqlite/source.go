@@ -32,11 +32,7 @@ type engine struct {
 func (e *engine) noteMisfit(table string) { e.misfits.Store(table, true) }
 
 func (e *engine) open() (conn *sqlite.Conn, path string, err error) {
-	address, err := e.options.URL()
-	if err != nil {
-		return nil, "", err
-	}
-	if path, err = sqlite.Path(address); err != nil {
+	if path, err = sqlite.Path(e.options.URL); err != nil {
 		return nil, "", err
 	}
 	conn, err = sqlite.Connect(path)
@@ -117,7 +113,7 @@ func (e *engine) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 		snapshot.Close()
 		return nil, change.Catalog{}, sqlite.Classify(path, fmt.Errorf("read the tables: %w", err))
 	}
-	return triggers.Cut{TableReader: snapshot}, triggers.CatalogOf(identity(path), tables), nil
+	return triggers.Cut{TableReader: snapshot}, change.CatalogOf(identity(path), tables), nil
 }
 
 func (e *engine) export(ctx context.Context, snapshot *sqlite.Snapshot) ([]*change.Table, error) {

@@ -121,7 +121,7 @@ func inflateValue(c *cursor) []byte {
 
 func (f *field) appendLabel(dst []byte, index uint64) ([]byte, error) {
 	if index >= uint64(len(f.column.Labels)) {
-		return nil, ErrMismatch
+		return nil, errMismatch
 	}
 	switch label := f.column.Labels[index]; {
 	case !f.column.Doubtful(label):

@@ -68,16 +68,14 @@ type Event struct {
 	Type Type
 	Code replication.EventType
 	// Seconds is the Unix time at which its statement began.
-	Seconds  uint32
-	serverID uint32
+	Seconds uint32
+	// Server is the id of the one that made the change.
+	Server uint32
 	// end holds the low 32 bits of the offset after the event, or 0.
 	end, size uint32
 	flags     uint16
 	Body      []byte
 }
-
-// Server is the id of the one that made the change.
-func (e *Event) Server() uint32 { return e.serverID }
 
 // Parser reads the events of one dump in order.
 type Parser struct{ checksums bool }
@@ -93,7 +91,7 @@ func (p *Parser) Parse(data []byte, event *Event) (rest []byte, err error) {
 	}
 	*event = Event{
 		Type: types[data[4]], Code: replication.EventType(data[4]), Seconds: binary.LittleEndian.Uint32(data),
-		serverID: binary.LittleEndian.Uint32(data[5:]), size: uint32(size), end: binary.LittleEndian.Uint32(data[13:]),
+		Server: binary.LittleEndian.Uint32(data[5:]), size: uint32(size), end: binary.LittleEndian.Uint32(data[13:]),
 		flags: binary.LittleEndian.Uint16(data[17:]), Body: data[headerSize:size],
 	}
 	switch summed := size - checksumSize; {
@@ -175,7 +173,7 @@ func (e *Event) Group() (group Group, err error) {
 	c := cursor{rest: e.Body}
 	switch e.Code {
 	case replication.MARIADB_GTID_EVENT:
-		group.Number, group.Origin = c.little(8), Origin{domain: uint32(c.little(4)), server: e.serverID}
+		group.Number, group.Origin = c.little(8), Origin{domain: uint32(c.little(4)), server: e.Server}
 		flags := c.little(1)
 		group.Open, group.XA = flags&standalone == 0, flags&preparedXA != 0
 	case replication.GTID_TAGGED_LOG_EVENT:

@@ -64,7 +64,7 @@ type Image struct {
 // Next reads one image, and reuses image's row for it. An update has two for each row.
 func (d *Decoder) Next(r *Rows, image *Image) error {
 	if r.width != len(d.fields) {
-		return ErrMismatch
+		return errMismatch
 	}
 	present := r.present
 	r.present, r.following = r.following, r.present

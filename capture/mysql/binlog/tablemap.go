@@ -169,19 +169,19 @@ func (f *field) stores(c *schema.Column) bool {
 	}
 }
 
-// ErrMismatch says that a table's definition is not that of its events.
-const ErrMismatch = Unreadable("its rows in the binlog do not match its definition")
+// errMismatch says that a table's definition is not that of its events.
+const errMismatch = Unreadable("its rows in the binlog do not match its definition")
 
 // Decoder reads the rows of this map as a load from the server would read those of the table.
 func (m TableMap) Decoder(table *schema.Table, server *client.Server, charsets *Charsets) (*Decoder, error) {
 	d := &Decoder{fields: m.fields, columns: len(table.Columns), unsignedZero: server.MariaDB, pointZero: server.AtLeast(8, 0)}
 	if len(m.fields) < d.columns {
-		return nil, ErrMismatch
+		return nil, errMismatch
 	}
 	for i := range table.Columns {
 		f, column := &d.fields[i], &table.Columns[i]
 		if !f.stores(column) {
-			return nil, ErrMismatch
+			return nil, errMismatch
 		}
 		f.column, f.kind, f.charset, f.rowEnd = column, column.Kind(), charsets.Named(column.Charset), column.RowEnd
 	}
@@ -194,7 +194,7 @@ func (m TableMap) Decoder(table *schema.Table, server *client.Server, charsets *
 		end = d.columns + 1
 	}
 	if end >= len(d.fields) || d.fields[end].code != wire.MYSQL_TYPE_TIMESTAMP2 {
-		return nil, ErrMismatch
+		return nil, errMismatch
 	}
 	d.fields[end].rowEnd = true
 	return d, nil

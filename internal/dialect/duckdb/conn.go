@@ -14,6 +14,7 @@ import (
 	api "github.com/duckdb/duckdb-go-bindings"
 
 	"tailrace/change"
+	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
 )
 
@@ -104,16 +105,7 @@ func (c *conn) hasTable(schema, table string) (bool, error) {
 
 // watch interrupts the connection's statement once ctx ends, until stop is called.
 func (c *conn) watch(ctx context.Context) (stop func()) {
-	done := make(chan struct{})
-	cancel := context.AfterFunc(ctx, func() {
-		defer close(done)
-		api.Interrupt(c.handle)
-	})
-	return func() {
-		if !cancel() {
-			<-done
-		}
-	}
+	return dialect.Interrupt(ctx, func() { api.Interrupt(c.handle) })
 }
 
 // run executes a statement and lends its result to read.

@@ -50,7 +50,7 @@ func (s *session) Create(ctx context.Context, table *dialect.Table) error {
 			return err
 		}
 	}
-	return s.execAll(ctx, "CREATE TABLE "+table.Name.SQL(s)+" ("+dialect.Definitions(s, table.Columns)+")")
+	return dialect.ExecAll(ctx, s, "CREATE TABLE "+table.Name.SQL(s)+" ("+dialect.Definitions(s, table.Columns)+")")
 }
 
 // Index builds nothing: joins scan, helped by the bounds that DuckDB keeps for each group of rows.
@@ -76,7 +76,7 @@ func (s *session) change(ctx context.Context, alteration *dialect.Alteration, to
 			return err
 		}
 		for _, index := range indexes {
-			if err := s.execAll(ctx, "DROP INDEX "+dialect.Name{Schema: name.Schema, Table: index[0]}.SQL(s)); err != nil {
+			if err := dialect.ExecAll(ctx, s, "DROP INDEX "+dialect.Name{Schema: name.Schema, Table: index[0]}.SQL(s)); err != nil {
 				return err
 			}
 		}
@@ -90,7 +90,7 @@ func (s *session) change(ctx context.Context, alteration *dialect.Alteration, to
 			return err
 		}
 		if to != name.Table {
-			if err := s.execAll(ctx, "ALTER TABLE "+name.SQL(s)+" RENAME TO "+s.Quote(to)); err != nil {
+			if err := dialect.ExecAll(ctx, s, "ALTER TABLE "+name.SQL(s)+" RENAME TO "+s.Quote(to)); err != nil {
 				return err
 			}
 		}
@@ -113,7 +113,7 @@ func (s *session) alterColumns(ctx context.Context, alteration *dialect.Alterati
 	steps, updates := *alteration, []string{}
 	steps.Add = slices.Clone(steps.Add)
 	for i, addition := range steps.Add {
-		if len(addition.Fill) == 0 || !addition.Fill.HasValue() {
+		if !addition.Filled() {
 			continue
 		}
 		if value := literal(addition.Column, addition.Fill.Value()); value[0] != '\'' {
@@ -124,13 +124,13 @@ func (s *session) alterColumns(ctx context.Context, alteration *dialect.Alterati
 	if err := (dialect.Alterer{Session: s, Quoter: s, Retype: retype, Literal: literal}).Alter(ctx, &steps); err != nil {
 		return err
 	}
-	return s.execAll(ctx, updates...)
+	return dialect.ExecAll(ctx, s, updates...)
 }
 
 func (s *session) replaceByCopy(ctx context.Context, name dialect.Name) error {
 	table := name.SQL(s)
 	copied := dialect.Name{Schema: name.Schema, Table: dialect.OwnName("copy", name.Table)}.SQL(s)
-	return s.execAll(ctx, "CREATE TABLE "+copied+" AS FROM "+table, "DROP TABLE "+table, "ALTER TABLE "+copied+" RENAME TO "+s.Quote(name.Table))
+	return dialect.ExecAll(ctx, s, "CREATE TABLE "+copied+" AS FROM "+table, "DROP TABLE "+table, "ALTER TABLE "+copied+" RENAME TO "+s.Quote(name.Table))
 }
 
 var (
@@ -157,7 +157,7 @@ func (s *session) restoreIndexes(ctx context.Context, table dialect.Name, indexe
 		if orphaned {
 			continue
 		}
-		if err := s.execAll(ctx, "CREATE "+index[1]+"INDEX "+s.Quote(index[0])+" ON "+table.SQL(s)+" ("+expressions); err != nil {
+		if err := dialect.ExecAll(ctx, s, "CREATE "+index[1]+"INDEX "+s.Quote(index[0])+" ON "+table.SQL(s)+" ("+expressions); err != nil {
 			return err
 		}
 	}

@@ -117,7 +117,7 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 		key, err = s.Query(ctx, "SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE constraint_type = 'PRIMARY KEY' AND "+isTable(name))
 	}
 	for _, row := range key {
-		table.Key = append(table.Key, slices.IndexFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, row[0]) }))
+		table.Key = append(table.Key, dialect.Position(table.Columns, row[0]))
 	}
 	return table, err
 }

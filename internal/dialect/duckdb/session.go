@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"tailrace/change"
@@ -105,15 +104,6 @@ func (s *session) Exec(ctx context.Context, sql string) (matched int64, err erro
 	return matched, err
 }
 
-func (s *session) execAll(ctx context.Context, statements ...string) error {
-	for _, sql := range statements {
-		if _, err := s.Exec(ctx, sql); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *session) Query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = s.use(func() error {
 		rows, err = s.conn.query(ctx, sql)
@@ -182,7 +172,7 @@ func (s *session) ExecStaged(ctx context.Context, columns []dialect.Column, rows
 		if matched, err = s.Exec(ctx, statement(stageName+" AS s")); err != nil {
 			return err
 		}
-		return s.execAll(ctx, "DROP TABLE "+stageName)
+		return dialect.ExecAll(ctx, s, "DROP TABLE "+stageName)
 	})
 	return matched, err
 }
@@ -196,7 +186,7 @@ func (s *session) RemoveCopies(ctx context.Context, table *dialect.Table, rows c
 		}
 		return fmt.Sprintf(format, s.Quote(column.Name), i)
 	})
-	if slices.ContainsFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, "rowid") }) {
+	if dialect.Position(table.Columns, "rowid") >= 0 {
 		return s.removeUnaddressed(ctx, table, rows, equal)
 	}
 	return dialect.CopyRemover{RowID: "rowid", Equal: equal}.Remove(ctx, s.ExecStaged, s, table, rows)
@@ -220,7 +210,7 @@ func (s *session) removeUnaddressed(ctx context.Context, table *dialect.Table, r
 			return err
 		}
 		removed -= staying
-		return s.execAll(ctx, "INSERT INTO "+name+" FROM "+kept, "DROP TABLE "+kept)
+		return dialect.ExecAll(ctx, s, "INSERT INTO "+name+" FROM "+kept, "DROP TABLE "+kept)
 	})
 	return removed, err
 }

@@ -49,11 +49,8 @@ func (s Settings) Set(name, value string) string {
 
 // Inspect reports on the server and the connection.
 func Inspect(ctx context.Context, url func() (string, error), query Query, findings *preflight.Findings) (Settings, error) {
-	address, err := url()
-	if err != nil {
-		return nil, err
-	}
-	config, err := Config(address)
+
+	config, err := Config(url)
 	if err != nil {
 		return nil, err
 	}

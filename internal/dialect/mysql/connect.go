@@ -6,8 +6,8 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"database/sql"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"os"
@@ -41,7 +41,11 @@ var optionNames = map[string]string{
 
 // Config turns a mysql:// or mariadb:// URL into the driver's settings. Its
 // errors never quote the URL. Sessions use utf8mb4 and UTC.
-func Config(address string) (*driver.Config, error) {
+func Config(resolve func() (string, error)) (*driver.Config, error) {
+	address, err := resolve()
+	if err != nil {
+		return nil, err
+	}
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Opaque != "" {
 		return nil, fault.Usage("the MySQL URL is malformed: write mysql://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode special characters")
@@ -164,16 +168,10 @@ func chainVerifier(roots *x509.CertPool) func(tls.ConnectionState) error {
 	}
 }
 
-// OpenDB makes a pool for the settings. It does not connect.
-func OpenDB(config *driver.Config) (*sql.DB, error) {
-	connector, err := driver.NewConnector(config)
-	if err != nil {
-		return nil, Classify(err)
-	}
-	return sql.OpenDB(connector), nil
-}
-
 // Quote makes a name safe in SQL.
 func Quote(identifier string) string {
 	return "`" + strings.ReplaceAll(identifier, "`", "``") + "`"
 }
+
+// Literal makes text a constant that means the same under any sql_mode.
+func Literal(text string) string { return fmt.Sprintf("_utf8mb4 x'%x'", text) }

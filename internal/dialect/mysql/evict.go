@@ -2,12 +2,10 @@ package mysql
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
-	mysqldriver "github.com/go-sql-driver/mysql"
+	wire "github.com/go-mysql-org/go-mysql/mysql"
 
 	"tailrace/internal/badge"
 )
@@ -25,7 +23,7 @@ func eachBadgeLock(number int64, format, separator string) string {
 }
 
 // WearBadge has a session wear the context's badge, if that has one.
-func WearBadge(ctx context.Context, query func(context.Context, string) ([][]string, error)) error {
+func WearBadge(ctx context.Context, query Query) error {
 	number, worn := badge.Of(ctx)
 	if !worn {
 		return nil
@@ -42,16 +40,20 @@ func Evict(ctx context.Context, url func() (string, error)) error {
 	}
 	defer conn.close()
 	number, _ := badge.Of(ctx)
-	rows, err := conn.query(ctx, "SELECT "+eachBadgeLock(number, "nullif(IS_USED_LOCK(%s), connection_id())", ", "))
+	return killHolders(ctx, conn.query, eachBadgeLock(number, "nullif(IS_USED_LOCK(%s), connection_id())", ", "))
+}
+
+// killHolders ends the sessions whose ids a select list gives. Any may have ended meanwhile.
+func killHolders(ctx context.Context, query Query, holders string) error {
+	rows, err := query(ctx, "SELECT "+holders)
 	if err != nil {
 		return err
 	}
-	for _, holder := range rows[0] {
-		if _, err := strconv.ParseUint(holder, 10, 64); err != nil {
+	for _, id := range rows[0] {
+		if id == "" {
 			continue
 		}
-		const unknownSession = 1094
-		if _, err := conn.exec(ctx, "KILL "+holder); err != nil && !errors.Is(err, &mysqldriver.MySQLError{Number: unknownSession}) {
+		if _, err := query(ctx, "KILL "+id); err != nil && ErrorNumber(err) != wire.ER_NO_SUCH_THREAD {
 			return err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/mysql/schema"
@@ -45,7 +47,7 @@ func (s jobSession) BeginSnapshot(ctx context.Context) error {
 	if err := s.targetSession.Begin(ctx); err != nil {
 		return err
 	}
-	return s.execAll(ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+	return dialect.ExecAll(ctx, s, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 }
 
 // Describe names every collation, so that staged rows compare with the table's through its indexes.
@@ -74,16 +76,15 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true, Explain: "EXPLAIN ",
+		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true, InsertIDs: true, Explain: "EXPLAIN ",
 		Undefined: func(err error) bool {
-			const unknownColumn, unknownTable = 1054, 1146
-			return ErrorNumber(err) == unknownColumn || ErrorNumber(err) == unknownTable
+			return ErrorNumber(err) == wire.ER_BAD_FIELD_ERROR || ErrorNumber(err) == wire.ER_NO_SUCH_TABLE
 		},
 		Tables: "SELECT '', table_name, 1 FROM information_schema.tables WHERE table_schema = database() AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED')",
 	}
 }
 
-func keeps(column dialect.Column) func([]byte) bool {
+func keeps(column dialect.Column) dialect.Keeper {
 	kind, sizes := column.Type.Kind, dialect.Sizes(column.SQL)
 	if (kind == change.Float32 || kind == change.Float64) && len(sizes) == 2 {
 		return func(value []byte) bool {

@@ -17,9 +17,9 @@ type target struct {
 	dialect.Standard
 	url    func() (string, error)
 	logger *slog.Logger
-	// slowLoads says once that the server has no LOAD DATA LOCAL.
 	// mirrors says that the rows have met their foreign keys at the source.
-	mirrors   bool
+	mirrors bool
+	// slowLoads says once that the server has no LOAD DATA LOCAL.
 	slowLoads sync.Once
 	// signedZero says that the server is known to store -0. MariaDB does not.
 	signedZero atomic.Bool

@@ -27,12 +27,12 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 		after = slices.Clone(stored.Columns)
 	}
 	for _, column := range alteration.To.Columns {
-		if storedPosition(after, column.Name) < 0 {
+		if dialect.Position(after, column.Name) < 0 {
 			return fault.Table("the table %s at the target lacks the column %s: reload it", name, column.Name)
 		}
 	}
 	for _, column := range alteration.Retype {
-		position := storedPosition(after, column.Name)
+		position := dialect.Position(after, column.Name)
 		if position < 0 {
 			continue
 		}
@@ -60,7 +60,7 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 	if err := s.alterTable(ctx, name, resets); err != nil {
 		return err
 	}
-	return s.execAll(ctx, updates...)
+	return dialect.ExecAll(ctx, s, updates...)
 }
 
 // miscodes reports whether one type is binary and the other is text whose bytes are not UTF-8.
@@ -78,13 +78,13 @@ func renamed(columns []dialect.Column, alteration *dialect.Alteration) (after []
 	}
 	for _, step := range append(steps, alteration.Rename...) {
 		position := slices.IndexFunc(after, func(c dialect.Column) bool { return c.Name == step.From })
-		if taken := storedPosition(after, step.To); position < 0 || step.To != "" && taken >= 0 && taken != position {
+		if taken := dialect.Position(after, step.To); position < 0 || step.To != "" && taken >= 0 && taken != position {
 			return nil, false
 		}
 		after[position].Name = step.To
 	}
 	for _, addition := range alteration.Add {
-		if storedPosition(after, addition.Name) >= 0 {
+		if dialect.Position(after, addition.Name) >= 0 {
 			return nil, false
 		}
 		after = append(after, addition.Column)
@@ -98,7 +98,7 @@ func indexChanges(stored *dialect.Table, after []dialect.Column, indexes []store
 		var columns []dialect.Column
 		orphaned, retyped := alteration.Rekey && index.isKey(), false
 		for _, name := range index.columns {
-			if position := storedPosition(stored.Columns, name); position >= 0 {
+			if position := dialect.Position(stored.Columns, name); position >= 0 {
 				columns = append(columns, after[position])
 				orphaned = orphaned || after[position].Name == ""
 				retyped = retyped || after[position].SQL != stored.Columns[position].SQL
@@ -125,7 +125,7 @@ func (s *targetSession) additions(alteration *dialect.Alteration) (clauses, rese
 	for _, addition := range alteration.Add {
 		name := Quote(addition.Name)
 		clause := "ADD COLUMN " + targetDefinitions(alteration.To.Pick(alteration.To.Key), addition.Column)
-		if len(addition.Fill) > 0 && addition.Fill.HasValue() {
+		if addition.Filled() {
 			literal := string(appendTargetLiteral(nil, &addition.Column, addition.Fill))
 			if parseSQLType(addition.SQL).large() && (!s.conn.mariaDB || !plainLiteral.MatchString(literal)) {
 				updates = append(updates, "UPDATE "+alteration.To.Name.SQL(s)+" SET "+name+" = "+literal)

@@ -48,11 +48,8 @@ type targetConn struct {
 }
 
 func dialTarget(ctx context.Context, url func() (string, error)) (*targetConn, error) {
-	address, err := url()
-	if err != nil {
-		return nil, err
-	}
-	config, err := Config(address)
+
+	config, err := Config(url)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
 	"tailrace/change"
 	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
@@ -18,7 +20,6 @@ const (
 	// longKeyIndex stands in for a primary key that InnoDB's index cannot hold. It has the start of each column.
 	longKeyIndex    = change.OwnPrefix + "_key"
 	maxIndexColumns = 16
-	errNoSuchTable  = 1146
 )
 
 // storedIndex is an index of a target table.
@@ -40,7 +41,7 @@ func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*diale
 func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialect.Table, []storedIndex, error) {
 	var rows [][]string
 	err := s.use(ctx, func() (err error) {
-		if rows, err = s.conn.query(ctx, "SHOW FULL COLUMNS FROM "+name.SQL(s)); ErrorNumber(err) == errNoSuchTable {
+		if rows, err = s.conn.query(ctx, "SHOW FULL COLUMNS FROM "+name.SQL(s)); ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
 			return nil
 		}
 		return err
@@ -66,14 +67,10 @@ func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialec
 		}
 		index := &indexes[len(indexes)-1]
 		if index.columns = append(index.columns, row[4]); index.isKey() && (len(indexes) == 1 || !indexes[0].isKey()) {
-			table.Key = append(table.Key, storedPosition(table.Columns, row[4]))
+			table.Key = append(table.Key, dialect.Position(table.Columns, row[4]))
 		}
 	}
 	return table, indexes, err
-}
-
-func storedPosition(columns []dialect.Column, name string) int {
-	return slices.IndexFunc(columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // indexParts lists an index's columns, with long ones cut to fit, and says whether all of each is in it.
@@ -117,7 +114,7 @@ func targetDefinitions(key []dialect.Column, columns ...dialect.Column) string {
 		switch definition := Quote(column.Name) + " " + column.SQL; {
 		case parseSQLType(column.SQL).base != "timestamp":
 			return definition
-		case storedPosition(key, column.Name) >= 0:
+		case dialect.Position(key, column.Name) >= 0:
 			return definition + " NOT NULL DEFAULT '2000-01-01'"
 		default:
 			return definition + " NULL"
@@ -131,7 +128,7 @@ func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error 
 	if len(table.Key) > 0 {
 		definitions += ", " + keyClause(table.Pick(table.Key))
 	}
-	return s.execAll(ctx, "CREATE TABLE IF NOT EXISTS "+table.Name.SQL(s)+" ("+definitions+") ENGINE = InnoDB ROW_FORMAT = DYNAMIC")
+	return dialect.ExecAll(ctx, s, "CREATE TABLE IF NOT EXISTS "+table.Name.SQL(s)+" ("+definitions+") ENGINE = InnoDB ROW_FORMAT = DYNAMIC")
 }
 
 func (s *targetSession) Index(ctx context.Context, table *dialect.Table) error {
@@ -175,7 +172,7 @@ func (s *targetSession) alterTable(ctx context.Context, table dialect.Name, clau
 	if len(clauses) == 0 {
 		return nil
 	}
-	return s.execAll(ctx, "ALTER TABLE "+table.SQL(s)+" "+strings.Join(clauses, ", "))
+	return dialect.ExecAll(ctx, s, "ALTER TABLE "+table.SQL(s)+" "+strings.Join(clauses, ", "))
 }
 
 // Rename does nothing if it has already been done.
@@ -190,15 +187,15 @@ func (s *targetSession) Rename(ctx context.Context, from dialect.Name, to string
 		}
 		return errTargetTableGone(from)
 	}
-	return s.execAll(ctx, "RENAME TABLE "+from.SQL(s)+" TO "+Quote(to))
+	return dialect.ExecAll(ctx, s, "RENAME TABLE "+from.SQL(s)+" TO "+Quote(to))
 }
 
 // CloneEmpty implements [dialect.Swapper].
 func (s *targetSession) CloneEmpty(ctx context.Context, from, to dialect.Name) error {
-	return s.execAll(ctx, "DROP TABLE IF EXISTS "+to.SQL(s), "CREATE TABLE "+to.SQL(s)+" LIKE "+from.SQL(s))
+	return dialect.ExecAll(ctx, s, "DROP TABLE IF EXISTS "+to.SQL(s), "CREATE TABLE "+to.SQL(s)+" LIKE "+from.SQL(s))
 }
 
 // Swap implements [dialect.Swapper].
 func (s *targetSession) Swap(ctx context.Context, a, b dialect.Name) error {
-	return s.execAll(ctx, fmt.Sprintf("RENAME TABLE %[1]s TO %[3]s, %[2]s TO %[1]s, %[3]s TO %[2]s", a.SQL(s), b.SQL(s), dialect.OwnName("swap", a.Table)))
+	return dialect.ExecAll(ctx, s, fmt.Sprintf("RENAME TABLE %[1]s TO %[3]s, %[2]s TO %[1]s, %[3]s TO %[2]s", a.SQL(s), b.SQL(s), dialect.OwnName("swap", a.Table)))
 }

@@ -103,15 +103,6 @@ func (s *targetSession) Exec(ctx context.Context, sql string) (matched int64, er
 	return matched, err
 }
 
-func (s *targetSession) execAll(ctx context.Context, statements ...string) error {
-	for _, sql := range statements {
-		if _, err := s.Exec(ctx, sql); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *targetSession) Query(ctx context.Context, sql string) (rows [][]string, err error) {
 	err = s.use(ctx, func() error {
 		rows, err = s.conn.query(ctx, sql)
@@ -161,10 +152,10 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 			return err
 		}
 		if served > stageLife || len(s.conn.stages) >= maxStages {
-			return s.execAll(ctx, s.DropTemporary(stage))
+			return dialect.ExecAll(ctx, s, s.DropTemporary(stage))
 		}
 		s.conn.stages[stage] = served
-		return s.execAll(ctx, "DELETE FROM "+stage)
+		return dialect.ExecAll(ctx, s, "DELETE FROM "+stage)
 	})
 	return matched, err
 }
@@ -239,7 +230,7 @@ func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, 
 		if err != nil {
 			return err
 		}
-		return s.execAll(ctx, s.DropTemporary(doomed))
+		return dialect.ExecAll(ctx, s, s.DropTemporary(doomed))
 	})
 	return removed, err
 }

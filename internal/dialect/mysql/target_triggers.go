@@ -12,8 +12,8 @@ import (
 // Interference implements [dialect.Inspector]. A mirror's sessions have foreign keys off, but triggers cannot be.
 func (s *targetSession) Interference(ctx context.Context, name dialect.Name) error {
 	found, err := s.Query(ctx, fmt.Sprintf(`SELECT TRIGGER_NAME FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = DATABASE()
-		AND EVENT_OBJECT_TABLE = _utf8mb4 x'%x' AND ACTION_TIMING = 'BEFORE' AND EVENT_MANIPULATION <> 'DELETE' AND LEFT(TRIGGER_NAME, %d) <> '%s'`,
-		name.Table, len(change.OwnPrefix), change.OwnPrefix))
+		AND EVENT_OBJECT_TABLE = %s AND ACTION_TIMING = 'BEFORE' AND EVENT_MANIPULATION <> 'DELETE' AND LEFT(TRIGGER_NAME, %d) <> '%s'`,
+		Literal(name.Table), len(change.OwnPrefix), change.OwnPrefix))
 	if len(found) == 0 {
 		return err
 	}

@@ -17,14 +17,10 @@ var (
 	listKinds  = append([]change.Kind{change.Text, change.Bool, change.UUID}, rangeKinds...)
 )
 
-// Flat reports whether the relation's partitions have none of their own.
-func (r *Relation) Flat() bool {
-	return !slices.ContainsFunc(r.Leaves, func(leaf *Relation) bool { return leaf.Parent != r.OID })
-}
-
 // Pruning selects the rows of a partition of r that has or had these Bounds, if that can be said simply.
 func (r *Relation) Pruning(bounds string) (pruning change.Pruning, ok bool) {
-	if r.PartitionKey == 0 || !r.Flat() {
+	nested := slices.ContainsFunc(r.Leaves, func(leaf *Relation) bool { return leaf.Parent != r.OID })
+	if r.PartitionKey == 0 || nested {
 		return pruning, false
 	}
 	key := r.Attributes[r.Positions([]int16{r.PartitionKey})[0]]

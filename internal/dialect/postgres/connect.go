@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
 	"tailrace/internal/silence"
 )
@@ -135,7 +136,7 @@ func MajorVersion(conn *pgx.Conn) int {
 }
 
 // Quote makes a name an identifier.
-func Quote(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+func Quote(name string) string { return dialect.Standard{}.Quote(name) }
 
 // Qualified is the identifier of a table in a schema.
 func Qualified(schema, name string) string { return Quote(schema) + "." + Quote(name) }

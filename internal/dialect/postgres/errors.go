@@ -79,11 +79,14 @@ func Code(err error) string {
 
 // The SQLSTATEs that callers tell apart.
 const (
-	UndefinedTable   = "42P01"
-	UndefinedColumn  = "42703"
-	UndefinedObject  = "42704"
-	NoPrivilege      = "42501"
-	ObjectInUse      = "55006"
-	LockNotAvailable = "55P03"
-	Deadlock         = "40P01"
+	UndefinedTable  = "42P01"
+	UndefinedColumn = "42703"
+	UndefinedObject = "42704"
+	NoPrivilege     = "42501"
 )
+
+// IsBusy reports whether a statement gave up waiting for a lock.
+func IsBusy(err error) bool {
+	const lockNotAvailable, deadlock = "55P03", "40P01"
+	return Code(err) == lockNotAvailable || Code(err) == deadlock
+}

@@ -42,7 +42,7 @@ func (jobDatabase) JobSyntax() dialect.JobSyntax {
 }
 
 // keeps goes by the type in a result, which is also that beneath a domain.
-func keeps(column dialect.Column) func([]byte) bool {
+func keeps(column dialect.Column) dialect.Keeper {
 	t, sizes := column.Type, dialect.Sizes(column.Type.Declared)
 	switch {
 	case t.Kind == change.Decimal && len(sizes) == 2 && sizes[1] < 0:
@@ -63,7 +63,7 @@ func keeps(column dialect.Column) func([]byte) bool {
 }
 
 // keepsFields tests for an interval that has nothing below its last field.
-func keepsFields(last string) func([]byte) bool {
+func keepsFields(last string) dialect.Keeper {
 	return func(value []byte) bool {
 		months, days, micros := change.SplitInterval(value)
 		switch last {
@@ -118,7 +118,7 @@ func (s *jobSession) Release() {
 }
 
 func (s *jobSession) BeginSnapshot(ctx context.Context) error {
-	_, err := s.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+	_, err := s.Exec(ctx, BeginSnapshot)
 	return err
 }
 

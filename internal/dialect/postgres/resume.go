@@ -47,24 +47,9 @@ func (s *Snapshot) Lookup(ctx context.Context, table *change.Table, identities c
 	if err != nil || len(identities) == 0 || len(relation.Leaves) == 0 {
 		return err
 	}
-	wanted := map[string]bool{}
-	for identity := range identities.All() {
-		wanted[string(identity)] = true
-	}
-	// Equal values, such as 1.0 and 1.00, may be different identities.
-	var cells []change.Cell
-	var identity, exact []byte
+
 	rows := selection{table: relation, from: relation, leaves: relation.Leaves, where: relation.identityIn(table.Identity, identities)}
-	return s.read(ctx, rows, func(rows change.Rows) error {
-		exact = exact[:0]
-		for row := range rows.All() {
-			cells = row.Cells(cells)
-			if identity = change.AppendPicked(identity[:0], cells, table.Identity); wanted[string(identity)] {
-				exact = append(exact, row...)
-			}
-		}
-		return emit(exact)
-	})
+	return s.read(ctx, rows, capture.Exactly(table, identities, emit))
 }
 
 func (r *Relation) identityIn(positions []int, identities change.Rows) string {

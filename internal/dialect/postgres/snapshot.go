@@ -39,18 +39,20 @@ func Hold(ctx context.Context, options capture.Options, holder *pgx.Conn) (*Snap
 		Close(holder)
 		return nil, fmt.Errorf("export a snapshot: %w", Classify(err))
 	}
-	snapshot := NewSnapshot(options, name)
-	snapshot.holder = holder
-	return snapshot, nil
-}
-
-// NewSnapshot reads the snapshot of that name, whose exporter the caller keeps open.
-func NewSnapshot(options capture.Options, name string) *Snapshot {
 	sessions := make(chan *pgx.Conn, max(options.Connections, 1))
 	for range cap(sessions) {
 		sessions <- nil
 	}
-	return &Snapshot{options: options, name: name, sessions: sessions}
+	return &Snapshot{options: options, name: name, holder: holder, sessions: sessions}, nil
+}
+
+// Take holds a new snapshot, or the exported one of that name, which then outlives its exporter.
+func Take(ctx context.Context, options capture.Options, exported string) (*Snapshot, error) {
+	holder, err := Begin(ctx, options.URL, exported)
+	if err != nil {
+		return nil, err
+	}
+	return Hold(ctx, options, holder)
 }
 
 // Begin opens a session with a new snapshot, or with the exported one of that name.
@@ -75,27 +77,23 @@ func beginSQL(exported string) string {
 
 // Export serves [capture.Source.Export].
 func Export(ctx context.Context, options capture.Options) (capture.Snapshot, change.Catalog, error) {
-	holder, err := Begin(ctx, options.URL, "")
+	snapshot, err := Take(ctx, options, "")
 	if err != nil {
 		return nil, change.Catalog{}, err
 	}
-	snapshot, err := Hold(ctx, options, holder)
-	if err != nil {
-		return nil, change.Catalog{}, err
-	}
-	catalog := change.Catalog{Tables: map[change.TableID]*change.Table{}}
-	if catalog.Source, err = DatabaseIdentity(ctx, holder); err == nil {
-		snapshot.relations, err = ReadCatalog(ctx, holder, options.Wants)
+	identity, err := DatabaseIdentity(ctx, snapshot.holder)
+	if err == nil {
+		snapshot.relations, err = ReadCatalog(ctx, snapshot.holder, options.Wants)
 	}
 	if err != nil {
 		snapshot.Close()
 		return nil, change.Catalog{}, err
 	}
-	for _, relation := range snapshot.relations {
-		catalog.LastID++
-		catalog.Tables[catalog.LastID] = relation.Table(catalog.LastID)
+	tables := make([]*change.Table, len(snapshot.relations))
+	for i, relation := range snapshot.relations {
+		tables[i] = relation.Table(change.TableID(i + 1))
 	}
-	return streamless{snapshot}, catalog, nil
+	return streamless{snapshot}, change.CatalogOf(identity, tables), nil
 }
 
 type streamless struct{ *Snapshot }
@@ -172,7 +170,5 @@ func (s *Snapshot) Close() {
 			Close(conn)
 		}
 	}
-	if s.holder != nil {
-		Close(s.holder)
-	}
+	Close(s.holder)
 }

@@ -22,7 +22,11 @@ const Engine = "sqlite"
 
 // Path returns the absolute path in an address: sqlite:PATH or sqlite://PATH,
 // where sqlite3 may stand for sqlite. The path is taken as it is written.
-func Path(address string) (string, error) {
+func Path(resolve func() (string, error)) (string, error) {
+	address, err := resolve()
+	if err != nil {
+		return "", err
+	}
 	scheme, path, _ := strings.Cut(address, ":")
 	path = strings.TrimPrefix(path, "//")
 	if scheme != "sqlite" && scheme != "sqlite3" || path == "" || path == ":memory:" {

@@ -27,7 +27,7 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, Explain: "EXPLAIN ",
+		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, InsertIDs: true, Explain: "EXPLAIN ",
 		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
 		Tables:    `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
 	}
@@ -36,7 +36,7 @@ func (*target) JobSyntax() dialect.JobSyntax {
 var undefined = regexp.MustCompile(`no such (table|column)|has no column named`)
 
 // keeps refuses the numbers that a column's affinity would round to a float.
-func keeps(column dialect.Column) func([]byte) bool {
+func keeps(column dialect.Column) dialect.Keeper {
 	converts := affinity(declare(column.SQL).Declared)
 	if converts == "TEXT" || converts == "BLOB" || column.Type.Kind.Width() > 0 && (converts != "REAL" || column.Type.Kind != change.Int64) {
 		return nil

@@ -14,8 +14,6 @@ import (
 	"tailrace/internal/dialect"
 )
 
-const snapshotChunkSize = 256 << 10
-
 // Snapshot reads tables through one connection whose view does not move, a table at a time.
 type Snapshot struct {
 	Path string
@@ -112,17 +110,17 @@ func (s *Snapshot) use(ctx context.Context, table *change.Table, work func() err
 
 func (s *Snapshot) read(table *change.Table, bounds keyRange, emit func(change.Rows) error) error {
 	where, args := bounds.where(table)
-	var chunk change.Rows
+	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
 	err := s.Conn.Each(selectAll(table)+where, func(row *direct.Stmt) (err error) {
-		if chunk, err = AppendRow(chunk, table.Columns, row, 0); err == nil && len(chunk) >= snapshotChunkSize {
-			chunk, err = chunk[:0], emit(chunk)
+		if batcher.Rows, err = AppendRow(batcher.Rows, table.Columns, row, 0); err != nil {
+			return err
 		}
-		return err
+		return batcher.FlushIfFull()
 	}, args...)
-	if err != nil || len(chunk) == 0 {
+	if err != nil {
 		return err
 	}
-	return emit(chunk)
+	return batcher.Flush()
 }
 
 // Close ends the view.

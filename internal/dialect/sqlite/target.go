@@ -72,11 +72,7 @@ func (t *target) takeTurn(ctx context.Context) (err error) {
 }
 
 func (t *target) connect(ctx context.Context) (*rawConn, string, error) {
-	address, err := t.url()
-	if err != nil {
-		return nil, "", err
-	}
-	path, err := Path(address)
+	path, err := Path(t.url)
 	if err != nil {
 		return nil, "", err
 	}

@@ -9,6 +9,8 @@ import (
 
 	"modernc.org/libc"
 	codes "modernc.org/sqlite/lib"
+
+	"tailrace/internal/dialect"
 )
 
 const (
@@ -103,18 +105,11 @@ func (c *rawConn) inTransaction() bool { return codes.Xsqlite3_get_autocommit(c.
 
 // watch interrupts the connection's statements once ctx ends, until stop is called.
 func (c *rawConn) watch(ctx context.Context) (stop func()) {
-	done := make(chan struct{})
-	cancel := context.AfterFunc(ctx, func() {
-		defer close(done)
+	return dialect.Interrupt(ctx, func() {
 		tls := libc.NewTLS()
 		defer tls.Close()
 		codes.Xsqlite3_interrupt(tls, c.db)
 	})
-	return func() {
-		if !cancel() {
-			<-done
-		}
-	}
 }
 
 func (c *rawConn) prepare(sql string) (uintptr, error) {

@@ -50,14 +50,10 @@ func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error 
 }
 
 func checkRowAddress(table *dialect.Table) error {
-	if storedPosition(table, rowAddress) >= 0 {
+	if dialect.Position(table.Columns, rowAddress) >= 0 {
 		return fault.Table("a column named %s would hide SQLite's row ids: rename or exclude it", rowAddress)
 	}
 	return nil
-}
-
-func storedPosition(table *dialect.Table, column string) int {
-	return slices.IndexFunc(table.Columns, func(c dialect.Column) bool { return strings.EqualFold(c.Name, column) })
 }
 
 func (s *targetSession) Index(ctx context.Context, table *dialect.Table) error {
@@ -164,7 +160,7 @@ func (s *targetSession) Alter(ctx context.Context, alteration *dialect.Alteratio
 }
 
 func fillOf(addition dialect.Addition) *storedValues {
-	if len(addition.Fill) == 0 || !addition.Fill.HasValue() {
+	if !addition.Filled() {
 		return nil
 	}
 	values := &storedValues{}
@@ -215,7 +211,7 @@ func (s *targetSession) reshape(ctx context.Context, want *dialect.Table, retype
 	}
 	needsKey := len(table.Key) == 0
 	for _, column := range want.Pick(want.Key) {
-		position := storedPosition(table, column.Name)
+		position := dialect.Position(table.Columns, column.Name)
 		if position < 0 {
 			return fault.Table("no such column: %s", column.Name)
 		}
@@ -225,7 +221,7 @@ func (s *targetSession) reshape(ctx context.Context, want *dialect.Table, retype
 		}
 	}
 	for _, column := range retype {
-		position := storedPosition(table, column.Name)
+		position := dialect.Position(table.Columns, column.Name)
 		if position < 0 {
 			return fault.Table("no such column: %s", column.Name)
 		}

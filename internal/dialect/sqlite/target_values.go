@@ -121,8 +121,7 @@ func (c *rawConn) appendColumn(dst []byte, kind change.Kind, statement uintptr, 
 		blob := c.columnBytes(statement, column, codes.Xsqlite3_column_blob)
 		switch kind {
 		case change.Variant:
-			dst, start := change.BeginCell(dst)
-			return change.EndCell(append(append(dst, change.VariantBytes), blob...), start)
+			return change.AppendVariant(dst, change.VariantBytes, blob)
 		case change.Bytes:
 			return change.AppendCell(dst, blob)
 		}

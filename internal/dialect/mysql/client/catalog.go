@@ -112,23 +112,19 @@ func IsBusy(err error) bool {
 
 // Catalog describes the wanted tables as they are now, numbered from 1.
 func (c *Conn) Catalog(ctx context.Context, wants func(schema, table string) bool) (change.Catalog, error) {
-	catalog := change.Catalog{Source: c.Server.Identity(), Tables: map[change.TableID]*change.Table{}}
 	names, err := c.Tables(ctx, wants)
-	if err != nil {
-		return catalog, err
-	}
+	var tables []*change.Table
 	for _, name := range names {
 		table, err := c.Describe(ctx, name)
 		if err != nil {
-			return catalog, err
+			return change.Catalog{}, err
 		}
 		if table != nil {
-			catalog.LastID++
-			table.ID = catalog.LastID
-			catalog.Tables[table.ID] = table.Canonical()
+			table.ID = change.TableID(len(tables) + 1)
+			tables = append(tables, table.Canonical())
 		}
 	}
-	return catalog, nil
+	return change.CatalogOf(c.Server.Identity(), tables), err
 }
 
 // Counter reads a global status variable.

@@ -37,11 +37,8 @@ type Conn struct {
 
 // Dial opens a session at the address that url returns.
 func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
-	address, err := url()
-	if err != nil {
-		return nil, err
-	}
-	config, err := mysql.Config(address)
+
+	config, err := mysql.Config(url)
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,6 @@ import (
 	"tailrace/internal/fault"
 )
 
-const chunkSize = 256 << 10
-
 // Reader reads tables through sessions that all see the same snapshot.
 type Reader struct {
 	all  []*Conn
@@ -90,25 +88,20 @@ func (r *Reader) parts(table *change.Table, live *schema.Table, ranges []keyRang
 
 func (c *Conn) selectRows(ctx context.Context, table *change.Table, live *schema.Table, condition string, emit func(change.Rows) error) error {
 	list := dialect.Join(live.Columns, ", ", func(_ int, column schema.Column) string { return Printable(&column, mysql.Quote(column.Name)) })
-	var chunk []byte
+	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
 	err := c.Scan(ctx, "SELECT "+list+" FROM "+Qualified(live.Name)+" WHERE "+condition, func(fields [][]byte) (err error) {
-		if chunk, err = AppendRow(chunk, table.Columns, fields); err != nil {
+		if batcher.Rows, err = AppendRow(batcher.Rows, table.Columns, fields); err != nil {
 			return fault.Table("%w", err)
 		}
-		if len(chunk) >= chunkSize {
-			err, chunk = emit(chunk), chunk[:0]
-		}
-		return err
+		return batcher.FlushIfFull()
 	})
 	switch {
 	case err != nil:
 		return err
-	case chunk == nil:
+	case batcher.Rows == nil:
 		return c.checkNotTruncated(ctx)
-	case len(chunk) == 0:
-		return nil
 	default:
-		return emit(chunk)
+		return batcher.Flush()
 	}
 }
 

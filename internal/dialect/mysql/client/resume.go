@@ -43,36 +43,13 @@ func (r *Reader) Resplit(ctx context.Context, table *change.Table, names []strin
 func (r *Reader) Lookup(ctx context.Context, table *change.Table, identities change.Rows, emit func(change.Rows) error) error {
 	return r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
 		for batch := range slices.Chunk(slices.Collect(identities.All()), lookupBatch) {
-			wanted := make(map[string]bool, len(batch))
-			for _, identity := range batch {
-				wanted[string(identity)] = true
-			}
-			condition := anyOf(live, table.Identity, batch)
-			if err := conn.selectRows(ctx, table, live, condition, exactly(wanted, table.Identity, emit)); err != nil {
+			exact := capture.Exactly(table, change.Rows(slices.Concat(batch...)), emit)
+			if err := conn.selectRows(ctx, table, live, anyOf(live, table.Identity, batch), exact); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-// exactly drops the rows that only a collation took to be wanted.
-func exactly(wanted map[string]bool, identity []int, emit func(change.Rows) error) func(change.Rows) error {
-	var cells []change.Cell
-	var key, kept []byte
-	return func(rows change.Rows) error {
-		kept = kept[:0]
-		for row := range rows.All() {
-			cells = row.Cells(cells)
-			if key = change.AppendPicked(key[:0], cells, identity); wanted[string(key)] {
-				kept = append(kept, row...)
-			}
-		}
-		if len(kept) == 0 {
-			return nil
-		}
-		return emit(kept)
-	}
 }
 
 // anyOf is true at least of the rows that have one of the identities. The server
@@ -116,6 +93,6 @@ func operands(column *schema.Column, value []byte) (expression, literal string) 
 	case kind == change.TimestampTZ:
 		return name, fmt.Sprintf("'%s'", bytes.TrimSuffix(text, []byte("+00")))
 	default:
-		return name, fmt.Sprintf("_utf8mb4 x'%x'", text)
+		return name, mysql.Literal(string(text))
 	}
 }

@@ -159,3 +159,32 @@ func (t *Table) Canonical() *change.Table {
 	}
 	return table
 }
+
+func (t *Table) dropIndex(name string) {
+	if at := t.index(name); at >= 0 {
+		t.Indexes = slices.Delete(t.Indexes, at, at+1)
+	}
+}
+
+func (t *Table) dropForeignKey(name string) (found bool) {
+	at := t.foreignKey(name)
+	if at >= 0 {
+		t.ForeignKeys = slices.Delete(t.ForeignKeys, at, at+1)
+	}
+	return at >= 0
+}
+
+// move gives a table another name, in the keys that refer to it too.
+func (s Schema) move(table *Table, to Name) {
+	from := table.Name
+	delete(s, from)
+	table.Name, s[to] = to, table
+	for i, key := range table.ForeignKeys {
+		if n, generated := strings.CutPrefix(key.Name, from.Table+foreignKeyInfix); generated {
+			table.ForeignKeys[i].Name = to.Table + foreignKeyInfix + n
+		}
+	}
+	for _, key := range s.KeysTo(from) {
+		key.Parent = to
+	}
+}
