@@ -19,6 +19,9 @@ func limitFiles(t *testing.T, process *rig.Process, size uint64) (lift func()) {
 	return func() { check(t, unix.Prlimit(process.ID(), unix.RLIMIT_FSIZE, &usual, nil)) }
 }
 
+// beyond is a size that the log soon reaches, and that the status file does not.
+func beyond(logSize int64) uint64 { return uint64(max(logSize, 8000)) + 1001 }
+
 func TestFullStateDisk(t *testing.T) {
 	forAllAtOnce(t, serverKinds, func(t *testing.T, kind sourceKind) {
 		b := newBank(t, newSource(t, kind.flavor), 1000)
@@ -31,7 +34,7 @@ func TestFullStateDisk(t *testing.T) {
 
 		// First the log runs out of room in the middle of a frame, and then nothing can be written at all.
 		_, size := p.lastSegment()
-		lift := limitFiles(t, p.daemon, uint64(size)+20_001)
+		lift := limitFiles(t, p.daemon, beyond(size))
 		p.awaitError("source", "free space")
 		limitFiles(t, p.daemon, 0)
 		p.eventually(func() error {
@@ -45,7 +48,7 @@ func TestFullStateDisk(t *testing.T) {
 
 		// Nor is anything lost if the daemon dies meanwhile.
 		_, size = p.lastSegment()
-		limitFiles(t, p.daemon, uint64(size)+20_001)
+		limitFiles(t, p.daemon, beyond(size))
 		p.awaitError("source", "free space")
 		p.kill()
 		stopTrade()
