@@ -2,10 +2,12 @@ package testdb
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/go-sql-driver/mysql"
@@ -25,7 +27,25 @@ func (mysqlEngine) dataSource(d *Database) (driver, name string) {
 	return "mysql", config.FormatDSN()
 }
 
+// templates holds, by flavor, a server that is never started. Copying its files takes a fraction of the time that making them does.
+var templates sync.Map
+
 func (mysqlEngine) initialize(s *Server) error {
+	once, _ := templates.LoadOrStore(s.Flavor, sync.OnceValues(func() (*Server, error) {
+		template := &Server{Flavor: s.Flavor, engine: s.engine}
+		return template, template.prepare(func() error { return installMySQL(template) })
+	}))
+	template, err := once.(func() (*Server, error))()
+	if err != nil {
+		return err
+	}
+	if err := runCommand(exec.Command("cp", "-a", template.dataDir(), s.dataDir())); err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(s.dataDir(), "auto.cnf")) // It holds the server's UUID.
+}
+
+func installMySQL(s *Server) error {
 	args := []string{"--no-defaults", "--datadir=" + s.dataDir(), "--innodb-flush-log-at-trx-commit=2"}
 	if s.Flavor == MariaDB {
 		return s.run("mariadb-install-db", append(args, "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")...)

@@ -60,13 +60,21 @@ func Launch(flavor Flavor, options Options) (*Server, error) {
 	if flavor.IsPostgres() {
 		s.engine = postgresEngine{}
 	}
-	for _, step := range []func() error{s.makeDirectory, s.startJanitor, func() error { return s.engine.initialize(s) }, s.startOnFreePort} {
-		if err := step(); err != nil {
-			s.Close()
-			return nil, fmt.Errorf("launch %s: %w", flavor, err)
-		}
+	if err := s.prepare(func() error { return s.engine.initialize(s) }, s.startOnFreePort); err != nil {
+		return nil, err
 	}
 	return s, nil
+}
+
+// prepare makes the server's directory and takes the steps. It leaves nothing behind if one fails.
+func (s *Server) prepare(steps ...func() error) error {
+	for _, step := range append([]func() error{s.makeDirectory, s.startJanitor}, steps...) {
+		if err := step(); err != nil {
+			s.Close()
+			return fmt.Errorf("launch %s: %w", s.Flavor, err)
+		}
+	}
+	return nil
 }
 
 func (s *Server) makeDirectory() (err error) {
