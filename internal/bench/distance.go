@@ -2,10 +2,9 @@ package main
 
 import (
 	"net"
+	"net/url"
 	"strings"
 	"time"
-
-	"tailrace/internal/testdb"
 )
 
 const oneWay = 10 * time.Millisecond
@@ -19,9 +18,10 @@ func afar(run func(*lab)) func(*lab) {
 }
 
 // reach is the URL by which contenders get to a database.
-func (l *lab) reach(db *testdb.Database) string {
-	if !l.distant {
-		return db.URL()
+func (l *lab) reach(database string) string {
+	address := must(url.Parse(database)).Host
+	if !l.distant || address == "" {
+		return database
 	}
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	l.later(func() { _ = listener.Close() })
@@ -33,7 +33,7 @@ func (l *lab) reach(db *testdb.Database) string {
 			}
 			go func() {
 				time.Sleep(2 * oneWay) // TCP's handshake
-				server, err := net.Dial("tcp", db.Server.Address())
+				server, err := net.Dial("tcp", address)
 				if err != nil {
 					_ = client.Close()
 					return
@@ -43,7 +43,7 @@ func (l *lab) reach(db *testdb.Database) string {
 			}()
 		}
 	}()
-	return strings.Replace(db.URL(), db.Server.Address(), listener.Addr().String(), 1)
+	return strings.Replace(database, address, listener.Addr().String(), 1)
 }
 
 // delay copies bytes late, with up to 4,096 reads under way.

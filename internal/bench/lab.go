@@ -146,10 +146,8 @@ func (l *lab) tailrace(source *testdb.Database, capture string, kinds ...string)
 			c.hosted = l.target(source.Server.Flavor)
 			c.name, c.target = "Tailrace", c.hosted.URL()
 		}
-		c.pipeline = rig.NewPipeline(l.binary, dir, l.reach(source), capture)
-		if c.pipeline.Subscribe("target", c.target); c.hosted != nil {
-			c.pipeline.Subscribers[0].URL = l.reach(c.hosted)
-		}
+		c.pipeline = rig.NewPipeline(l.binary, dir, c.source, capture)
+		c.pipeline.Subscribe("target", c.target)
 		c.work = func() *rig.Process { return must(c.pipeline.Run("run", "--once")) }
 		contenders = append(contenders, c)
 	}
@@ -177,6 +175,9 @@ func (l *lab) race(groups ...[]contender) {
 	contenders := slices.Concat(groups...)
 	for _, c := range contenders {
 		settle(c.hosted)
+		if c.pipeline != nil && l.distant {
+			c.pipeline.Sources[0].URL, c.pipeline.Subscribers[0].URL = l.reach(c.source), l.reach(c.target)
+		}
 	}
 	for i := range contenders {
 		c := contenders[(i+l.round)%len(contenders)]

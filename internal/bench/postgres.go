@@ -104,7 +104,7 @@ func (l *lab) subscription(source *testdb.Database) []contender {
 		script(target, "DROP INDEX IF EXISTS item_serial, entry_serial") // Only the source's writer needs them.
 		script(source, "CREATE PUBLICATION native FOR ALL TABLES")
 		script(target, `CREATE SUBSCRIPTION native CONNECTION '%s' PUBLICATION native
-			WITH (binary = true, copy_data = false, enabled = false)`, l.reach(source))
+			WITH (binary = true, copy_data = false, enabled = false)`, l.reach(source.URL()))
 		pool := l.connect(target)
 		return func() {
 			must(pool.Exec("ALTER SUBSCRIPTION native ENABLE"))

@@ -70,15 +70,15 @@ func (s shape) survey(l *lab) {
 		var trips []*trip
 		for ; len(chosen) > 0 && chosen[0].source == first.source && chosen[0].capture == first.capture; chosen = chosen[1:] {
 			t := l.newTrip(chosen[0], url, targets)
-			l.profileAs(t.Pipeline, t.route.String()+"-load")
+			l.profileAs(t.Pipeline, t.String()+"-load")
 			t.time(t.catchUp()...)
 			trips = append(trips, t)
 		}
 		play(s.change)
 		for _, t := range trips {
-			l.profileAs(t.Pipeline, t.route.String()+"-drain")
+			l.profileAs(t.Pipeline, t.String()+"-drain")
 			t.time(t.catchUp()...)
-			l.profileAs(t.Pipeline, t.route.String()+"-verify")
+			l.profileAs(t.Pipeline, t.String()+"-verify")
 			t.judge()
 			fmt.Printf("| %s | %s | %s | %d MB |\n", s.name, t.route, strings.Join(t.figures, " | "), t.peakRSS/1e6)
 		}
