@@ -138,7 +138,8 @@ func TestOnlyTheBinlogShowsThatAServerHasMoved(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
 		r := newRig(t, flavor.Shared(t).Database(t), plain)
 		r.stop()
-		r.url.Store(new(strings.Replace(r.db.URL(), "127.0.0.1", "localhost", 1)))
+		r.useReader()
+		r.url.Store(new(strings.Replace(*r.url.Load(), "127.0.0.1", "localhost", 1)))
 		r.whileStopped("insert into t values (2, 2)")
 		r.expect("insert t(2,2)")
 		must(r.capture.Source.Snapshot(t.Context())).Close()
@@ -155,6 +156,25 @@ func TestOnlyTheBinlogShowsThatAServerHasMoved(t *testing.T) {
 			t.Errorf("the stream ended with %v", err)
 		}
 	})
+}
+
+func TestServerWithTheSameIDAndAgeIsAStranger(t *testing.T) {
+	const sameAge = "set timestamp = 1700000000; reset master"
+	db := testdb.MariaDB.Private(t, "server-id=1").Database(t)
+	namesake := *db
+	namesake.Server = testdb.MariaDB.Private(t, "server-id=1")
+	namesake.Server.Admin().Run(t, "create database "+namesake.Name)
+	db.Run(t, sameAge)
+	r := newRig(t, db, plain)
+	r.stop()
+	r.use(&namesake)
+	r.run(sameAge)
+	r.run("create table other (id int);" + plain + strings.Repeat("; update t set v = v + 1", 9))
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	if err := r.capture.Run(ctx); !errors.Is(err, capture.ErrOtherDatabase) {
+		t.Errorf("the stream ended with %v", err)
+	}
 }
 
 func TestCheckNamesEachFix(t *testing.T) {

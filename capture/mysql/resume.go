@@ -6,7 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	wire "github.com/go-mysql-org/go-mysql/mysql"
+
 	"tailrace/capture"
+	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
 )
 
@@ -85,6 +88,11 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 	if end, err := parsePlace(from.File, files[at][1]); err != nil || !end.reached(from) {
 		return nil, gapReplaced, err
 	}
+	if s.at.Server != here {
+		if same, err := s.hasSamePast(ctx); !same {
+			return nil, gapReplaced, err
+		}
+	}
 	if d, err = s.source.openDump(ctx, dumpRequest{server: here, from: from, follow: true}); refused(err) {
 		return nil, gapUnreadable, nil
 	} else if err != nil {
@@ -101,6 +109,22 @@ func (s *stream) continuation(ctx context.Context) (d *dump, gap string, err err
 	}
 	d.conn.Close()
 	return nil, gap, nil
+}
+
+// hasSamePast asks a MariaDB server that has only its id in common with the last one whether an event begins
+// at the position, after the same transactions. The binlogs of two servers can be made in the same second.
+func (s *stream) hasSamePast(ctx context.Context) (bool, error) {
+	rows, err := s.control.Query(ctx, fmt.Sprintf("SELECT past FROM (SELECT BINLOG_GTID_POS(%s, %d) AS past) AS asked WHERE past IS NOT NULL",
+		mysql.Literal(s.at.File), s.at.offset))
+	if len(rows) == 0 || s.at.GTIDs == nil {
+		return len(rows) > 0, err
+	}
+	ours, err := s.at.GTIDs.all()
+	if err != nil {
+		return false, err
+	}
+	theirs, err := wire.ParseMariadbGTIDSet(rows[0][0])
+	return err == nil && ours.Equal(theirs), err
 }
 
 func (s *stream) continueByGTID(ctx context.Context, otherwise string) (d *dump, gap string, err error) {
