@@ -35,7 +35,6 @@ type Source struct {
 
 // New does not connect.
 func New(options capture.Options) capture.Source {
-
 	return &Source{
 		options: options,
 		name:    change.OwnPrefix + "_" + options.Pipeline,
