@@ -53,10 +53,15 @@ func TestRoutinesAndNewKeys(t *testing.T) {
 	}
 	onEachEngine(t, func(p *project) {
 		p.file("s.sql", scripts[p.engine])
-		lastID := map[string]int{"mysql": 1, "mariadb": 1, "sqlite": 1}[p.engine]
-		p.run(fmt.Sprintf(`
+		const steps = `
 - {name: s, sql: {database: db, file: s.sql, into: [id, v]}}
-- {name: differs, if: id != 1 || v != 8 || steps.s.last_insert_id != %d, fail: "${id} ${v} ${steps.s.last_insert_id}"}`, lastID))
+- {name: differs, if: id != 1 || v != 8, fail: "${id} ${v}"}
+- {name: other_id, if: steps.s.last_insert_id != 1, fail: "${steps.s.last_insert_id}"}`
+		if p.engine == "postgres" || p.engine == "duckdb" {
+			p.fails(steps, "take the id with RETURNING")
+		} else {
+			p.run(steps)
+		}
 	})
 }
 

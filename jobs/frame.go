@@ -94,6 +94,8 @@ func (f *frame) find(name string) (formula.Value, bool) {
 func (f *frame) scope(name string) (*formula.Formula, error) {
 	value, found := f.find(name)
 	switch {
+	case !found && strings.HasPrefix(name, "steps.") && strings.HasSuffix(name, ".last_insert_id"):
+		return nil, fmt.Errorf("there is no %s: only MySQL and SQLite report one, so take the id with RETURNING or OUTPUT, and into", name)
 	case !found && strings.HasPrefix(name, "steps."):
 		return nil, fmt.Errorf("there is no %s: after a step's name comes read, inserted, updated, deleted, rejected, status, error, code or last_insert_id", name)
 	case !found && !f.spec.Context.Relaxed:

@@ -90,7 +90,7 @@ func (f *frame) runStep(ctx context.Context) (total Result, err error) {
 	round := func(inner *frame) error {
 		result, err := inner.runOnce(ctx)
 		total.add(result.Counts)
-		total.LastInsertID = cmp.Or(result.LastInsertID, total.LastInsertID)
+		total.LastInsertID, total.NoInsertID = cmp.Or(result.LastInsertID, total.LastInsertID), total.NoInsertID || result.NoInsertID
 		if total.Status == statusOK {
 			total.Status, total.Error, total.Code = result.Status, result.Error, result.Code
 		}

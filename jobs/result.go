@@ -34,14 +34,20 @@ type Result struct {
 	Error        string `json:"error,omitempty"`
 	Code         int    `json:"code,omitempty"`
 	LastInsertID int64  `json:"last_insert_id,omitempty"`
+	// NoInsertID says that SQL ran in an engine that reports no ids.
+	NoInsertID bool `json:"no_insert_id,omitempty"`
 }
 
 func (r Result) fields() map[string]formula.Value {
-	return map[string]formula.Value{
+	fields := map[string]formula.Value{
 		"read": formula.Int(r.Read), "inserted": formula.Int(r.Inserted), "updated": formula.Int(r.Updated),
 		"deleted": formula.Int(r.Deleted), "rejected": formula.Int(r.Rejected), "last_insert_id": formula.Int(r.LastInsertID),
 		"status": formula.Text(r.Status), "error": formula.Text(r.Error), "code": formula.Int(int64(r.Code)),
 	}
+	if r.NoInsertID {
+		delete(fields, "last_insert_id")
+	}
+	return fields
 }
 
 // attempt is one try at a step, and gathers what it does.

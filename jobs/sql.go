@@ -65,6 +65,7 @@ func (a *attempt) sql(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	a.result.NoInsertID = !db.syntax.InsertIDs
 	compiled, err := a.scriptOf(step, db.syntax, a.scope)
 	if err != nil {
 		return err
