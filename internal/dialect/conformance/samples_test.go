@@ -71,7 +71,7 @@ func digits(r *rand.Rand, count int) string {
 	return string(text)
 }
 
-// randomValue is one that every target has to hold.
+// randomValue is one that every target has to hold, but for subnormal floats in SQL Server.
 func randomValue(r *rand.Rand, t change.Type) change.Cell {
 	const daysFrom1001, daysTo9998, microsPerDay = 364877, 2921000, 86400_000_000
 	var text string
@@ -85,9 +85,9 @@ func randomValue(r *rand.Rand, t change.Type) change.Cell {
 	case change.Int16, change.Int32, change.Int64:
 		return change.AppendInt(nil, t.Kind, int64(r.Uint64()))
 	case change.Float32:
-		return change.AppendFloat(nil, t.Kind, float64(math.Float32frombits(r.Uint32()&^(1<<23)|1<<24)))
+		return change.AppendFloat(nil, t.Kind, float64(math.Float32frombits(r.Uint32()&^(1<<23))))
 	case change.Float64:
-		return change.AppendFloat(nil, t.Kind, math.Float64frombits(r.Uint64()&^(1<<52)|1<<53))
+		return change.AppendFloat(nil, t.Kind, math.Float64frombits(r.Uint64()&^(1<<52)))
 	case change.Date:
 		return change.AppendInt(nil, t.Kind, r.Int64N(daysFrom1001+daysTo9998)-daysFrom1001)
 	case change.Time:
@@ -131,6 +131,11 @@ func randomValue(r *rand.Rand, t change.Type) change.Cell {
 	return cell
 }
 
+func isSubnormal(kind change.Kind, cell change.Cell) bool {
+	least, isFloat := map[change.Kind]float64{change.Float32: 0x1p-126, change.Float64: 0x1p-1022}[kind]
+	return isFloat && math.Abs(change.Float(cell.Value())) < least
+}
+
 // values returns distinct cells: the edges that fit, and random ones.
 func (f *fixture) values(r *rand.Rand, s sample, random int) (cells []change.Cell) {
 	f.Helper()
@@ -143,6 +148,9 @@ func (f *fixture) values(r *rand.Rand, s sample, random int) (cells []change.Cel
 	}
 	for range random {
 		cell := randomValue(r, s.Type)
+		for f.family == "sqlserver" && isSubnormal(s.Kind, cell) { // Its floats have no such values.
+			cell = randomValue(r, s.Type)
+		}
 		if fits != nil && !fits(cell.Value()) {
 			f.Fatalf("%s refuses %q", s, change.AppendText(nil, s.Kind, cell.Value()))
 		}

@@ -10,6 +10,7 @@ import (
 	"tailrace/apply/staged"
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/tdstest"
 	"tailrace/subscribe"
 )
 
@@ -166,4 +167,41 @@ func TestSQLServerModelTableModes(t *testing.T) {
 			a.expectSent(t, "ADD [n] bigint NULL", "[[9]]", "UPDATE t SET [n] = s.")
 		})
 	}
+}
+
+// A snapshot on another connection compares the rows. It would wait for ever behind this transaction's DDL on the table.
+func TestSQLServerModelReloadsATableThatKeepsItsPast(t *testing.T) {
+	for mode, sent := range map[subscribe.Mode][]string{
+		subscribe.SoftDelete: {"UPDATE t SET [_deleted_at] = s.c1", "[[new <nil> <nil> <nil>]]"},
+		subscribe.History:    {"UPDATE t SET [_valid_to] = s.c1", "[[new <nil> <nil> 1970-01-01"},
+		subscribe.Changelog:  {"[gone <nil> <nil> delete 0 "},
+	} {
+		t.Run(string(mode), func(t *testing.T) {
+			a := newApplying(t)
+			name := a.s.NameOf(a.source, nil)
+			previous, err := a.s.PublishJournal(a.ctx, &staged.Reload{Shadow: a.shadow(mode, "1", "same|NULL|NULL", "gone|NULL|NULL"), Name: name})
+			a.must(err)
+			a.hold(name, []tdstest.Value{"same"}, []tdstest.Value{"gone"})
+			reload := &staged.Reload{Shadow: a.shadow(mode, "2", "same|NULL|NULL", "new|NULL|NULL"), Previous: previous, Name: name, Stamp: staged.Stamp{At: 2e6}}
+			a.expectSent(t)
+			a.transaction(func() {
+				_, err = a.s.PublishJournal(a.ctx, reload)
+				a.must(err)
+			})
+			all := a.expectSent(t, append([]string{"LEVEL SNAPSHOT", "FROM [dbo].[_tailrace_load_2]\n"}, sent...)...)
+			if before, _, _ := strings.Cut(all, "LEVEL SNAPSHOT"); strings.Contains(all, "same") || strings.Contains(before, "CREATE") || strings.Contains(before, "ALTER") {
+				t.Errorf("sent:\n%s", all)
+			}
+		})
+	}
+}
+
+func TestSQLServerModelEvicts(t *testing.T) {
+	a := newApplying(t)
+	name := a.s.NameOf(a.source, nil)
+	a.answer("SELECT t.slot", result(strings.Repeat("nvarchar(max) ", 4), []tdstest.Value{a.s.Slot(name), "other", "reports", "shop"}))
+	holder, err := a.s.HolderOf(a.ctx, name)
+	a.must(err)
+	a.must(a.s.Evict(a.ctx, holder, name))
+	a.expectSent(t, "SET owner = '' WHERE id = 'other'", "DELETE FROM [_tailrace].[_tailrace_tables] WHERE subscriber_id = 'other'")
 }

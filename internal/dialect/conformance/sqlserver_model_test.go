@@ -63,6 +63,17 @@ func (m *model) answer(part string, handler tdstest.Handler) {
 	m.answers[part] = handler
 }
 
+// hold gives a table rows, which end in as many NULLs as it takes.
+func (m *model) hold(name dialect.Name, rows ...[]tdstest.Value) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	table := m.tables[sqlserver.Quote(name.Schema)+"."+sqlserver.Quote(name.Table)]
+	table.rows = nil
+	for _, row := range rows {
+		table.rows = append(table.rows, append(row, make([]tdstest.Value, len(table.columns)-len(row))...))
+	}
+}
+
 func refusal(number int32, message string) tdstest.Handler {
 	return func(*tdstest.Request, *tdstest.Reply) error { return tdstest.Error{Number: number, Message: message} }
 }

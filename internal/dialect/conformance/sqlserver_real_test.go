@@ -43,3 +43,12 @@ func TestSQLServerWritesAUsersTableExactlyOrNotAtAll(t *testing.T) {
 		}
 	})
 }
+
+func TestSQLServerComparesAUsersVarcharByItsOwnRules(t *testing.T) {
+	eachOfFamily(t, "sqlserver", func(f *fixture) {
+		f.exec("CREATE TABLE street (name varchar(9) COLLATE SQL_Latin1_General_CP1_CI_AS PRIMARY KEY); INSERT street VALUES ('Strasse')")
+		columns := f.describe(dialect.Name{Table: "street"}).Columns
+		columns[0].Type.Kind = change.Text
+		f.staged(columns, f.parse(columns, "Straße"), 0, func(relation string) string { return f.DeleteJoined("street", relation, "t.name = s.name") })
+	})
+}

@@ -41,7 +41,7 @@ func TestSQLServerModelIsSentExactValuesOrNone(t *testing.T) {
 		{"money", "decimal", "-922337203685477.5808", "-922337203685477.5808"}, {"smallmoney", "decimal", "0.00001"},
 		{"decimal(3,1)", "decimal", "10.500", "10.5"}, {"decimal(3,1)", "decimal", "100"}, {"decimal(3,1)", "decimal", "NaN"},
 		{"float", "float64", "5e-324"}, {"real", "float32", "Infinity"},
-		{"date", "date", "0001-12-31 BC"}, {"date", "date", "10000-01-01"}, {"time(6)", "time", "24:00:00"},
+		{"int", "text", "7"}, {"date", "date", "0001-12-31 BC"}, {"date", "date", "10000-01-01"}, {"time(6)", "time", "24:00:00"},
 		{"datetime", "timestamp", "9999-12-31 23:59:59.997", "9999-12-31 23:59:59.997 +0000 UTC"},
 		{"datetime", "timestamp", "1752-12-31 00:00:00"}, {"datetime", "timestamp", "2000-01-01 00:00:00.001"},
 		{"smalldatetime", "timestamp", "2079-06-06 23:59:00", "2079-06-06 23:59:00 +0000 UTC"}, {"smalldatetime", "timestamp", "2079-06-07 00:00:00"},
@@ -105,7 +105,7 @@ func TestSQLServerModelAlterClearsItsWay(t *testing.T) {
 	m.answer("FROM sys.indexes AS i\n", result("nvarchar(128) bit bit int tinyint nvarchar(128)",
 		[]tdstest.Value{"pk", true, false, 1, 1, "id"}, []tdstest.Value{"_tailrace_index_1", false, false, 2, 1, "a"},
 		[]tdstest.Value{"covering", false, false, 3, 0, "gone"}, []tdstest.Value{"covering", false, false, 3, 1, "n"},
-		[]tdstest.Value{"mine", false, true, 4, 1, "n"}))
+		[]tdstest.Value{"mine", false, true, 4, 1, "n"}, []tdstest.Value{"_tailrace_index_2", false, false, 5, 1, "id"}))
 	to := f.define("orders", "id int32", "it's int64", "n int32", "note text")
 	f.must(f.session.Alter(f.ctx, &dialect.Alteration{
 		To: to, Drop: []string{"gone"}, Rename: []dialect.Renaming{{From: "a", To: "it's"}}, Retype: to.Columns[1:2],
@@ -118,7 +118,7 @@ func TestSQLServerModelAlterClearsItsWay(t *testing.T) {
 		t.Errorf("a constraint was dropped for nothing:\n%s", sent)
 	}
 	f.must(f.session.Alter(f.ctx, &dialect.Alteration{To: to, Emptied: true, Rekey: true, Retype: to.Columns[2:3]}))
-	m.expectSent(t, "DROP CONSTRAINT [pk]", "ALTER COLUMN [id] int NULL", "sp_rename N'[orders].[n]'", "ADD [n] int NULL", "DROP COLUMN")
+	m.expectSent(t, "DROP INDEX [_tailrace_index_2]", "DROP CONSTRAINT [pk]", "ALTER COLUMN [id] int NULL", "sp_rename N'[orders].[n]'", "ADD [n] int NULL", "DROP COLUMN")
 	m.answer("FROM sys.indexes AS i\n", result("nvarchar(128) bit bit int tinyint nvarchar(128)", []tdstest.Value{"_tailrace_index_1", false, false, 2, 1, "n"}))
 	to.Key = []int{2}
 	f.must(f.session.Index(f.ctx, to))
@@ -163,6 +163,16 @@ func TestSQLServerModelFailedTransactionSendsNoMore(t *testing.T) {
 			t.Fatalf("sent:\n%s", sent)
 		}
 		f.reopen()
+	}
+}
+
+func TestSQLServerModelNamesATransactionLeftOpen(t *testing.T) {
+	t.Parallel()
+	m, f := newModel(t)
+	m.answer("IF @@TRANCOUNT > 0 THROW", refusal(50000, "a transaction was left open"))
+	f.must(f.session.Begin(f.ctx))
+	if err := f.session.Commit(f.ctx); err == nil || !strings.Contains(err.Error(), "left it open") {
+		t.Errorf("Commit gave %v", err)
 	}
 }
 

@@ -79,7 +79,7 @@ func jobArguments(values []dialect.Value) ([]any, error) {
 
 // Run implements [dialect.JobSession].
 func (s *targetSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, err error) {
-	s.spoilt = s.spoilt || statement.Sets
+	s.spoilt, s.scripted = s.spoilt || statement.Sets, true
 	args, err := jobArguments(statement.Values)
 	if err != nil {
 		return outcome, err

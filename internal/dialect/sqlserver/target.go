@@ -13,11 +13,15 @@ import (
 
 const maxIdleTargetConns = 8
 
-// targetSettings are given to each session, since a server can have other defaults.
-// Without ANSI_WARNINGS a value that is too long or too large is cut or lost.
-// XACT_ABORT stays off: the driver's bulk copy may cancel a query of its own.
-const targetSettings = "SET ANSI_WARNINGS ON; SET ANSI_PADDING ON; SET ARITHABORT ON; SET QUOTED_IDENTIFIER ON; " +
-	"SET XACT_ABORT OFF; SET NOCOUNT OFF; SET IMPLICIT_TRANSACTIONS OFF; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+const (
+	// writeSettings override a server's defaults, and what a user's script has set.
+	// Without ANSI_WARNINGS a value that is too long or too large is cut or lost.
+	// The driver's bulk copy needs its count, and may cancel a query of its own, on which XACT_ABORT would roll back.
+	writeSettings = "SET ANSI_WARNINGS ON; SET ANSI_PADDING ON; SET ARITHABORT ON; SET QUOTED_IDENTIFIER ON; " +
+		"SET XACT_ABORT OFF; SET NOCOUNT OFF; SET ROWCOUNT 0; SET IMPLICIT_TRANSACTIONS OFF"
+	// targetSettings begin each session. Resetting a connection leaves its isolation level.
+	targetSettings = writeSettings + "; SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+)
 
 type target struct {
 	url  func() (string, error)

@@ -54,7 +54,7 @@ func (s *targetSession) Alter(ctx context.Context, a *dialect.Alteration) error 
 }
 
 // clearWay returns the statements that drop the indexes of dropped columns, and the
-// key and Tailrace's indexes where they hold a column to its type. Index builds those again.
+// key and Tailrace's indexes where they hold a column as it is. Index builds those again.
 func (s *targetSession) clearWay(ctx context.Context, a *dialect.Alteration) (statements []string, err error) {
 	table := a.To.Name.SQL(s)
 	indexes, err := s.indexes(ctx, table)
@@ -77,14 +77,14 @@ func (s *targetSession) clearWay(ctx context.Context, a *dialect.Alteration) (st
 		return slices.ContainsFunc(a.Retype, func(c dialect.Column) bool { return strings.EqualFold(c.Name, name) })
 	}
 	var freed []string
+	if at := slices.IndexFunc(indexes, func(i storedIndex) bool { return i.isKey() }); at >= 0 && a.Rekey {
+		freed = indexes[at].keys
+	}
+	altered := func(name string) bool { return retyped(name) || slices.Contains(freed, name) }
 	// The clustered index goes last, or the others would be rebuilt first.
 	for _, index := range slices.Backward(indexes) {
-		unkeyed := index.isKey() && a.Rekey
-		if unkeyed || slices.ContainsFunc(index.columns, dropped) || (index.primary || change.IsOwn(index.name)) && slices.ContainsFunc(index.columns, retyped) {
+		if slices.ContainsFunc(index.columns, dropped) || (index.primary || change.IsOwn(index.name)) && slices.ContainsFunc(index.columns, altered) {
 			statements = append(statements, index.drop(table))
-		}
-		if unkeyed {
-			freed = index.keys
 		}
 	}
 	for _, column := range existing.Columns {

@@ -107,6 +107,9 @@ func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error 
 		}
 	}
 	definitions := dialect.Join(table.Columns, ", ", func(at int, column dialect.Column) string {
+		if column.SQL == "timestamp" { // The copy of a rowversion has to take the original's values.
+			column.SQL = "binary(8)"
+		}
 		if slices.Contains(table.Key, at) {
 			return Quote(column.Name) + " " + column.SQL + " NOT NULL"
 		}

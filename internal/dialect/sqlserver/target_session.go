@@ -10,6 +10,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
 )
 
 var errTargetSessionEnded = errors.New("the SQL Server session has ended")
@@ -23,6 +24,17 @@ type targetSession struct {
 	failed error
 	// spoilt keeps the connection out of the pool.
 	spoilt bool
+	// scripted says that a user's SQL has run since the settings were made.
+	scripted bool
+}
+
+// restoreSettings comes before Tailrace's own writes, which may share a transaction with a script.
+func (s *targetSession) restoreSettings(ctx context.Context) error {
+	if !s.scripted {
+		return nil
+	}
+	s.scripted = false
+	return s.execAll(ctx, writeSettings)
 }
 
 func (s *targetSession) use(ctx context.Context, work func() error) error {
@@ -53,7 +65,9 @@ func (s *targetSession) BeginSnapshot(ctx context.Context) error {
 // Commit fails if a user's script has left a transaction of its own open, in which case nothing would be durable.
 func (s *targetSession) Commit(ctx context.Context) error {
 	err := s.execAll(ctx, "COMMIT TRANSACTION; IF @@TRANCOUNT > 0 THROW 50000, N'a transaction was left open', 1")
-	s.began = s.began && err != nil
+	if s.began = s.began && err != nil; ErrorNumber(err) == firstUserDefinedError {
+		return fault.Table("a script began a transaction and left it open: commit it there, or take its BEGIN TRANSACTION out")
+	}
 	return err
 }
 
@@ -86,7 +100,9 @@ func keepingIdentity(batch string) string {
 
 // Exec asks for the count, because the driver's includes the rows that triggers change.
 func (s *targetSession) Exec(ctx context.Context, statement string) (matched int64, err error) {
-	if !countedVerb.MatchString(statement) {
+	if err := s.restoreSettings(ctx); err != nil {
+		return 0, err
+	} else if !countedVerb.MatchString(statement) {
 		return 0, s.execAll(ctx, statement)
 	}
 	err = s.query(ctx, keepingIdentity(statement+"; SELECT ROWCOUNT_BIG() AS matched"), nil, func(rows *sql.Rows) error {

@@ -58,6 +58,8 @@ func (c *storedColumn) driverValue(value []byte) (_ driver.Value, exact bool) {
 	case kind == change.UUID:
 		c.buffer = AppendSwappedGUID(c.buffer[:0], value)
 		return c.buffer, true
+	case kind == change.Text: // A context's table may have any types.
+		return nil, false
 	default:
 		at, exact := c.moment(value)
 		return at, exact && c.holdsMoment(at)

@@ -24,6 +24,9 @@ const (
 func (s *targetSession) Append(ctx context.Context, table *dialect.Table, rows change.RowReader) error {
 	name, columns := table.Name.SQL(s), storedColumns(table.Columns)
 	direct := change.IsOwn(table.Name.Table) && !slices.ContainsFunc(columns, func(c storedColumn) bool { return c.staged() != c.SQL() })
+	if err := s.restoreSettings(ctx); err != nil {
+		return err
+	}
 	return s.use(ctx, func() error {
 		return dialect.Rechunk(rows, copySlice, func(slice change.Rows) error {
 			if direct {
@@ -83,28 +86,34 @@ func convertRow(values []any, columns []storedColumn, cells []change.Cell) error
 }
 
 func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
+	if err := s.restoreSettings(ctx); err != nil {
+		return 0, err
+	}
 	stored := storedColumns(columns)
-	definitions := dialect.Join(stored, ", ", func(_ int, c storedColumn) string {
-		if !c.isText() {
-			return Quote(c.Name) + " " + c.staged() + " NULL"
-		}
-		// A temporary table would otherwise have the server's collation, which the database's may clash with.
-		return Quote(c.Name) + " " + c.staged() + " COLLATE " + cmp.Or(c.Collation, "DATABASE_DEFAULT") + " NULL"
-	})
+	definitions := dialect.Join(stored, ", ", func(_ int, c storedColumn) string { return c.stagedAs(c.staged()) })
 	if err := s.execAll(ctx, "DROP TABLE IF EXISTS "+stageTable, "CREATE TABLE "+stageTable+" ("+definitions+")"); err != nil {
 		return 0, err
 	}
 	if err := s.bulkCopy(ctx, stageTable, stored, rows); err != nil {
 		return 0, err
 	}
-	if err := s.use(ctx, func() error { return s.checkCodePages(ctx, stored) }); err != nil {
+	if err := s.use(ctx, func() error { return s.toCodePages(ctx, stored) }); err != nil {
 		return 0, err
 	}
 	return s.Exec(ctx, statement(stageTable+" AS s"))
 }
 
-// checkCodePages refuses staged text that a varchar column would alter.
-func (s *targetSession) checkCodePages(ctx context.Context, columns []storedColumn) error {
+// stagedAs defines the column in the stage. Text would otherwise have the server's collation, which the database's may clash with.
+func (c *storedColumn) stagedAs(declared string) string {
+	if c.isText() {
+		declared += " COLLATE " + cmp.Or(c.Collation, "DATABASE_DEFAULT")
+	}
+	return Quote(c.Name) + " " + declared + " NULL"
+}
+
+// toCodePages turns the staged text of varchar columns into varchar, unless that would alter it. As nvarchar it
+// would be compared by other rules than the column's own: under the default collation, 'ß' would match the key 'ss'.
+func (s *targetSession) toCodePages(ctx context.Context, columns []storedColumn) error {
 	for _, c := range columns {
 		if !c.hasCodePage() {
 			continue
@@ -115,6 +124,9 @@ func (s *targetSession) checkCodePages(ctx context.Context, columns []storedColu
 			return err
 		} else if len(altered) > 0 {
 			return fault.Table("column %s is %s at the target, and a value has a character that its code page lacks: make it nvarchar", c.Name, c.SQL())
+		}
+		if err := s.execAll(ctx, "ALTER TABLE "+stageTable+" ALTER COLUMN "+c.stagedAs("varchar("+size(c.length(), longestInRow)+")")); err != nil {
+			return err
 		}
 	}
 	return nil

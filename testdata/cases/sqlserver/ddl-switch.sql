@@ -7,3 +7,7 @@ insert into reading values (1), (11);
 -- stream
 create table archive (id int primary key);
 alter table reading switch partition 1 to archive;
+-- stream
+create table current_reading (id int primary key);
+-- stream
+alter table archive switch to current_reading;

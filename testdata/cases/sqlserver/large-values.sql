@@ -9,5 +9,8 @@ update doc set a = 1;
 update doc set body = null, old = N'new' where id = 1;
 update doc set raw = convert(varbinary(max), replicate(convert(varchar(max), 'x'), 100000)) where id = 2;
 -- stream
+update doc set raw.write(0x01, 50000, 1) where id = 2;
+update doc set tree.modify('insert <d/> into (/a)[1]') where id = 1;
+-- stream
 update doc set id = 3 where id = 1;
 delete from doc where id = 2;
