@@ -20,7 +20,6 @@ func (c ColumnChanges) Count() int { return len(c.Added) + c.Dropped + c.Renamed
 // engines whose columns have only names. A new name in the place of a lost one,
 // with the same declaration, is taken for a rename. New ids follow lastID, which it advances.
 func MatchColumns(known, table *change.Table, lastID *change.ColumnID) ColumnChanges {
-
 	changes := ColumnChanges{Dropped: len(known.Columns)}
 	previous := -1
 	for i := range table.Columns {

@@ -35,7 +35,6 @@ type following struct {
 
 // New does not connect.
 func New(options capture.Options) capture.Source {
-
 	return &Source{options: options, locating: make(chan struct{}, 1)}
 }
 

@@ -49,7 +49,6 @@ func (s Settings) Set(name, value string) string {
 
 // Inspect reports on the server and the connection.
 func Inspect(ctx context.Context, url func() (string, error), query Query, findings *preflight.Findings) (Settings, error) {
-
 	config, err := Config(url)
 	if err != nil {
 		return nil, err

@@ -48,7 +48,6 @@ type targetConn struct {
 }
 
 func dialTarget(ctx context.Context, url func() (string, error)) (*targetConn, error) {
-
 	config, err := Config(url)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,6 @@ type Conn struct {
 
 // Dial opens a session at the address that url returns.
 func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
-
 	config, err := mysql.Config(url)
 	if err != nil {
 		return nil, err

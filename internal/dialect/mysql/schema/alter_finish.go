@@ -23,8 +23,12 @@ func (a *alteration) finish() {
 		} else if a.convert {
 			column = a.changed(converted(column, table.Default), column)
 		}
-		if !slices.Contains(a.dropped, at) {
+		dropped := slices.Contains(a.dropped, at)
+		if !dropped {
 			table.Columns = append(table.Columns, column)
+		}
+		if was := &a.old.Columns[at]; (dropped || !column.sameInput(was)) && a.old.feedsGenerated(was) {
+			table.Rewritten = "column " + was.Name + " changed in a way that can change a generated column"
 		}
 	}
 	for _, edit := range a.edits {
@@ -41,6 +45,12 @@ func (a *alteration) finish() {
 		table.ForeignKeys[i].Columns = table.namesNow(a.old, table.ForeignKeys[i].Columns)
 	}
 	table.addKeys(a.keys)
+}
+
+// sameInput reports whether an expression makes the same of both columns. It finds them by name, and
+// sees what their cells do not show: the bytes, the order, the zeros after the point, a label's number.
+func (c *Column) sameInput(old *Column) bool {
+	return c.Name == old.Name && c.Encoding == old.Encoding && c.Scale == old.Scale && slices.Equal(c.Labels, old.Labels)
 }
 
 func converted(column Column, to Encoding) Column {
@@ -81,13 +91,10 @@ func (a *alteration) changed(column, old Column) Column {
 		column.Fill = old.Fill
 	}
 	replacesNulls := old.Nullable && !column.Nullable && (a.SQLMode&modeStrict == 0 || column.Base == "timestamp")
-	if !column.holdsAllOf(&old) || replacesNulls || column.AutoIncrement && !old.AutoIncrement ||
+	pads := old.Base == "char" && column.Base != "char" && a.SQLMode&modePadsChar != 0
+	if !column.holdsAllOf(&old) || replacesNulls || pads || column.AutoIncrement && !old.AutoIncrement ||
 		column.Generated && !slices.Equal(column.Inputs, old.Inputs) || old.Nullable && column.Base == "timestamp" && column.Default == nil {
 		a.table.Rewritten = "column " + column.Name + " changed in a way that can change its values"
-	}
-	// An expression can show what the column's own cells do not: its bytes, its order, its zeros after the point.
-	if (column.Encoding != old.Encoding || column.Scale != old.Scale) && a.old.feedsGenerated(&old) {
-		a.table.Rewritten = "column " + column.Name + " changed in a way that can change a generated column"
 	}
 	return column
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/hex"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -169,11 +170,11 @@ func (p *parser) stringConstant(c *Column, value *literal) (content string, cert
 func (p *parser) scalarText(c *Column, given string) string {
 	switch c.Base {
 	case "float", "double":
-		// The server prints a FLOAT with six digits.
-		if c.Size > 0 || p.printed && c.Base == "float" {
-			if f, err := strconv.ParseFloat(given, 64); err != nil || f != 0 {
-				return ""
-			}
+		f, err := strconv.ParseFloat(given, 8*c.Kind().Width())
+		// The server prints a FLOAT with six digits, and may store -0 as 0.
+		rounded := c.Size > 0 || p.printed && c.Base == "float"
+		if err != nil || f != 0 && rounded || f == 0 && math.Signbit(f) {
+			return ""
 		}
 		return given
 	case "year":

@@ -29,6 +29,7 @@ const (
 	modeMaxDB              = 1 << 12
 	modeNoBackslashEscapes = 1 << 20
 	modeStrict             = 1<<21 | 1<<22
+	modePadsChar           = 1 << 31
 	modeEmptyStringIsNull  = 1 << 32 // on MariaDB
 )
 

@@ -45,6 +45,10 @@ var outcomes = map[string]string{
 	"alter table p modify h text as (CONCAT(L, 'x'))":      "kept",
 	"alter table p modify h text as (concat(l, 'X'))":      "rewritten",
 	"alter table p modify l char(2) charset latin1":        "kept",
+	"alter table p rename column l to m":                   "rewritten",
+	"alter table p drop l, add l char(1)":                  "rewritten",
+	"alter table p add x double default -0.0":              "rewritten",
+	"alter table p add x double default -0.5":              "kept",
 	"alter table p modify l char(1) charset utf8mb4":       "rewritten",
 
 	"alter table p add partition (partition b values in (4))":                          "kept",
