@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -155,5 +156,24 @@ func TestStarterDescribesTheSamePipeline(t *testing.T) {
 	want.Sources[0].Endpoint = Endpoint{URL: "postgres://me@host/db", Password: "hunter2"}
 	if got, err := load(t, t.TempDir(), text); err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %#v (%v) from\n%s", got, err, text)
+	}
+}
+
+func TestCredentialsAreVariables(t *testing.T) {
+	dir, loaded := t.TempDir(), t.TempDir()
+	for path, content := range map[string]string{dir + "/secrets/shop": "beside\n", dir + "/secrets/bus": "only beside", loaded + "/shop": "lo$a: ded\n"} {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for credentials, want := range map[string]string{"": "beside", loaded: "lo$a: ded"} {
+		t.Setenv("CREDENTIALS_DIRECTORY", credentials)
+		got, err := load(t, dir, `{sources: [{name: a, url: "mysql://h/db", password: "${shop}"}], subscribers: [{name: b, url: "kafka://u@h", password: "${bus}"}]}`)
+		if err != nil || got.Sources[0].Password != want || got.Subscribers[0].Password != "only beside" {
+			t.Errorf("with the credentials in %q: got %#v, %v", credentials, got, err)
+		}
+	}
+	if _, err := load(t, dir, `sources: [{name: a, url: "mysql://h/db", password: "${shpo}"}]`); !fault.IsUsage(err) {
+		t.Errorf("a name that no file has gives %v", err)
 	}
 }

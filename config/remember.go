@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"tailrace/internal/durable"
 	"tailrace/internal/fault"
 )
 
@@ -31,14 +32,10 @@ func (o PairOptions) Remember(stateDir string) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(stateDir, rememberedName)
-	if err = os.MkdirAll(stateDir, 0o700); err == nil {
-		err = os.WriteFile(path+".new", content, 0o600)
-	}
-	if err != nil {
+	if err := durable.WriteFile(filepath.Join(stateDir, rememberedName), content); err != nil {
 		return fault.Setting("write to the state directory, or name another with --state-dir: %w", err)
 	}
-	return os.Rename(path+".new", path)
+	return nil
 }
 
 // Recall fills the options that were left out with those remembered in stateDir.

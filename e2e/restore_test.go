@@ -136,11 +136,14 @@ func TestLaterApplierFencesOutTheEarlier(t *testing.T) {
 	first.converge()
 	second.once()
 	source.run(t, sell)
-	if first.awaitExit(first.daemon) != 1 {
-		t.Fatal("the earlier daemon did not fail")
-	}
-	first.requireMention(first.output(), "taken over")
+	// If it ended, a service manager would start it again, and it would take the target back.
+	first.awaitError(postgres, "taken over")
+	first.requireMention(first.expect(1, "status"), "is stopped", "tailrace resume postgres")
 	second.once()
+	first.expect(0, "resume", postgres)
+	source.run(t, `DELETE FROM item WHERE id = 4`)
+	first.converge()
+	first.stop()
 }
 
 func TestManyTablesAreReloadedWithinTheTargetsLocks(t *testing.T) {

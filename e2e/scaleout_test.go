@@ -37,6 +37,8 @@ func TestScaleOut(t *testing.T) {
 		{"late-events", lateEventsAreOverwritten}, {"parquet", parquetIsExactlyOnceAcrossHosts},
 		{"retention", sharedLogIsTrimmed}, {"refusals", wrongSetUpsAreRefused},
 		{"s3", parquetReachesS3AcrossHosts}, {"moves", pipelineMovesAndChanges},
+		{"moves-back", logMovesWithItsSlot}, {"leftovers", slotOfAnotherPipelineIsNotForgotten}, {"rivals", rivalLogsDoNotTakeTurns},
+		{"readers", readersOfASharedLog},
 	}
 	kinds := []sourceKind{mariaDBTrigger, sqliteTrigger}
 	for _, flavor := range testdb.MySQLFlavors()[1:] {

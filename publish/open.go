@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -55,11 +56,9 @@ func open(dir string, with settings) (*Log, error) {
 	if err := durable.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("create the log's directory: %w", err)
 	}
-	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(fileMode))
-	if locked, err := lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("lock the log in %s: %w", dir, err)
-	} else if !locked {
-		return nil, fmt.Errorf("%w (%s): stop it first", ErrLocked, dir)
+	lock, err := lockDir(dir)
+	if err != nil {
+		return nil, err
 	}
 	l := &Log{
 		settings: with, dir: dir, lock: lock,
@@ -145,4 +144,25 @@ func lastCommit(dir string, start change.Offset) (id string, last tip, err error
 			end = r.next
 		}
 	}
+}
+
+// Remove deletes the log in dir, if there is one, unless a process is writing it.
+func Remove(dir string) error {
+	lock, err := lockDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(dir), lock.Close())
+}
+
+func lockDir(dir string) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(fileMode))
+	if locked, err := lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("lock the log in %s: %w", dir, err)
+	} else if !locked {
+		return nil, fmt.Errorf("%w (%s): stop it first", ErrLocked, dir)
+	}
+	return lock, nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ type Context struct {
 	unused map[string]bool
 }
 
-// Lookup returns a variable. A name that is no variable may be one of the environment.
+// Lookup returns a variable. A name that is no variable may be one of the environment, or a credential.
 func (c *Context) Lookup(name string) (Value, bool) {
 	value, found, err := c.lookup(name)
 	return value, found && err == nil
@@ -43,12 +42,11 @@ func (c *Context) lookup(name string) (Value, bool, error) {
 	if found {
 		return value, true, nil
 	}
-	text, found := os.LookupEnv(name)
-	if !found {
-		return Value{}, false, nil
+	given, found, err := c.undeclared(name)
+	if found && err == nil {
+		value, err = c.evaluate(given)
 	}
-	value, err := c.evaluate(setting{name: name, text: text, origin: fromEnvironment})
-	return value, true, err
+	return value, found, err
 }
 
 // Values lists the variables by name.

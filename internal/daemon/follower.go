@@ -40,7 +40,7 @@ func notReading() bool { return true }
 
 func (p *pipeline) newFollower(cfg *config.Subscriber, paused pause) (follower, error) {
 	switch {
-	case p.supervisor.tenure != nil && p.capture.Remote == nil:
+	case p.supervisor.tenure != nil && p.captures():
 		return p.newElsewhere(cfg), nil
 	case cfg.Engine() == config.Pull:
 		return p.newPuller(cfg)
@@ -67,7 +67,7 @@ func (p *pipeline) has(subscriber string) bool {
 // subscribeMissing makes the members that the config has and the pipeline lacks, and starts none.
 func (p *pipeline) subscribeMissing(d *Daemon) error {
 	for _, cfg := range d.subscribersOf(p.config) {
-		if p.has(cfg.Name) || p.capture.Remote != nil && cfg != p.supervisor.tenure.subscriber {
+		if p.has(cfg.Name) || !p.captures() && cfg != p.supervisor.tenure.subscriber {
 			continue
 		}
 		paused := p.supervisor.pauses.of(cfg)

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"tailrace/config"
+	"tailrace/internal/durable"
 	"tailrace/internal/fault"
-	"tailrace/publish/kafka"
 	"tailrace/subscribe"
 )
 
@@ -35,16 +35,14 @@ type identity struct {
 	Tables []config.TableName `json:"tables,omitempty"`
 	// Subscribers are those for which a log in Kafka is kept, each with the id of the first log that was.
 	Subscribers map[string]string `json:"subscribers,omitempty"`
+	// Topic is the [kafka.Log.Name] of such a log. Each host that may run the source keeps a
+	// copy of the identity, so that the pipeline finds its objects again if the log moves.
+	Topic string `json:"topic,omitempty"`
 }
 
-func sourceDir(cfg *config.Config, source string) string {
-	return filepath.Dir(LogDir(cfg, source))
-}
+func sourceDir(cfg *config.Config, source string) string { return filepath.Dir(logDir(cfg, source)) }
 
-// LogDir is where a source's log is.
-func LogDir(cfg *config.Config, source string) string {
-	return subscribe.LogDir(cfg.StateDir, source)
-}
+func logDir(cfg *config.Config, source string) string { return subscribe.LogDir(cfg.StateDir, source) }
 
 func identityPath(cfg *config.Config, source string) string {
 	return filepath.Join(sourceDir(cfg, source), "pipeline.json")
@@ -100,20 +98,20 @@ func (p *pipeline) identity() identity {
 	return p.id
 }
 
-func (p *pipeline) readIdentity() (id identity, stored bool, err error) {
-	if t := p.supervisor.tenure; t != nil {
-		return sharedIdentity(p.Config, p.config, t.log.Name, t.log.Value(kafka.Source, identityValue))
-	}
-	return localIdentity(p.Config, p.config)
-}
-
 func (p *pipeline) storeIdentity() error {
 	if t := p.supervisor.tenure; t != nil {
+		if err := t.copyIdentity(p.id); err != nil {
+			return err
+		}
 		return storeValue(t.held, t, identityValue, p.id)
 	}
-	content, err := json.Marshal(p.id)
+	return writeState(identityPath(p.Config, p.config.Name), p.id)
+}
+
+func writeState[Document identity | Pauses](path string, document Document) error {
+	content, err := json.Marshal(document)
 	if err == nil {
-		err = os.WriteFile(identityPath(p.Config, p.config.Name), content, 0o600)
+		err = durable.WriteFile(path, content)
 	}
 	if err != nil {
 		return fmt.Errorf("write to the state directory: %w", err)

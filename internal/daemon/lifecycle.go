@@ -47,7 +47,7 @@ func (p *pipeline) stopOutdated(d *Daemon) {
 		cfg := d.Config.Subscriber(m.config.Name)
 		return cfg == nil || !sameSubscriber(*cfg, *m.config) || !pauses.of(cfg).equal(m.pause)
 	})
-	if p.capture.Remote == nil && (pauses.hasSource(p.config.Name) || p.wholeRows.fallShortOf(d.wholeRows(p.config))) {
+	if p.captures() && (pauses.hasSource(p.config.Name) || p.wholeRows.fallShortOf(d.wholeRows(p.config))) {
 		p.stopCapture()
 	}
 }
@@ -61,7 +61,7 @@ func (p *pipeline) startMissing() {
 			state = status.Paused
 		}
 		p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = state, "", "" })
-		if !p.idle.Load() || p.capture.Remote != nil {
+		if !p.idle.Load() || !p.captures() {
 			p.capturing = s.startUnit(p.startCapture)
 		}
 	}
@@ -84,7 +84,7 @@ func (p *pipeline) startMissing() {
 
 func (p *pipeline) startCapture(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
-		if p.capture.Remote != nil {
+		if !p.captures() {
 			return p.supervisor.tenure.fillCache(ctx)
 		} else if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, p.stream); ctx.Err() == nil {
 			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
@@ -95,8 +95,11 @@ func (p *pipeline) startCapture(ctx context.Context, group *errgroup.Group) {
 
 // stream is one attempt at capture. The source counts as up once it has caught up.
 func (p *pipeline) stream(ctx context.Context) error {
-	if err := p.checkPatterns(ctx); err != nil {
-		return err // The source could not be reached before.
+	// The source may have been out of reach until now.
+	if checked, err := p.checkPatterns(ctx); err != nil {
+		return err
+	} else if checked != nil {
+		p.noteChecked(checked)
 	}
 	var watching sync.WaitGroup
 	defer watching.Wait()

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
 	"tailrace/change"
 	"tailrace/config"
@@ -95,12 +94,5 @@ func editLocalPauses(stateDir string, edit func(*Pauses) error) error {
 		return err
 	}
 	pauses.Version = pausesVersion
-	content, err := json.Marshal(pauses)
-	if err == nil {
-		err = errors.Join(renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(stateDir)), durable.Sync(stateDir))
-	}
-	if err != nil {
-		return fmt.Errorf("write to the state directory: %w", err)
-	}
-	return nil
+	return writeState(path, pauses)
 }

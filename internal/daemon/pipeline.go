@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -56,77 +56,88 @@ type writableLog interface {
 }
 
 // openPipeline starts nothing.
-func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.Source) (_ *pipeline, err error) {
-	m := s.mode
-	p := &pipeline{
-		Daemon: d, mode: m, supervisor: s, config: cfg, logger: d.Logger.With("source", cfg.Name),
+func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.Source) (p *pipeline, err error) {
+	p = &pipeline{
+		Daemon: d, mode: s.mode, supervisor: s, config: cfg, logger: d.Logger.With("source", cfg.Name),
 		firstOutcome: make(chan error, 1), followed: make(map[string]*subscribe.Cursor),
 	}
-	if s.tenure != nil && s.tenure.subscriber != nil {
-		return p, s.tenure.openSubscriber(ctx, p)
-	} else if m.forgets == cfg.Name {
-		if err := d.forgetOtherSource(ctx, cfg); err != nil {
-			return nil, fmt.Errorf("%s: %w", title("source", cfg.Name), err)
-		}
+	switch t := s.tenure; {
+	case t == nil:
+		err = p.openLocal(ctx)
+	case t.subscriber == nil:
+		err = t.openSource(ctx, p)
+	default:
+		err = t.openSubscriber(ctx, p)
 	}
-	id, stored, err := p.readIdentity()
-	if err != nil {
-		return nil, err
-	} else if err := id.allows(cfg); err != nil && m.frozenIn == "" {
-		return nil, err
-	}
-	if s.tenure != nil {
-		err = s.tenure.openWriter(p)
-	} else if log, failure := p.openLog(); failure == nil {
-		p.log, p.capture = log, capture.New(nil, log)
-	} else {
-		err = failure
-	}
-	if err != nil {
-		return nil, err
-	} else if !cfg.Rules.Empty() {
-		p.capture.Withhold(cfg.Rules.Hidden)
-	}
-	defer func() {
-		if err != nil {
-			p.close()
-		}
-	}()
-	tables := &selection{config: cfg, wholeRows: func(schema, table string) bool {
-		return p.wholeRows.answer(s.inForce.Load().wholeRows(cfg), schema, table)
-	}}
-	if cfg.NewTables == config.Ignore && m.frozenIn == "" {
-		tables.admitted = p.firstTables
-	} else if id.Tables != nil {
-		id.Tables, stored = nil, false
-	}
-	if p.capture.Source, err = d.sourceOf(cfg, id, tables); err != nil {
-		return nil, err
-	}
-	limit, err := p.logLimit()
-	if err != nil {
-		return nil, err
-	}
-	p.cursors, p.limits = subscribe.New(p.log, limit), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
-	p.capture.AwaitRoom = p.awaitRoom
-	if err := p.subscribeMissing(d); err != nil {
-		return nil, err
-	}
-	if p.id = id; p.log.Head().Offset == 0 {
-		p.doubtRules()
-	}
-	if err := p.preflight(ctx); err != nil {
-		return nil, err
-	}
-	if m.frozenIn != "" {
-		p.capture.Source = capture.Frozen(p.capture.Source)
-	} else if s.tenure != nil {
-		err = s.tenure.lend(p)
-	} else if !stored || !slices.Equal(id.Checked, p.id.Checked) {
-		err = p.storeIdentity()
+	if err != nil && p.log != nil {
+		p.close()
 	}
 	return p, err
 }
+
+// openLocal makes the pipeline of a source whose log is on this disk.
+func (p *pipeline) openLocal(ctx context.Context) (err error) {
+	if p.forgets == p.config.Name {
+		if err := p.forgetOtherSource(ctx, p.config); err != nil {
+			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
+		}
+	}
+	found, stored, err := localIdentity(p.Config, p.config)
+	if err != nil {
+		return err
+	} else if err := found.allows(p.config); err != nil && p.frozenIn == "" {
+		return err
+	}
+	log, err := p.openLog()
+	if err != nil {
+		return err
+	}
+	p.id, p.log, p.capture = found, log, capture.New(nil, log)
+	limit, err := p.logLimit()
+	if err != nil {
+		return err
+	} else if err := p.prepareCapture(ctx, limit); err != nil {
+		return err
+	}
+	p.id.Topic, p.id.Subscribers = "", nil // The log may have been in Kafka before.
+	if p.frozenIn != "" {
+		p.capture.Source = capture.Frozen(p.capture.Source)
+	} else if !stored || !reflect.DeepEqual(found, p.id) {
+		return p.storeIdentity()
+	}
+	return nil
+}
+
+// prepareCapture gives a pipeline that has its identity and its log the source and the members.
+func (p *pipeline) prepareCapture(ctx context.Context, logLimit int64) (err error) {
+	cfg := p.config
+	if !cfg.Rules.Empty() {
+		p.capture.Withhold(cfg.Rules.Hidden)
+	}
+	tables := &selection{config: cfg, wholeRows: func(schema, table string) bool {
+		return p.wholeRows.answer(p.supervisor.inForce.Load().wholeRows(cfg), schema, table)
+	}}
+	if cfg.NewTables == config.Ignore && p.frozenIn == "" {
+		tables.admitted = p.firstTables
+	} else {
+		p.id.Tables = nil
+	}
+	if p.capture.Source, err = p.sourceOf(cfg, p.id, tables); err != nil {
+		return err
+	}
+	p.cursors, p.limits = subscribe.New(p.log, logLimit), load.NewLimits(cfg.Connections, cfg.MaxRowsPerSecond)
+	p.capture.AwaitRoom = p.awaitRoom
+	if err := p.subscribeMissing(p.Daemon); err != nil {
+		return err
+	}
+	if p.log.Head().Offset == 0 {
+		p.doubtRules()
+	}
+	return p.preflight(ctx)
+}
+
+// captures is false in a subscriber's tenure, whose log is a copy of one that is written elsewhere.
+func (p *pipeline) captures() bool { return p.capture.Remote == nil }
 
 func (d *Daemon) subscribersOf(source *config.Source) (found []*config.Subscriber) {
 	for i := range d.Config.Subscribers {
@@ -152,7 +163,7 @@ func (d *Daemon) sourceOf(cfg *config.Source, id identity, tables *selection) (c
 
 // openLog replaces a damaged log, which has the targets loaded again.
 func (p *pipeline) openLog() (*publish.Log, error) {
-	dir := LogDir(p.Config, p.config.Name)
+	dir := logDir(p.Config, p.config.Name)
 	if p.frozenIn != "" {
 		dir = filepath.Join(p.frozenIn, p.config.Name)
 	}
@@ -175,9 +186,12 @@ func (p *pipeline) preflight(ctx context.Context) error {
 	}
 	if p.supervisor.pauses.hasSource(p.config.Name) {
 		return nil
-	} else if err := p.checkPatterns(ctx); final(err) {
+	} else if checked, err := p.checkPatterns(ctx); final(err) {
 		return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
-	} else if p.log.Head().Offset > 0 {
+	} else if checked != nil {
+		p.id.Checked = checked
+	}
+	if p.log.Head().Offset > 0 {
 		return nil
 	}
 	for _, m := range p.current() {

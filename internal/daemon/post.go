@@ -139,6 +139,11 @@ func (p *post) standBy(ctx context.Context, log *kafka.Log) error {
 			p.show(status.Standby, "")
 			p.logger().Info("standing by while another daemon runs it")
 		}
+		if p.subscriber == nil {
+			if err := p.followIdentity(ctx, log); err != nil {
+				return err
+			}
+		}
 		lease, err := log.Acquire(ctx, unitOf(p.subscriber), true)
 		if err == nil {
 			err = p.hold(ctx, log, lease, func(ctx context.Context, _ *tenure) error {
@@ -146,31 +151,35 @@ func (p *post) standBy(ctx context.Context, log *kafka.Log) error {
 				return ctx.Err()
 			})
 		}
-		if !errors.Is(err, kafka.ErrFenced) && !errors.Is(err, staged.ErrFenced) {
+		if !errors.Is(err, kafka.ErrFenced) {
 			return err
 		}
 		p.seasoned = true
 		p.logger().Warn("fenced out: another daemon has taken over")
-		if errors.Is(err, staged.ErrFenced) {
-			// Only a daemon that has no lease, or another log, can have done that. One that keeps at it is not raced.
-			return errors.New(err.Error())
-		}
 	}
 }
 
 // hold does work in a tenure, and gives the lease up.
-func (p *post) hold(ctx context.Context, log *kafka.Log, lease *kafka.Lease, work func(context.Context, *tenure) error) (err error) {
+func (p *post) hold(ctx context.Context, log *kafka.Log, lease *kafka.Lease, work func(context.Context, *tenure) error) error {
 	defer lease.Release()
 	if !p.finite {
 		p.logger().Info("running it here", "epoch", lease.Epoch())
 	}
-	for again := true; again; again = errors.Is(err, errRewound) {
-		t := &tenure{post: p, log: log, lease: lease}
-		err = t.run(ctx, work)
+	for retaken := false; ; {
+		t := &tenure{post: p, log: log, lease: lease, retaken: retaken}
+		err := t.run(ctx, work)
 		_, own := errors.AsType[tenureError](err)
 		p.seasoned = p.seasoned || t.hasBegun() && !own
+		if errors.Is(err, staged.ErrFenced) && !p.finite {
+			// If the lease holds, the target's new owner may be a stale daemon that has claimed it late.
+			if err := lease.Renew(ctx); err != nil {
+				return err
+			}
+			retaken, p.seasoned = true, true
+		} else if !errors.Is(err, errRewound) {
+			return err
+		}
 	}
-	return err
 }
 
 // arrangePosts stops the posts that the config no longer has as they are, and starts those that are missing.

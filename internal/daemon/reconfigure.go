@@ -66,7 +66,7 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 	}
 	for _, was := range old.Sources {
 		if cfg := d.Config.Source(was.Name); cfg != nil && was.InKafka() && (!cfg.InKafka() || path.Base(cfg.Log.Identity()) != path.Base(was.Log.Identity())) {
-			return fault.Usage("the log of source %s has left its topic, which takes a stop and `tailrace teardown` with the old config", was.Name)
+			return fault.Usage("the log of source %s has left its topic, which takes a stop of all its daemons", was.Name)
 		}
 	}
 	ctx, cancel := context.WithTimeout(s.running, vetPatience)

@@ -17,7 +17,7 @@ const captureGrace = 3 * time.Second
 // startReporting keeps the pipeline's entries on the board true until ctx ends.
 func (p *pipeline) startReporting(ctx context.Context, group *errgroup.Group) {
 	lags := lagMeter{pipeline: p, began: time.Now(), clocks: make(map[string]*lagClock)}
-	if !p.finite && p.capture.Remote == nil {
+	if !p.finite && p.captures() {
 		lags.source, _ = p.capture.Source.(capture.Metered)
 	}
 	untrack := p.Board.Track(func() {

@@ -18,9 +18,7 @@ const leastLogBytes = 128 * humanize.MByte
 
 // logLimit is by default the log's share of half of the space that logs could take.
 func (p *pipeline) logLimit() (int64, error) {
-	if t := p.supervisor.tenure; t != nil {
-		return t.logLimit(), nil
-	} else if p.config.MaxLogBytes > 0 {
+	if p.config.MaxLogBytes > 0 {
 		return p.config.MaxLogBytes, nil
 	}
 	var disk syscall.Statfs_t
@@ -36,7 +34,7 @@ func (p *pipeline) follow(cfg *config.Subscriber, down func() bool) *subscribe.C
 	if old := p.followed[cfg.Name]; old != nil {
 		defer old.Close()
 	}
-	p.followed[cfg.Name] = p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull() && p.capture.Remote == nil, Down: down})
+	p.followed[cfg.Name] = p.cursors.Follow(subscribe.Follower{Name: cfg.Name, Reloads: cfg.ReloadsWhenFull() && p.captures(), Down: down})
 	return p.followed[cfg.Name]
 }
 

@@ -79,20 +79,16 @@ func (s *selection) mistyped(patterns config.Patterns) error {
 }
 
 // checkPatterns refuses a new pattern or rule that matches nothing. An old one may name a table that has been dropped since.
-func (p *pipeline) checkPatterns(ctx context.Context) error {
+// It returns nil if none was new.
+func (p *pipeline) checkPatterns(ctx context.Context) (checked []string, err error) {
 	d, id := p.supervisor.inForce.Load(), p.identity()
 	claims := p.claims(d)
 	if len(id.unchecked(claims)) == 0 {
-		return nil
+		return nil, nil
 	} else if err := d.checkClaims(ctx, p.config, id, p.log.Head().Catalog); err != nil {
-		return err
+		return nil, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.id.Checked = claims; p.supervisor.tenure != nil && p.supervisor.tenure.isLending() {
-		return p.storeIdentity() // The subscribers wait for it.
-	}
-	return nil
+	return claims, nil
 }
 
 // claims are those of a config that no earlier log has vouched for.
@@ -104,8 +100,9 @@ func (p *pipeline) claims(d *Daemon) []string {
 func (p *pipeline) noteChecked(claims []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.id.Checked = claims
-	if err := p.storeIdentity(); err != nil {
+	if p.id.Checked = claims; p.frozenIn != "" {
+		return
+	} else if err := p.storeIdentity(); err != nil {
 		p.logger.Warn("the checked patterns could not be stored; the next start checks them again", "error", err)
 	}
 }

@@ -87,41 +87,10 @@ func (d *Daemon) checkPlacement() error {
 	return errors.Join(problems...)
 }
 
-// identityOf returns the identity that is stored, here or in Kafka, or else derives one.
-func (d *Daemon) identityOf(ctx context.Context, source *config.Source) (id identity, err error) {
-	if !source.InKafka() {
-		id, _, err = localIdentity(d.Config, source)
-		return id, err
-	}
-	err = withLog(ctx, source, false, func(log *kafka.Log) (err error) {
-		id, _, err = sharedIdentity(d.Config, source, log.Name, log.Value(kafka.Source, identityValue))
-		return err
-	})
-	if !errors.Is(err, kafka.ErrNoLog) {
-		return id, err
-	}
-	topics, _ := kafka.At(source.Log.Resolve) // It has just been read.
-	name, err := topics.Name(ctx)
-	if err == nil {
-		id, _, err = sharedIdentity(d.Config, source, name, nil)
-	}
-	return id, err
-}
-
-// sharedIdentity is the same on every host. A pipeline that had its log on this disk keeps its objects at the source.
-func sharedIdentity(cfg *config.Config, source *config.Source, log string, content []byte) (id identity, stored bool, err error) {
-	if content == nil {
-		if id, stored, err = localIdentity(cfg, source); stored || err != nil {
-			return id, false, err
-		}
-	}
-	return decodeIdentity(content, source, "the log's identity", log)
-}
-
 // loggedTables reads the tables at the head of a log, which a daemon may be writing. A log that does not exist has none.
 func (d *Daemon) loggedTables(ctx context.Context, source *config.Source) (tables []*change.Table, err error) {
 	if !source.InKafka() {
-		tables, err = tablesOnDisk(LogDir(d.Config, source.Name))
+		tables, err = tablesOnDisk(logDir(d.Config, source.Name))
 	} else {
 		err = withLog(ctx, source, false, func(log *kafka.Log) error {
 			head, err := log.Head(ctx)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -42,13 +43,7 @@ func pausesOf(marks []string) (pauses Pauses) {
 	return pauses
 }
 
-func sharedPauses(log *kafka.Log) Pauses {
-	var names []string
-	for name := range log.Notes() {
-		names = append(names, name)
-	}
-	return pausesOf(names)
-}
+func sharedPauses(log *kafka.Log) Pauses { return pausesOf(slices.Collect(maps.Keys(log.Notes()))) }
 
 func (p *Pauses) add(more Pauses) {
 	p.Sources, p.Subscribers, p.Tables = append(p.Sources, more.Sources...), append(p.Subscribers, more.Subscribers...), append(p.Tables, more.Tables...)
@@ -56,20 +51,24 @@ func (p *Pauses) add(more Pauses) {
 
 // take removes and returns the pauses of a source and its subscribers.
 func (p *Pauses) take(cfg *config.Config, source string) Pauses {
-	var taken, left []string
-	for _, mark := range p.marks() {
-		one := pausesOf([]string{mark})
-		for _, table := range one.Tables {
-			one.Subscribers = append(one.Subscribers, table.Subscriber)
-		}
-		if one.hasSource(source) || len(one.Subscribers) > 0 && cfg.Subscriber(one.Subscribers[0]) != nil && cfg.Subscriber(one.Subscribers[0]).Source == source {
-			taken = append(taken, mark)
-		} else {
-			left = append(left, mark)
-		}
+	follows := func(name string) bool { return cfg.Subscriber(name) != nil && cfg.Subscriber(name).Source == source }
+	return Pauses{
+		Sources:     extract(&p.Sources, func(name string) bool { return name == source }),
+		Subscribers: extract(&p.Subscribers, follows),
+		Tables:      extract(&p.Tables, func(table PausedTable) bool { return follows(table.Subscriber) }),
 	}
-	*p = pausesOf(left)
-	return pausesOf(taken)
+}
+
+func extract[Item any](list *[]Item, goes func(Item) bool) []Item {
+	gone := slices.DeleteFunc(slices.Clone(*list), func(item Item) bool { return !goes(item) })
+	*list = slices.DeleteFunc(*list, goes)
+	return gone
+}
+
+// replace puts the pauses of a log in Kafka in place of any from when it was on this disk.
+func (p *Pauses) replace(cfg *config.Config, source string, shared Pauses) {
+	p.take(cfg, source)
+	p.add(shared)
 }
 
 // editPauses has edit change the pauses of all sources, and stores each beside its log.
@@ -77,9 +76,9 @@ func (d *Daemon) editPauses(ctx context.Context, edit func(*Pauses) error) error
 	return editLocalPauses(d.Config.StateDir, func(all *Pauses) error {
 		before := make(map[string][]string)
 		if err := d.eachLog(ctx, func(source *config.Source, log *kafka.Log) error {
-			all.take(d.Config, source.Name) // These are from when the log was on this disk.
-			all.add(sharedPauses(log))
-			before[source.Name] = sharedPauses(log).marks()
+			shared := sharedPauses(log)
+			all.replace(d.Config, source.Name, shared)
+			before[source.Name] = shared.marks()
 			return nil
 		}); err != nil {
 			return err

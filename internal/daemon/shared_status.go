@@ -18,7 +18,7 @@ func (d *Daemon) Status(ctx context.Context) (published status.Published, pauses
 		return published, pauses, err
 	}
 	err = d.eachLog(ctx, func(source *config.Source, log *kafka.Log) error {
-		pauses.add(sharedPauses(log))
+		pauses.replace(d.Config, source.Name, sharedPauses(log))
 		here := published.Report
 		published.Sources = slices.DeleteFunc(slices.Clone(here.Sources), func(s status.Source) bool { return s.Name == source.Name })
 		published.Subscribers = slices.DeleteFunc(slices.Clone(here.Subscribers), func(s status.Subscriber) bool { return s.Source == source.Name })

@@ -117,7 +117,8 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 		s.gaveUp(err)
 		if s.pipeline.finite {
 			return nil // The work that waits for this subscriber reports it.
-		} else if errors.Is(err, staged.ErrFenced) && s.pipeline.supervisor.tenure == nil && len(s.pipeline.supervisor.Config().Subscribers) > 1 {
+		} else if t := s.pipeline.supervisor.tenure; errors.Is(err, staged.ErrFenced) && (t == nil || t.retaken) {
+			// Were the daemon to end, its next start would take the target from the other one, and so on.
 			s.logger.Error("stopped", "error", err)
 			return nil
 		}

@@ -31,7 +31,7 @@ func (d *Daemon) OpenTail(ctx context.Context, source *config.Source, fromStart 
 	t := new(Tail)
 	if source.InKafka() {
 		err = t.openShared(ctx, d.Config.StateDir, source, fromStart)
-	} else if err = t.openLocal(LogDir(d.Config, source.Name), fromStart); errors.Is(err, fs.ErrNotExist) {
+	} else if err = t.openLocal(logDir(d.Config, source.Name), fromStart); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has no log in %s: start the pipeline first", source.Name, d.Config.StateDir)
 	}
 	if err != nil {

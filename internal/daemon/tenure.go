@@ -37,6 +37,8 @@ type tenure struct {
 	abort context.CancelCauseFunc
 	inner *Supervisor
 	began time.Time
+	// retaken says that the target has been taken back once under this lease. Whoever takes it again is not raced.
+	retaken bool
 
 	// These are the source's.
 	writer *kafka.Writer

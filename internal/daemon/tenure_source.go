@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"os"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -21,12 +20,33 @@ import (
 // sharedLogBytes is the default limit of a log whose disks cannot be measured.
 const sharedLogBytes = 10 * humanize.GByte
 
-func (t *tenure) logLimit() int64 { return cmp.Or(t.source.MaxLogBytes, sharedLogBytes) }
-
-// openWriter gives the source's pipeline its log.
-func (t *tenure) openWriter(p *pipeline) (err error) {
-	if t.writer, err = t.lease.Write(t.held, t.logLimit(), p.logger); err != nil {
+// openSource makes the pipeline that writes the log, and offers its identity and snapshots to the subscribers.
+func (t *tenure) openSource(ctx context.Context, p *pipeline) (err error) {
+	limit := cmp.Or(t.source.MaxLogBytes, sharedLogBytes)
+	if p.id, err = t.vetIdentity(ctx, t.log); err != nil {
 		return t.named(err)
+	} else if err := p.id.allows(t.source); err != nil {
+		return err
+	} else if err := t.openWriter(limit); err != nil {
+		return t.named(err)
+	}
+	p.log, p.capture = t.writer, capture.Into(nil, t.writer)
+	if err := p.prepareCapture(ctx, limit); err != nil {
+		return err
+	}
+	t.relay = relay.Server{Log: t.writer.ID(), Limits: p.limits, Hidden: t.source.Rules.Hidden,
+		Take: func(ctx context.Context) (capture.Snapshot, change.Offset, error) { return t.takeSnapshot(ctx, p) }}
+	p.id.Subscribers = t.firstLogs(p.id.Subscribers)
+	if err := p.storeIdentity(); err != nil {
+		return err
+	}
+	t.nearby.set(t)
+	return nil
+}
+
+func (t *tenure) openWriter(limit int64) (err error) {
+	if t.writer, err = t.lease.Write(t.held, limit, t.logger()); err != nil {
+		return err
 	}
 	writing, _ := t.writer.Within(context.Background())
 	context.AfterFunc(writing, func() {
@@ -36,28 +56,18 @@ func (t *tenure) openWriter(p *pipeline) (err error) {
 	})
 	// Capture waits for the brokers without a context.
 	context.AfterFunc(t.inner.running, func() { time.AfterFunc(partingTime, func() { _ = t.writer.Close() }) })
-	p.log, p.capture = t.writer, capture.Into(nil, t.writer)
 	return nil
 }
 
-// lend makes the pipeline's identity and snapshots available to the subscribers.
-func (t *tenure) lend(p *pipeline) error {
-	t.relay = relay.Server{Log: t.writer.ID(), Limits: p.limits, Hidden: t.source.Rules.Hidden,
-		Take: func(ctx context.Context) (capture.Snapshot, change.Offset, error) { return t.takeSnapshot(ctx, p) }}
-	known := p.id.Subscribers
-	p.id.Subscribers = make(map[string]string)
+// firstLogs lets a subscriber notice on any host that a log which was kept for it is gone, be that one on this disk.
+func (t *tenure) firstLogs(known map[string]string) map[string]string {
+	logs := make(map[string]string)
 	for _, subscriber := range t.subscribersOf(t.source) {
-		p.id.Subscribers[subscriber.Name] = cmp.Or(known[subscriber.Name], t.writer.ID())
+		local, _ := subscribe.HomeOf(t.Config.StateDir, subscriber.Name).Load() // Its own tenure reports a damaged one.
+		logs[subscriber.Name] = cmp.Or(known[subscriber.Name], local.Log, t.writer.ID())
 	}
-	if err := p.storeIdentity(); err != nil {
-		return err
-	}
-	t.nearby.set(t)
-	// A log that was on this disk before would pass for a current one.
-	return os.RemoveAll(sourceDir(t.Config, t.source.Name))
+	return logs
 }
-
-func (t *tenure) isLending() bool { return t.nearby.get(t.source.Name) == t }
 
 func (t *tenure) takeSnapshot(ctx context.Context, p *pipeline) (capture.Snapshot, change.Offset, error) {
 	pin := p.cursors.Pin()

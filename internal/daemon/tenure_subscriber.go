@@ -40,11 +40,7 @@ func (t *tenure) openSubscriber(ctx context.Context, p *pipeline) (err error) {
 	}
 	p.log, p.capture, p.cursors = t.cache, capture.New(source, t.cache.Log), t.cache.cursors
 	p.capture.Remote, p.limits = remote{t}, load.NewLimits(p.config.Connections, p.config.MaxRowsPerSecond)
-	if err := p.subscribeMissing(p.Daemon); err != nil {
-		p.close()
-		return err
-	}
-	return nil
+	return p.subscribeMissing(p.Daemon)
 }
 
 // fillCache cannot be tried again, so its failure ends the tenure.

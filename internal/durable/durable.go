@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // Sync waits until a file, or the names in a directory, are on disk.
@@ -29,4 +31,15 @@ func MkdirAll(dir string) error {
 		return err
 	}
 	return Sync(parent)
+}
+
+// WriteFile replaces a file, for its owner alone, so that a power cut leaves the old content or the new.
+func WriteFile(path string, content []byte) error {
+	dir := filepath.Dir(path)
+	if err := MkdirAll(dir); err != nil {
+		return err
+	} else if err := renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(dir)); err != nil {
+		return err
+	}
+	return Sync(dir)
 }
