@@ -77,3 +77,21 @@ func TestPostgresTellsWhichQueuedStatementFailed(t *testing.T) {
 		f.expect(table, f.parse(table.Columns, "2"))
 	})
 }
+
+func TestPostgresNeverCommitsAStatementWhoseOutcomeWasRefused(t *testing.T) {
+	eachOfFamily(t, "postgres", func(f *fixture) {
+		table, errCount := f.define("counts", "n int32 key"), errors.New("the count is wrong")
+		f.load(table, nil)
+		insert := func(relation string) string { return "INSERT INTO counts SELECT * FROM " + relation }
+		f.must(f.session.Begin(f.ctx))
+		f.must(f.session.(dialect.Queuer).QueueStaged(f.ctx, table.Columns, f.parse(table.Columns, "1"), insert, func(int64, error) error { return errCount }))
+		if _, err := f.session.Describe(f.ctx, table.Name); !errors.Is(err, errCount) {
+			f.Fatalf("the next call gave %v", err)
+		} else if err := f.session.Commit(f.ctx); !errors.Is(err, errCount) {
+			f.Fatalf("the commit gave %v", err)
+		}
+		f.reopen()
+		f.transaction(func() { f.staged(table.Columns, f.parse(table.Columns, "2"), 1, insert) })
+		f.expect(table, f.parse(table.Columns, "2"))
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -19,6 +20,10 @@ func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, 
 		return 0, err
 	} else if indexed {
 		remover.Equal, plan = hashOf("t.", table.Columns)+" = "+hashOf("s.", staged)+" AND "+remover.Equal, nil
+		if slices.ContainsFunc(table.Columns, lacksHash) {
+			// Many rows may share a hash, and the index's statistics tell whether a scan is cheaper then.
+			plan = []setting{{"enable_hashjoin", "on"}, {"enable_seqscan", "on"}, {"plan_cache_mode", "force_custom_plan"}}
+		}
 	}
 	return remover.Remove(ctx, func(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
 		return s.execStaged(ctx, columns, rows, statement, plan)
@@ -29,14 +34,14 @@ func rowOf(alias string, columns []dialect.Column) string {
 	return "ROW(" + dialect.Join(columns, ", ", func(_ int, c dialect.Column) string { return alias + Quote(c.Name) }) + ")"
 }
 
+func lacksHash(column dialect.Column) bool {
+	_, plain := wireTypes[column.Type.Kind]
+	return !plain && column.Type.Kind != change.Text
+}
+
 // hashOf covers the columns whose types are sure to have a hash function. It is "" if there are none.
 func hashOf(alias string, columns []dialect.Column) string {
-	var hashed []dialect.Column
-	for _, column := range columns {
-		if _, plain := wireTypes[column.Type.Kind]; plain || column.Type.Kind == change.Text {
-			hashed = append(hashed, column)
-		}
-	}
+	hashed := slices.DeleteFunc(slices.Clone(columns), lacksHash)
 	if len(hashed) == 0 {
 		return ""
 	}
@@ -71,7 +76,7 @@ func (s *targetSession) indexByHash(ctx context.Context, table *dialect.Table) (
 	if err := s.dropHashIndexes(ctx, table.Name); err != nil {
 		return false, err
 	}
-	_, err = s.Exec(ctx, "CREATE INDEX "+Quote(name+rand.Text()[:8])+" ON "+table.Name.SQL(s.target)+" ("+hash+")")
+	_, err = s.Exec(ctx, "CREATE INDEX "+Quote(name+rand.Text()[:8])+" ON "+table.Name.SQL(s.target)+" ("+hash+"); ANALYZE "+table.Name.SQL(s.target))
 	return err == nil, err
 }
 

@@ -28,6 +28,8 @@ type queue struct {
 	pipeline *pgconn.Pipeline
 	queued   []queued
 	unsent   int
+	// refused is an outcome's error for a statement that the server took, and so would commit.
+	refused error
 
 	// prepared has the names of statements, and named counts all that there have been.
 	prepared          map[string]string
@@ -169,5 +171,9 @@ func (q *queue) judge(statement queued) error {
 	if statement.outcome == nil || statement.prepares != "" && err == nil {
 		return Classify(err)
 	}
-	return statement.outcome(tag.RowsAffected(), Classify(err))
+	verdict := statement.outcome(tag.RowsAffected(), Classify(err))
+	if err == nil {
+		q.refused = cmp.Or(q.refused, verdict)
+	}
+	return verdict
 }

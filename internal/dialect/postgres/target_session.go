@@ -29,6 +29,8 @@ func (s *targetSession) Begin(ctx context.Context) error {
 func (s *targetSession) Commit(ctx context.Context) error {
 	if err := s.Drain(); err != nil {
 		return err
+	} else if s.refused != nil {
+		return s.refused
 	}
 	tag, err := s.conn.Exec(ctx, "COMMIT")
 	if err == nil && tag.String() != "COMMIT" {
@@ -39,6 +41,7 @@ func (s *targetSession) Commit(ctx context.Context) error {
 
 func (s *targetSession) Release() {
 	_ = s.Drain() // The rollback follows.
+	s.refused = nil
 	if s.conn.PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -197,28 +196,4 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 		return s.writer.execAll(ctx, "DELETE FROM "+stage)
 	})
 	return matched, err
-}
-
-func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, rows change.Rows) (int64, error) {
-	conditions := make([]string, len(table.Columns))
-	for i, column := range table.Columns {
-		// The plus keeps the planner from indexing the table instead of the stage.
-		format := "s.c%[2]d IS +t.%[1]s"
-		switch column.Type.Kind {
-		case change.Variant, change.Float32, change.Float64:
-			// To SQLite 1 is 1.0, and only atan2 tells 0 from -0.
-			format += " AND typeof(s.c%[2]d) = typeof(t.%[1]s) AND atan2(s.c%[2]d, -1) IS atan2(t.%[1]s, -1)"
-		}
-		conditions[i] = fmt.Sprintf(format, s.Quote(column.Name), i)
-	}
-	return dialect.CopyRemover{RowID: rowAddress, Equal: balancedAnd(conditions)}.Remove(ctx, s.ExecStaged, s, table, rows)
-}
-
-// balancedAnd stays within SQLite's limit on the depth of an expression.
-func balancedAnd(conditions []string) string {
-	if len(conditions) == 1 {
-		return conditions[0]
-	}
-	half := len(conditions) / 2
-	return "(" + balancedAnd(conditions[:half]) + ") AND (" + balancedAnd(conditions[half:]) + ")"
 }
