@@ -7,6 +7,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/fault"
+	"tailrace/subscribe"
 )
 
 // redefine follows a Schema or Drop record. Its transaction holds no rows, and
@@ -90,11 +91,8 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 	}
 	table.Visible.Layout = layout
 	fault.Reach(fault.Altered)
-	if err := a.endDDL(ctx); err != nil {
-		return true, err
-	}
 	// Each table commits by itself, so that no lock on one is held while waiting for the next.
-	return true, a.commit(ctx)
+	return true, a.commitAfterDDL(ctx)
 }
 
 // retire keeps a table's rows and takes no more changes for it. reason is what
@@ -135,7 +133,7 @@ func (a *Applier) admit(source, known *change.Table, catalog change.Catalog) {
 	if known == nil {
 		known = a.lookalike(source, catalog)
 	}
-	source = (&Table{Known: known}).recall(source)
+	source = subscribe.Recall(source, known)
 	table := a.retired(source)
 	if table == nil {
 		if a.names == nil {

@@ -10,7 +10,6 @@ import (
 	"tailrace/apply/fold"
 	"tailrace/apply/staged"
 	"tailrace/change"
-	"tailrace/internal/status"
 	"tailrace/publish"
 	"tailrace/subscribe"
 )
@@ -100,12 +99,6 @@ func (r *replay) run(ctx context.Context, until change.Offset) error {
 		}
 	}
 	return nil
-}
-
-func (r *replay) showOldest(at time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.view.Oldest = at
 }
 
 func (r *replay) changeCatalog(ctx context.Context, record *change.Record) error {
@@ -270,15 +263,4 @@ func (r *replay) flushLane(ctx context.Context, l *lane) error {
 		r.CountRejects(source, rejects, misfits)
 	})
 	return nil
-}
-
-// CountRejects reports values that landed as NULL.
-func (a *Applier) CountRejects(source *change.Table, count int64, misfits map[status.Misfit]int64) {
-	for misfit, count := range misfits {
-		a.Counters(source.ID).Misfits.Add(misfit, count)
-	}
-	if count > 0 {
-		a.Counters(source.ID).Rejects.Add(count)
-		a.Logger.Warn("values that the target cannot hold are NULL there; _tailrace_rejects has the originals", "table", source.String(), "values", count)
-	}
 }

@@ -14,24 +14,10 @@ import (
 	"tailrace/subscribe"
 )
 
-// Adoption says which tables that hold rows a load may take over.
-type Adoption int
-
-// The kinds of adoption.
-const (
-	AdoptNone Adoption = iota
-	// AdoptOwn takes the tables that a subscriber of the same name filled from another source.
-	AdoptOwn
-	AdoptAll
-)
-
 // attempt runs work in a transaction. If a table is at fault, it stops that table instead and returns its id.
 func (a *Applier) attempt(ctx context.Context, work func() error) (stopped change.TableID, err error) {
 	if err = work(); err == nil {
-		if err := a.endDDL(ctx); err != nil {
-			return 0, err
-		}
-		return 0, a.commit(ctx)
+		return 0, a.commitAfterDDL(ctx)
 	}
 	failure, blamed := errors.AsType[tableError](err)
 	if !blamed {
@@ -55,10 +41,7 @@ func (a *Applier) stop(ctx context.Context, id change.TableID, reason string) er
 	if err := a.discardShadow(ctx, table); err != nil {
 		return err
 	}
-	if err := a.endDDL(ctx); err != nil {
-		return err
-	}
-	return a.commit(ctx)
+	return a.commitAfterDDL(ctx)
 }
 
 // Request has tables loaded again. They stay as they are until then.
@@ -162,35 +145,6 @@ func (a *Applier) planShadow(ctx context.Context, table *Table, source *change.T
 	}
 	table.Shadow, table.LoadBegan, table.Stopped = Copy{Layout: layout, AsOf: cut}, time.Now().UnixMicro(), ""
 	return nil
-}
-
-// mayWrite refuses a table that is another's. It returns the subscriber that has to give it up, if any.
-func (a *Applier) mayWrite(ctx context.Context, table *Table, adoption Adoption) (*staged.Holder, error) {
-	holder, err := a.session.HolderOf(ctx, table.Target)
-	if holder == nil && err == nil && !table.Held {
-		if existing, err := a.session.Describe(ctx, table.Target); existing == nil {
-			return nil, err
-		}
-		a.session.ForgetHolders() // Another subscriber may just have made it.
-		holder, err = a.session.HolderOf(ctx, table.Target)
-	}
-	if err != nil || adoption == AdoptAll || holder != nil && adoption == AdoptOwn && holder.Name == a.Target.Subscriber() {
-		return holder, err
-	}
-	if holder != nil {
-		if existing, err := a.session.Describe(ctx, table.Target); existing == nil {
-			return holder, err
-		}
-		return nil, fault.Table("the target's table %s is kept by the subscriber %q of the source %s: "+
-			"use another target, or take the table over with --adopt, which replaces its rows", table.Target, holder.Name, holder.Source)
-	}
-	if table.Held {
-		return nil, nil
-	}
-	if occupied, err := a.session.HasRows(ctx, table.Target); !occupied {
-		return nil, err
-	}
-	return nil, staged.Occupied(table.Target)
 }
 
 // Copied records how far the load of a shadow has come.

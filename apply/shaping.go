@@ -12,12 +12,7 @@ import (
 )
 
 // recall returns a source table with all the names that it and its columns are known to have had.
-func (t *Table) recall(source *change.Table) *change.Table {
-	if t.Known != nil && t.Known.ID == source.ID {
-		return source.After(t.Known, change.Recorded)
-	}
-	return source.After(t.Known, change.Guessed)
-}
+func (t *Table) recall(source *change.Table) *change.Table { return subscribe.Recall(source, t.Known) }
 
 // remember stores those names, if rules may depend on them.
 func (a *Applier) remember(table *Table, source *change.Table) {

@@ -144,6 +144,14 @@ func (a *Applier) endDDL(ctx context.Context) error {
 	return err
 }
 
+// commitAfterDDL is commit for a transaction that may hold DDL.
+func (a *Applier) commitAfterDDL(ctx context.Context) error {
+	if err := a.endDDL(ctx); err != nil {
+		return err
+	}
+	return a.commit(ctx)
+}
+
 func (a *Applier) showProgress() {
 	var tables []Table
 	if a.altered {

@@ -5,7 +5,6 @@ package apply
 import (
 	"cmp"
 	"encoding/json"
-	"sync/atomic"
 
 	"tailrace/apply/staged"
 	"tailrace/change"
@@ -102,10 +101,4 @@ func (c *Copy) lose(reason string, asOf change.Offset) {
 		c.AsOf = asOf
 	}
 	c.Stale = cmp.Or(c.Stale, reason)
-}
-
-// Counters count what this process did to a table.
-type Counters struct {
-	Changes, Rejects, Loaded, Estimated, Reloads atomic.Int64
-	Misfits                                      status.Misfits
 }

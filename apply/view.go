@@ -3,9 +3,11 @@ package apply
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tailrace/change"
+	"tailrace/internal/status"
 )
 
 // View is an applier's state between two transactions. It is never modified.
@@ -89,4 +91,27 @@ func (w *window) show(update func(*View)) {
 		close(w.changed)
 		w.changed = nil
 	}
+}
+
+// CountRejects reports values that landed as NULL.
+func (a *Applier) CountRejects(source *change.Table, count int64, misfits map[status.Misfit]int64) {
+	for misfit, count := range misfits {
+		a.Counters(source.ID).Misfits.Add(misfit, count)
+	}
+	if count > 0 {
+		a.Counters(source.ID).Rejects.Add(count)
+		a.Logger.Warn("values that the target cannot hold are NULL there; _tailrace_rejects has the originals", "table", source.String(), "values", count)
+	}
+}
+
+// Counters count what this process did to a table.
+type Counters struct {
+	Changes, Rejects, Loaded, Estimated, Reloads atomic.Int64
+	Misfits                                      status.Misfits
+}
+
+func (w *window) showOldest(at time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.view.Oldest = at
 }

@@ -87,6 +87,14 @@ func (rows Rows) All() iter.Seq[Row] {
 	}
 }
 
+// Count is the number of rows, which it walks.
+func (rows Rows) Count() (count int) {
+	for range rows.All() {
+		count++
+	}
+	return count
+}
+
 // BeginRow starts a row of count cells. Append exactly that many after it; a
 // [Cell] is appended as it is.
 func BeginRow(dst []byte, count int) []byte {

@@ -33,7 +33,7 @@ func (d *delivery) readChanges(ctx context.Context, c *spec.Changes, use func(*s
 	}
 	taken.Table, taken.Until = tables[0].String(), f.head
 	r := &changeReader{frame: d.frame, spec: c, source: tables[0], after: f.placeOf(taken.Table)}
-	if _, r.table, err = f.rules.Project(r.source); err != nil {
+	if _, r.table, err = f.rules.ProjectFirst(r.source, f.first); err != nil {
 		return err
 	}
 	d.consumed = append(d.consumed, taken)

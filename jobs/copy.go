@@ -99,14 +99,11 @@ func (c copier) makeRoom(ctx context.Context, source *change.Table) error {
 		(name.Schema == source.Schema || name.Schema == "" && source.InDefaultSchema) {
 		return errors.New("the table would be copied onto itself: give `to` another table, such as old_${table}")
 	}
-	var rows [][]string
-	if err := db.use(ctx, c.transactionIn(db), func(s session) error {
-		table, err := s.Describe(ctx, name)
-		if table != nil {
-			rows, err = s.Query(ctx, "SELECT 1 WHERE EXISTS (SELECT 1 FROM "+name.SQL(s)+")")
-		}
+	var occupied bool
+	if err := db.use(ctx, c.transactionIn(db), func(s session) (err error) {
+		occupied, err = s.staged().HasRows(ctx, name)
 		return err
-	}); err != nil || len(rows) == 0 || c.step.CommitEvery > 0 {
+	}); err != nil || !occupied || c.step.CommitEvery > 0 {
 		return err
 	}
 	if c.to.Mode == "" {

@@ -11,7 +11,6 @@ import (
 
 	"tailrace/change"
 	"tailrace/config"
-	"tailrace/publish"
 	"tailrace/subscribe"
 )
 
@@ -27,9 +26,9 @@ type consumption struct {
 // Each table has a place of its own, and the subscriber's cursor follows the slowest.
 type feed struct {
 	consumer *subscribe.Consumer
-	home     subscribe.Home
 	tables   config.Patterns
 	rules    *subscribe.Rules
+	first    *subscribe.FirstColumns
 	head     subscribe.Place
 	catalog  change.Catalog
 	places   map[string]subscribe.Place
@@ -57,11 +56,11 @@ func (r *run) feed(ctx context.Context, configPath, name string) (*feed, error) 
 	if subscriber == nil || subscriber.Engine() != config.Pull {
 		return nil, fmt.Errorf(`%s has no subscriber %s with the url "pull:"`, configPath, name)
 	}
-	f := &feed{home: subscribe.HomeOf(cfg.StateDir, name), tables: subscriber.Tables, rules: &subscriber.Rules, places: map[string]subscribe.Place{}}
+	f := &feed{tables: subscriber.Tables, rules: &subscriber.Rules, places: map[string]subscribe.Place{}}
 	if f.consumer, err = subscribe.Open(cfg.StateDir, subscriber.Source, name); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(f.findHead(subscribe.LogDir(cfg.StateDir, subscriber.Source)), f.loadPlaces()); err != nil {
+	if err := f.begin(ctx, cfg.Source(subscriber.Source)); err != nil {
 		return nil, errors.Join(err, f.consumer.Close())
 	}
 	if r.feeds.open == nil {
@@ -71,30 +70,18 @@ func (r *run) feed(ctx context.Context, configPath, name string) (*feed, error) 
 	return f, nil
 }
 
-func (f *feed) findHead(dir string) error {
-	view, err := publish.OpenReadOnly(dir)
-	if err != nil {
+func (f *feed) begin(ctx context.Context, source *config.Source) (err error) {
+	if detail := f.consumer.Detail(); len(detail) > 0 {
+		if err := json.Unmarshal(detail, &f.places); err != nil {
+			return err
+		}
+	}
+	if f.head, f.catalog, err = f.consumer.Head(); err != nil || source.NewColumns != config.Ignore {
 		return err
 	}
-	_, head, err := view.Bounds()
-	if err != nil {
-		return err
-	}
-	changes, err := subscribe.ReadChanges(view.Read, head)
-	if err != nil {
-		return err
-	}
-	defer changes.Close()
-	f.head, f.catalog = changes.Place(), changes.Catalog()
-	return nil
-}
-
-func (f *feed) loadPlaces() error {
-	progress, err := f.home.Load()
-	if err != nil || len(progress.Detail) == 0 {
-		return err
-	}
-	return json.Unmarshal(progress.Detail, &f.places)
+	// Steps ask for the columns at the head, so the earlier definitions have to be met before.
+	f.first = f.consumer.IgnoreNewColumns()
+	return f.read(ctx, func(*subscribe.Change) error { return nil })
 }
 
 func (f *feed) wants(table *change.Table) bool { return f.tables.Match(table.Schema, table.Name) }
@@ -169,7 +156,7 @@ func (f *feed) advance(ctx context.Context) (unread []string, _ error) {
 	})
 	unread = slices.DeleteFunc(slices.Sorted(maps.Keys(waiting)), func(table string) bool { _, read := f.places[table]; return read })
 	detail, err := json.Marshal(f.places)
-	return unread, errors.Join(err, f.home.Store(subscribe.Progress{Place: cursor, Detail: detail}))
+	return unread, errors.Join(err, f.consumer.MoveWith(cursor, detail))
 }
 
 func (f *feeds) close() {

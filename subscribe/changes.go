@@ -21,6 +21,8 @@ type Change struct {
 	Committed time.Time
 	// Ends is the position of that transaction's Commit, and Follows that of the one before.
 	Ends, Follows change.Position
+	// First is set if the reader ignores new columns. The rows have them until they are shaped.
+	First *FirstColumns
 }
 
 // Changes reads a log's records together with their commit times.

@@ -2,9 +2,11 @@ package subscribe
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 
 	"github.com/gofrs/flock"
@@ -21,7 +23,8 @@ type Consumer struct {
 	home   Home
 	view   *publish.View
 	lock   *flock.Flock
-	cursor Place
+	stored Progress
+	first  *FirstColumns
 }
 
 // Open takes a subscriber's cursor, which one consumer has at a time.
@@ -52,11 +55,36 @@ func OpenAt(logDir string, home Home) (*Consumer, error) {
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	return &Consumer{home: home, view: view, lock: lock, cursor: progress.Place}, nil
+	return &Consumer{home: home, view: view, lock: lock, stored: progress}, nil
 }
 
 // Cursor is the stored place.
-func (c *Consumer) Cursor() Place { return c.cursor }
+func (c *Consumer) Cursor() Place { return c.stored.Place }
+
+// Detail is what [Consumer.MoveWith] stored.
+func (c *Consumer) Detail() json.RawMessage { return c.stored.Detail }
+
+// IgnoreNewColumns has a [Shaper] leave out the columns that tables gain. They are
+// remembered with the cursor, until a consumer moves it without this call.
+func (c *Consumer) IgnoreNewColumns() *FirstColumns {
+	c.first = &FirstColumns{byTable: make(map[string][]string)}
+	maps.Copy(c.first.byTable, c.stored.Columns)
+	return c.first
+}
+
+// Head returns the end of the log, and the tables there.
+func (c *Consumer) Head() (Place, change.Catalog, error) {
+	_, head, err := c.view.Bounds()
+	if err != nil {
+		return Place{}, change.Catalog{}, err
+	}
+	changes, err := ReadChanges(c.view.Read, head)
+	if err != nil {
+		return Place{}, change.Catalog{}, withRemedy(err)
+	}
+	defer changes.Close()
+	return changes.Place(), changes.Catalog(), nil
+}
 
 // Read passes on the whole transactions that the log now holds after a place,
 // and returns the place of the last. It does not move the cursor.
@@ -73,7 +101,7 @@ func (c *Consumer) Read(ctx context.Context, after Place, handle func(*Change) e
 		return after, withRemedy(err)
 	}
 	defer changes.Close()
-	if lost != "" {
+	if handle = c.first.mark(changes.Catalog(), handle); lost != "" {
 		err = announceGap(changes.Checkpoint(), lost, handle)
 	}
 	for err == nil && changes.Offset() < head {
@@ -123,11 +151,18 @@ func announceGap(at change.Checkpoint, reason string, handle func(*Change) error
 }
 
 // Move stores the cursor, after which the log may forget what comes before it.
-func (c *Consumer) Move(to Place) error {
-	if err := c.home.Store(Progress{Place: to}); err != nil {
+func (c *Consumer) Move(to Place) error { return c.MoveWith(to, nil) }
+
+// MoveWith is Move that also stores a document of the caller's.
+func (c *Consumer) MoveWith(to Place, detail json.RawMessage) error {
+	progress := Progress{Place: to, Detail: detail}
+	if c.first != nil {
+		progress.Columns = c.first.byTable
+	}
+	if err := c.home.Store(progress); err != nil {
 		return err
 	}
-	c.cursor = to
+	c.stored = progress
 	return nil
 }
 

@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/google/renameio/v2"
-
 	"tailrace/change"
 	"tailrace/internal/durable"
 	"tailrace/internal/fault"
@@ -75,6 +73,8 @@ const progressVersion = 1
 type Progress struct {
 	Version int `json:"version"`
 	Place
+	// Columns are the [FirstColumns] of a consumer that ignores new ones.
+	Columns map[string][]string `json:"columns,omitempty"`
 	// Detail is the subscriber's own.
 	Detail json.RawMessage `json:"detail,omitempty"`
 }
@@ -100,12 +100,8 @@ func (h Home) read() ([]byte, error) {
 func (h Home) write(content []byte) error {
 	if h.Shelf != nil {
 		return h.Shelf.Put(content)
-	} else if err := durable.MkdirAll(h.Dir); err != nil {
-		return err
-	} else if err := renameio.WriteFile(h.String(), content, 0o600, renameio.WithTempDir(h.Dir)); err != nil {
-		return err
 	}
-	return durable.Sync(h.Dir)
+	return durable.WriteFile(h.String(), content)
 }
 
 // Load returns the stored progress, which is zero at first.

@@ -5,7 +5,6 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,6 +53,14 @@ func (r *Rule) covers(table *change.Table) (meant, guards bool) {
 	matches := func(name change.Name) bool { return r.Matches(name.Schema, name.Table) }
 	meant = matches(table.FullName()) || slices.ContainsFunc(table.Formerly, matches)
 	return meant, meant || slices.ContainsFunc(table.Suspected, matches)
+}
+
+// Recall returns a source table with the earlier names that a subscriber has stored as known, which may be nil.
+func Recall(source, known *change.Table) *change.Table {
+	if known != nil && known.ID == source.ID {
+		return source.After(known, change.Recorded)
+	}
+	return source.After(known, change.Guessed)
 }
 
 // NeedsWholeRows reports whether a table can be followed only with all the cells of each changed row.
@@ -205,69 +212,6 @@ func keyPrint(key string) string {
 	mac := hmac.New(sha256.New, []byte("tailrace key"))
 	mac.Write([]byte(key))
 	return hex.EncodeToString(mac.Sum(nil)[:8])
-}
-
-// Claims lists what the rules take for granted of the source, each in a form that can be stored.
-func (r *Rules) Claims() (claims []string) {
-	for _, rule := range r.Tables {
-		for _, name := range rule.names() {
-			claims = append(claims, rule.claim(name))
-		}
-		if rule.Where != "" {
-			claims = append(claims, rule.claim("where "+rule.Where))
-		}
-	}
-	return claims
-}
-
-func (r *Rule) claim(subject string) string { return r.Pattern + "\x00" + subject }
-
-func (r *Rule) names() []string {
-	names := slices.Concat(r.Include, r.Exclude, r.Hash)
-	for _, column := range r.Columns {
-		names = append(names, column.Name)
-	}
-	return names
-}
-
-// Check reports the rules that do not fit the tables. Claims that were checked
-// before are taken as read, since what they name may have gone since.
-func (r *Rules) Check(tables []*change.Table, checked []string) error {
-	var problems []error
-	for _, rule := range r.Tables {
-		meant := slices.DeleteFunc(slices.Clone(tables), func(t *change.Table) bool { meant, _ := rule.covers(t); return !meant })
-		isNew := rule.Where != "" && !slices.Contains(checked, rule.claim("where "+rule.Where))
-		for _, name := range rule.names() {
-			if slices.Contains(checked, rule.claim(name)) {
-				continue
-			}
-			if isNew = true; !slices.ContainsFunc(meant, func(t *change.Table) bool {
-				return slices.ContainsFunc(t.Columns, func(c change.Column) bool { return mayBeAmong(&c, []string{name}) })
-			}) {
-				problems = append(problems, fault.Usage("%s has no column %q: correct or remove that name", rule.Pattern, name))
-			}
-		}
-		if isNew && len(meant) == 0 && len(problems) == 0 {
-			problems = append(problems, fault.Usage("no table that is sent matches %q: correct or remove that entry", rule.Pattern))
-		}
-		for _, table := range meant {
-			if _, err := r.Shape(table); err != nil && isNew {
-				problems = append(problems, fault.Usage("table %s: %v", table, err))
-			}
-		}
-	}
-	return errors.Join(problems...)
-}
-
-// CheckWhere finds the mistakes in a filter that show without its table.
-func CheckWhere(where string) error {
-	if _, err := formula.Condition(where, func(string) (*formula.Formula, error) { return formula.Unknown(), nil }); err != nil {
-		return err
-	}
-	if asksTheClock(where) {
-		return errors.New("now() and today() are not allowed, since rows would leave the filter with no change to them")
-	}
-	return nil
 }
 
 func (s *Shape) addFilter(where string, table *change.Table) error {

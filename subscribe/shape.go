@@ -4,9 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/expr-lang/expr/ast"
-	"github.com/expr-lang/expr/parser"
-
 	"tailrace/change"
 )
 
@@ -62,18 +59,4 @@ func (s *Shape) Agrees(other *Shape, columns []change.Column) bool {
 		!slices.ContainsFunc(columns, func(c change.Column) bool {
 			return s.Columns[c.ID] != other.Columns[c.ID] || s.Columns[c.ID].Hashed && s.Key != other.Key
 		})
-}
-
-func asksTheClock(where string) bool {
-	tree, err := parser.Parse(where)
-	return err == nil && ast.Find(tree.Node, func(node ast.Node) bool {
-		switch call := node.(type) {
-		case *ast.BuiltinNode:
-			return call.Name == "now"
-		case *ast.CallNode:
-			return call.Callee.String() == "now" || call.Callee.String() == "today"
-		default:
-			return false
-		}
-	}) != nil
 }

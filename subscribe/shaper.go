@@ -31,11 +31,16 @@ type shaped struct {
 
 // Project returns a new projection for a table, under the name that the rules give it.
 func (r *Rules) Project(source *change.Table) (*Projection, *change.Table, error) {
+	return r.ProjectFirst(source, nil)
+}
+
+// ProjectFirst is Project for a consumer that may ignore new columns.
+func (r *Rules) ProjectFirst(source *change.Table, first *FirstColumns) (*Projection, *change.Table, error) {
 	shape, err := r.Shape(source)
 	if err != nil {
 		return nil, nil, err
 	}
-	projection, err := Project(source, shape, r.HashKey, func(change.Column) bool { return true })
+	projection, err := Project(source, shape, r.HashKey, first.Of(source))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -67,7 +72,7 @@ func (s *Shaper) lose(c Change, tables []*change.Table, handle func(*Change) err
 		if slices.Contains(s.staled, table) {
 			continue
 		}
-		s.staled, c.Definition = append(s.staled, table), s.shapedOf(table).placed
+		s.staled, c.Definition = append(s.staled, table), s.shapedOf(table, c.First).placed
 		c.Record = change.Record{Kind: change.Stale, Table: table.ID, New: []byte("a foreign key may have acted on it, by rows or columns that are left out or changed")}
 		if err := handle(&c); err != nil {
 			return err
@@ -82,8 +87,9 @@ func (s *Shaper) reachOf(c *Change) reach {
 		return found
 	}
 	keeps := func(table *change.Table, columns []change.ColumnID) bool {
-		t := s.shapedOf(table)
-		return s.Wants(table.Schema, table.Name) && t.err == nil && !t.projection.shape.Filters() && !slices.ContainsFunc(columns, t.projection.shape.Alters)
+		t := s.shapedOf(table, c.First)
+		return s.Wants(table.Schema, table.Name) && t.err == nil && !t.projection.shape.Filters() &&
+			!slices.ContainsFunc(columns, func(id change.ColumnID) bool { return t.projection.shape.Alters(id) || t.placed.Position(id) < 0 })
 	}
 	found.followed = true
 	involved := append(c.Catalog.Descendants(c.Table), c.Definition)
@@ -104,11 +110,11 @@ func (s *Shaper) reachOf(c *Change) reach {
 	return found
 }
 
-func (s *Shaper) shapedOf(source *change.Table) *shaped {
+func (s *Shaper) shapedOf(source *change.Table, first *FirstColumns) *shaped {
 	table := s.tables[source.ID]
 	if table == nil || table.source != source {
 		table = &shaped{source: source}
-		if table.projection, table.placed, table.err = s.Rules.Project(source); table.err != nil {
+		if table.projection, table.placed, table.err = s.Rules.ProjectFirst(source, first); table.err != nil {
 			table.placed = s.Rules.Place(&change.Table{ID: source.ID, Schema: source.Schema, Name: source.Name, Past: source.Past})
 		}
 		if s.tables == nil {
@@ -129,7 +135,7 @@ func (s *Shaper) Shape(c *Change) (kept bool) {
 	} else if !s.Wants(source.Schema, source.Name) {
 		return false
 	}
-	table := s.shapedOf(source)
+	table := s.shapedOf(source, c.First)
 	c.Definition = table.placed
 	fate, err := Certain, table.err
 	switch {

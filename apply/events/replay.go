@@ -97,7 +97,7 @@ func (r *replay) redefine(ctx context.Context, c *subscribe.Change) error {
 	r.altered = true
 	switch current := t.placed; {
 	case t.Stale != "" || current.SameShape(former) && sameKeyDefaults(current, former):
-	case !slices.Equal(idsAt(current, current.Identity), idsAt(former, former.Identity)), !slices.Equal(idsAt(current, current.Key), idsAt(former, former.Key)):
+	case !current.SameKeys(former):
 		r.lose(t, 0, "its key changed")
 	default:
 		return r.send(ctx, t, &Event{Op: Redefine, Table: current, Former: former, Offset: c.Offset, Committed: c.Committed})
@@ -108,11 +108,4 @@ func (r *replay) redefine(ctx context.Context, c *subscribe.Change) error {
 // sameKeyDefaults takes tables of the same shape. Debezium has a default in each key.
 func sameKeyDefaults(a, b *change.Table) bool {
 	return !slices.ContainsFunc(slices.Concat(a.Key, a.Identity), func(at int) bool { return !slices.Equal(a.Columns[at].Default, b.Columns[at].Default) })
-}
-
-func idsAt(table *change.Table, positions []int) (ids []change.ColumnID) {
-	for _, at := range positions {
-		ids = append(ids, table.Columns[at].ID)
-	}
-	return ids
 }

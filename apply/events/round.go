@@ -14,15 +14,8 @@ import (
 	"tailrace/subscribe"
 )
 
-const (
-	// maxLoadsInARow ends a [Forwarder.Settle] that makes no progress.
-	maxLoadsInARow = 5
-	// handOverEvery is how long loaded tables wait for others, with which they share a pass over the log.
-	handOverEvery = 5 * time.Second
-	// A table that keeps turning stale waits longer each time, up to a multiple of what its load took.
-	shortestWait, longestWait, maxIdleRatio = 100 * time.Millisecond, time.Hour, 20
-	calmAfter                               = 10 * time.Minute
-)
+// handOverEvery is how long loaded tables wait for others, with which they share a pass over the log.
+const handOverEvery = 5 * time.Second
 
 // round reads some tables from one snapshot, one after the other, while the others stream.
 type round struct {
@@ -61,7 +54,7 @@ func (s *session) choose() (due []*table) {
 	for _, t := range s.Tables {
 		waits := now.Before(t.notBefore)
 		if s.goal > 0 {
-			waits = t.loads >= maxLoadsInARow || t.stopped != ""
+			waits = t.loads >= subscribe.MaxLoadsInARow || t.stopped != ""
 		}
 		if !s.lacks(t) || waits || !t.Due && !s.MayReload(now) {
 			continue
@@ -153,14 +146,10 @@ func (s *session) endRound(ctx context.Context) error {
 		if t.loading = false; t.notBefore.After(now) {
 			continue
 		}
-		if !t.notBefore.IsZero() && now.Sub(t.notBefore) > calmAfter {
+		if !t.notBefore.IsZero() && now.Sub(t.notBefore) > subscribe.CalmAfter {
 			t.loads = 0
 		}
-		// The first reload follows at once.
-		if t.notBefore = now; t.loads > 0 {
-			t.notBefore = now.Add(min(max(shortestWait, took/4)<<min(t.loads, 16), max(maxIdleRatio*took, time.Minute), longestWait))
-		}
-		t.loads++
+		t.loads, t.notBefore = t.loads+1, now.Add(subscribe.ReloadWait(t.loads, took, time.Minute))
 	}
 	return nil
 }

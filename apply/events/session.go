@@ -230,7 +230,7 @@ func (s *session) unsettled() error {
 		case !s.lacks(t):
 		case t.stopped != "":
 			failures = append(failures, fmt.Errorf("table %s cannot be loaded: %s", t.source, t.stopped))
-		case t.loads < maxLoadsInARow:
+		case t.loads < subscribe.MaxLoadsInARow:
 			failures = append(failures, fmt.Errorf("table %s is stale (%s), and the `reload` setting makes it wait: run `tailrace reload %[1]s`", t.source, t.Stale))
 		default:
 			failures = append(failures, fmt.Errorf("table %s kept changing at the source while it was being loaded: run the command again", t.source))

@@ -56,11 +56,7 @@ func (s *session) define(t *table, source *change.Table, columns []change.Column
 	if !s.IgnoresNewColumns {
 		t.Columns = nil
 	}
-	evidence := change.Guessed
-	if t.Known != nil && t.Known.ID == source.ID {
-		evidence = change.Recorded
-	}
-	recalled := source.After(t.Known, evidence)
+	recalled := subscribe.Recall(source, t.Known)
 	t.lane = newLane(s.Rules, source, recalled, t.takes)
 	if s.IgnoresNewColumns && t.Columns == nil {
 		t.Columns = source.Columns

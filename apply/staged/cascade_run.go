@@ -56,19 +56,6 @@ func (c *Cascade) Run(ctx context.Context, s *Session, children Children) error 
 	})
 }
 
-func (s *Session) holdsAll(columns []dialect.Column, rows change.Rows) bool {
-	var cells []change.Cell
-	for at, column := range columns {
-		fits := s.Fits(column.Type)
-		for row := range rows.All() {
-			if cells = row.Cells(cells); cells[at].IsAbsent() || fits != nil && cells[at].HasValue() && !fits(cells[at].Value()) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 type cascadeWalk struct {
 	s        *Session
 	links    Links

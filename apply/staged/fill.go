@@ -44,9 +44,7 @@ func (f *Filler) Fill(ctx context.Context, read change.RowReader) error {
 		count := 0
 		err := f.writeSlice(ctx, func(emit func(change.Rows) error) error {
 			for began := time.Now(); more && f.hasRoom(began, count); chunk, more = next() {
-				for range chunk.All() {
-					count++
-				}
+				count += chunk.Count()
 				screened, err := f.Screen.Pass(chunk, 0, true)
 				if err == nil {
 					err = emit(screened)

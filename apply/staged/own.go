@@ -28,10 +28,10 @@ func (s *Session) ensureOwnTables(ctx context.Context, first bool) error {
 		}
 	}
 	for _, table := range [...]*dialect.Table{s.subscribers, s.tables, s.rejects} {
-		err := s.ensure(ctx, table)
+		err := s.Ensure(ctx, table)
 		// Another pipeline may be creating the same schema, table and key.
 		for tries := 1; err != nil && tries < creationTries; tries++ {
-			err = s.ensure(ctx, table)
+			err = s.Ensure(ctx, table)
 		}
 		if err != nil {
 			return err
@@ -40,7 +40,8 @@ func (s *Session) ensureOwnTables(ctx context.Context, first bool) error {
 	return nil
 }
 
-func (s *Session) ensure(ctx context.Context, table *dialect.Table) error {
+// Ensure makes a table with its key and indexes, unless it exists.
+func (s *Session) Ensure(ctx context.Context, table *dialect.Table) error {
 	if existing, err := s.Describe(ctx, table.Name); existing != nil || err != nil {
 		return err
 	}

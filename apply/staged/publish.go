@@ -65,8 +65,7 @@ func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialec
 			return err
 		}
 	}
-	columns := dialect.Names(s, table.Columns)
-	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT %s FROM %s", table.Name.SQL(s), columns, s.Traits().AsGiven, columns, shadow.Name.SQL(s)); err != nil {
+	if _, err := s.Exec(ctx, s.insertSelect(table, dialect.Names(s, table.Columns), shadow.Name.SQL(s))); err != nil {
 		return err
 	}
 	return s.Index(ctx, table)

@@ -60,11 +60,7 @@ func (s *Session) insert(ctx context.Context, table *dialect.Table, rows change.
 	if s.blame == nil || len(rows) > smallInsert {
 		return s.Append(ctx, table, rows.Reader())
 	}
-	var count int64
-	for range rows.All() {
-		count++
-	}
 	return s.submit(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
-		return "INSERT INTO " + table.Name.SQL(s) + " (" + dialect.Names(s, table.Columns) + ") " + s.Traits().AsGiven + " SELECT * FROM " + relation
-	}, expect(count, "inserted"))
+		return s.insertSelect(table, "*", relation)
+	}, expect(int64(rows.Count()), "inserted"))
 }

@@ -80,6 +80,24 @@ func (s *Screen) Pass(rows change.Rows, first int, keep bool) (change.Rows, erro
 	return s.screened, nil
 }
 
+// holdsAll reports whether rows begin with cells that the columns can hold, none of them absent.
+func (s *Session) holdsAll(columns []dialect.Column, rows change.Rows) bool {
+	fits := make([]func(value []byte) bool, len(columns))
+	for at, column := range columns {
+		fits[at] = s.Fits(column.Type)
+	}
+	var cells []change.Cell
+	for row := range rows.All() {
+		cells = row.Cells(cells)
+		for at, cell := range cells[:len(columns)] {
+			if cell.IsAbsent() || fits[at] != nil && cell.HasValue() && !fits[at](cell.Value()) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func (s *Screen) nullMisfits(cells []change.Cell, keep bool) (changed bool, err error) {
 	var key string
 	for _, c := range s.checks {
@@ -112,15 +130,10 @@ func (s *Screen) keep(key string, column change.Column, kind change.Kind, value 
 	}
 	s.Misfits[status.Misfit{Column: column.Name, Reason: reason}]++
 	row := textRow(len(s.target.rejects.Columns), s.target.subscriber, s.name, key, column.Name, string(original), reason)
-	s.rejects = append(s.rejects, appendTime(row, time.Now())...)
+	s.rejects = append(s.rejects, appendMoment(row, time.Now().UnixMicro())...)
 }
 
 func isPlain(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }
-
-func appendTime(dst []byte, at time.Time) []byte {
-	const microsPerDay = int64(24 * time.Hour / time.Microsecond)
-	return change.AppendInt(dst, change.Timestamp, at.UnixMicro()-change.EpochDays*microsPerDay)
-}
 
 // DescribeKey names a row for people: by its key, or by all of its cells if it has none.
 func DescribeKey(table *change.Table, cells []change.Cell) string {
@@ -149,39 +162,4 @@ func (s *Screen) Flush(ctx context.Context, session *Session) error {
 	rejects := s.rejects
 	s.rejects = nil
 	return session.Append(ctx, session.rejects, rejects.Reader())
-}
-
-// onRejects runs a statement on the rejects that a source table had before a time.
-func (s *Session) onRejects(ctx context.Context, table string, before time.Time, statement func(table, relation, on string) string) (int64, error) {
-	columns := s.rejects.Pick([]int{0, 1, len(s.rejects.Columns) - 1})
-	staged := dialect.StageColumns(columns)
-	on := s.equal(columns[:2], staged) + " AND t.rejected_at < s." + staged[2].Name
-	row := appendTime(textRow(len(columns), s.subscriber, table), before)
-	return s.ExecStaged(ctx, staged, row, func(relation string) string { return statement(s.rejects.Name.SQL(s), relation, on) })
-}
-
-// ForgetRejects removes the rejects that a load begun at the given time has replaced.
-func (s *Session) ForgetRejects(ctx context.Context, table string, loadBegan time.Time) error {
-	if s.hadRejects == nil {
-		rows, err := s.Query(ctx, s.AnyRow(s.rejects.Name.SQL(s)))
-		if err != nil {
-			return err
-		}
-		s.hadRejects = new(len(rows) > 0)
-	}
-	if !*s.hadRejects {
-		return nil
-	}
-	_, err := s.onRejects(ctx, table, loadBegan, s.DeleteJoined)
-	return err
-}
-
-// renameRejects has a table's rejects follow its change of name, and counts them.
-func (s *Session) renameRejects(ctx context.Context, from, to string) (int64, error) {
-	columns := s.rejects.Pick([]int{0, 1, 1})
-	staged := dialect.StageColumns(columns)
-	return s.ExecStaged(ctx, staged, textRow(len(columns), s.subscriber, from, to), func(relation string) string {
-		set := []dialect.Assignment{{Column: s.Quote(columns[2].Name), Value: "s." + staged[2].Name}}
-		return s.UpdateJoined(s.rejects.Name.SQL(s), relation, s.equal(columns[:2], staged), set)
-	})
 }

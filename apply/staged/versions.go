@@ -9,7 +9,6 @@ import (
 	"tailrace/apply/fold"
 	"tailrace/change"
 	"tailrace/internal/dialect"
-	"tailrace/internal/fault"
 	"tailrace/subscribe"
 )
 
@@ -151,7 +150,7 @@ func (v *versions) close(ctx context.Context, s *Session) error {
 			v.rows = appendMoment(append(change.BeginRow(v.rows, len(v.keys.identity)+1), c.key[len(change.BeginRow(nil, 0)):]...), c.at)
 		}
 		if !s.holdsAll(v.Writer.identity, v.rows) {
-			return fault.Table("the target lacks a row whose key it cannot hold")
+			return errKeyMisfits
 		}
 		check := expect(int64(len(v.closed)), "changed or deleted")
 		if v.lenient {

@@ -161,18 +161,11 @@ func (w *Writer) DeleteIfThere(ctx context.Context, s *Session, row change.Row) 
 	return w.deleteKeys(ctx, s, change.AppendPicked(nil, row.Cells(nil), w.Source.Identity), nil)
 }
 
+var errKeyMisfits = fault.Table("the target lacks a row whose key it cannot hold")
+
 func (w *Writer) deleteKeys(ctx context.Context, s *Session, keys change.Rows, check func(matched int64) error) error {
-	var cells []change.Cell
-	for i, column := range w.identity {
-		fits := s.Fits(column.Type)
-		if fits == nil {
-			continue
-		}
-		for key := range keys.All() {
-			if cells = key.Cells(cells); !fits(cells[i].Value()) {
-				return fault.Table("the target lacks a row whose key it cannot hold")
-			}
-		}
+	if !s.holdsAll(w.identity, keys) {
+		return errKeyMisfits
 	}
 	staged := dialect.StageColumns(w.identity)
 	return s.submit(ctx, staged, keys, func(relation string) string {
@@ -231,11 +224,7 @@ func (w *Writer) insertMoved(ctx context.Context, s *Session, net *fold.Net) err
 	if net.Moves.Count == 0 {
 		return nil
 	}
-	if err := s.execf(ctx, "INSERT INTO %s (%s) %s SELECT * FROM %s", w.table(s), dialect.Names(s, w.Layout.Columns), s.Traits().AsGiven, s.Temporary(movedRows)); err != nil {
-		return err
-	}
-	_, err := s.Exec(ctx, s.DropTemporary(movedRows))
-	return err
+	return dialect.ExecAll(ctx, s, s.insertSelect(&w.Layout.Table, "*", s.Temporary(movedRows)), s.DropTemporary(movedRows))
 }
 
 func (w *Writer) insert(ctx context.Context, s *Session, net *fold.Net) error {

@@ -27,6 +27,9 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		return err
 	}
 	return found.daemon().Pull(ctx, subscriber, func(ctx context.Context, consumer *subscribe.Consumer) error {
+		if found.Source(subscriber.Source).NewColumns == config.Ignore {
+			consumer.IgnoreNewColumns()
+		}
 		buffered := bufio.NewWriter(out)
 		end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
 		if err != nil {

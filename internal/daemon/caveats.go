@@ -7,13 +7,10 @@ import (
 )
 
 // warnOfSubscriber names what a subscriber will get otherwise than the config suggests.
-func warnOfSubscriber(source *config.Source, cfg *config.Subscriber, tables []*change.Table, findings *preflight.Findings) {
+func warnOfSubscriber(cfg *config.Subscriber, tables []*change.Table, findings *preflight.Findings) {
 	for _, table := range takenBy(cfg, tables) {
 		if shape, err := cfg.Rules.Shape(table); err == nil && shape.Caveat() != "" {
 			findings.Warn("table %s: %s: give it a key before its first load, or a mode of its own", table, shape.Caveat())
 		}
-	}
-	if cfg.Engine() == config.Pull && source.NewColumns == config.Ignore {
-		findings.Warn("a pull gets new columns whatever new_columns says: list those that it may have in `include`")
 	}
 }

@@ -48,7 +48,7 @@ func (d *Daemon) Check(ctx context.Context) (findings []Finding, err error) {
 			if err != nil {
 				found.Problems = append(found.Problems, err)
 			}
-			warnOfSubscriber(cfg, subscriber, plan.Tables, &found)
+			warnOfSubscriber(subscriber, plan.Tables, &found)
 			findings = append(findings, Finding{Name: title("subscriber", subscriber.Name), Plan: capture.Plan{Findings: found}})
 		}
 		return nil

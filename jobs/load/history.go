@@ -4,18 +4,11 @@ import (
 	"time"
 
 	"tailrace/change"
+	"tailrace/subscribe"
 )
 
-const (
-	shortestWait = 100 * time.Millisecond
-	longestWait  = time.Hour
-	// calmAfter is how long a table must go without a load for its back-off to start afresh.
-	calmAfter = 10 * time.Minute
-	// maxIdleRatio caps the wait between two good loads as a multiple of their duration.
-	maxIdleRatio = 20
-	// longestRetry caps the wait after a load that failed.
-	longestRetry = time.Minute
-)
+// longestRetry is how long the wait after a load that failed may grow, however soon it failed.
+const longestRetry = time.Minute
 
 // history is what this process remembers of a table's loads.
 type history struct {
@@ -48,7 +41,7 @@ func (l *Loader) noteBegun(ids []change.TableID) time.Time {
 	l.rounds++
 	for _, id := range ids {
 		h := l.history[id]
-		if h == nil || time.Since(h.notBefore) > calmAfter {
+		if h == nil || time.Since(h.notBefore) > subscribe.CalmAfter {
 			h = new(history)
 		}
 		h.busy, l.history[id] = true, h
@@ -68,15 +61,10 @@ func (l *Loader) noteEnded(ids []change.TableID, began time.Time, completed bool
 		if h.busy = false; !completed {
 			continue
 		}
-		limit := min(longestWait, maxIdleRatio*took)
+		var leastLimit time.Duration
 		if table := view.Table(id); table != nil && table.Stopped != "" {
-			limit = max(limit, longestRetry)
+			leastLimit = longestRetry
 		}
-		// The first reload follows at once.
-		wait := time.Duration(0)
-		if h.inARow > 0 {
-			wait = min(max(shortestWait, took/4)<<min(h.inARow, 16), limit)
-		}
-		h.inARow, h.notBefore = h.inARow+1, time.Now().Add(wait)
+		h.inARow, h.notBefore = h.inARow+1, time.Now().Add(subscribe.ReloadWait(h.inARow, took, leastLimit))
 	}
 }

@@ -39,11 +39,7 @@ func (l *Limits) PaceRows(ctx context.Context, rows change.Rows) error {
 	if l.RowsPerSecond == 0 {
 		return nil
 	}
-	count := 0
-	for range rows.All() {
-		count++
-	}
-	return l.Pace(ctx, count)
+	return l.Pace(ctx, rows.Count())
 }
 
 // Pace blocks for as long as reading that many rows should have taken.

@@ -45,7 +45,7 @@ func (l *Loader) Run(ctx context.Context) error {
 	group.Go(func() error {
 		for revision := -1; ; {
 			// Back-off and time windows end with no change to any table.
-			waiting, cancel := context.WithTimeout(ctx, shortestWait)
+			waiting, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 			view, _ := l.Applier.Await(waiting, func(v *apply.View) bool { return v.Revision != revision })
 			cancel()
 			if revision = view.Revision; ctx.Err() != nil {
@@ -64,16 +64,13 @@ func (l *Loader) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
-// maxLoadsInARow ends a [Loader.Settle] that makes no progress.
-const maxLoadsInARow = 5
-
 // Settle loads tables, with no back-off, until all hold the changes up to goal or cannot be loaded.
 // The latter it names in unsettled. After any other error it can be called again.
 func (l *Loader) Settle(ctx context.Context, goal change.Offset) (unsettled, err error) {
 	loads := make(map[change.TableID]int)
 	behind := func(t *apply.Table) bool { return t.NeedsLoad() && (t.Requested || t.Visible.AsOf < goal) }
 	isDue := func(t *apply.Table) bool {
-		return behind(t) && l.isAllowed(t) && loads[t.ID] < maxLoadsInARow && (t.Stopped == "" || loads[t.ID] == 0)
+		return behind(t) && l.isAllowed(t) && loads[t.ID] < subscribe.MaxLoadsInARow && (t.Stopped == "" || loads[t.ID] == 0)
 	}
 	for {
 		view, err := l.Applier.Reach(ctx, goal)
@@ -154,11 +151,7 @@ func (l *Loader) begin(ctx context.Context, isDue func(*apply.Table) bool) (run 
 			pin.Close()
 		}
 	}()
-	head, err := l.Capture.CatchUp(ctx)
-	if err != nil {
-		return nil, err
-	}
-	view, err := l.Applier.Reach(ctx, head.Offset)
+	view, err := CatchUp(ctx, l.Capture, l.Applier)
 	if err != nil {
 		return nil, err
 	}
@@ -178,4 +171,13 @@ func (l *Loader) begin(ctx context.Context, isDue func(*apply.Table) bool) (run 
 		l.noteEnded(r.ids, began, err == nil)
 		return err
 	}, nil
+}
+
+// CatchUp waits until an applier has all that its source committed before the call.
+func CatchUp(ctx context.Context, source *capture.Capture, applier *apply.Applier) (apply.View, error) {
+	head, err := source.CatchUp(ctx)
+	if err != nil {
+		return apply.View{}, err
+	}
+	return applier.Reach(ctx, head.Offset)
 }

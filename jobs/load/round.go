@@ -32,11 +32,7 @@ func (r *round) run(ctx context.Context) error {
 		}
 	}
 	// A change of definition during the load may only be noticed now.
-	head, err := r.Capture.CatchUp(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := r.Applier.Reach(ctx, head.Offset); err != nil {
+	if _, err := CatchUp(ctx, r.Capture, r.Applier); err != nil {
 		return err
 	}
 	return r.Applier.Publish(ctx, r.ids, r.Adoption)

@@ -89,7 +89,7 @@ func (j *Job) meet(ctx context.Context, pin *subscribe.Cursor) (at *moment, err 
 }
 
 func (j *Job) tryToMeet(ctx context.Context, pin *subscribe.Cursor) (*moment, error) {
-	if _, err := j.catchUp(ctx); err != nil {
+	if _, err := load.CatchUp(ctx, j.Capture, j.Applier); err != nil {
 		return nil, err
 	}
 	since, err := j.Applier.Hold(ctx)
@@ -111,14 +111,6 @@ func (j *Job) tryToMeet(ctx context.Context, pin *subscribe.Cursor) (*moment, er
 		return nil, err
 	}
 	return &moment{cut, target, view}, nil
-}
-
-func (j *Job) catchUp(ctx context.Context) (apply.View, error) {
-	head, err := j.Capture.CatchUp(ctx)
-	if err != nil {
-		return apply.View{}, err
-	}
-	return j.Applier.Reach(ctx, head.Offset)
 }
 
 const changedMeanwhile = "it was altered or reloaded while it was being compared"
@@ -143,7 +135,7 @@ func (j *Job) check(ctx context.Context, at *moment, table *apply.Table) (Table,
 		return c.result, err
 	}
 	// The source may have altered the table before the snapshot, and said so only after.
-	view, err := j.catchUp(ctx)
+	view, err := load.CatchUp(ctx, j.Capture, j.Applier)
 	if err != nil {
 		return c.result, err
 	}
