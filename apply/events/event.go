@@ -1,6 +1,6 @@
 // Package events is the one loop of all targets that take a source's changes as
 // events: each table's rows at an exact cut, then its changes in commit order.
-// Progress is kept in the state directory, and only once the target has the events.
+// Progress is stored only once the target has the events.
 package events
 
 import (
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tailrace/change"
+	"tailrace/internal/address"
 	"tailrace/subscribe"
 )
 
@@ -118,6 +119,9 @@ type Settings struct {
 	// Adopt allows replacing tables that Tailrace did not create.
 	Adopt bool
 }
+
+// Address reads the target's URL, and with it the password.
+func (s Settings) Address() (*address.Address, error) { return address.Read(s.URL) }
 
 // Reload returns the [ErrReload] for an event.
 func (e *Event) Reload() error { return fmt.Errorf("%w (%s)", ErrReload, e.Op) }

@@ -52,11 +52,9 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 		}
 		return to, s.recordAll(ctx, r, to, false)
 	}
-	wanted, err := s.Describe(ctx, r.Shadow.Name)
+	wanted, err := s.describeShadow(ctx, r.Shadow)
 	if err != nil {
 		return nil, err
-	} else if wanted == nil {
-		return nil, fault.Table("its shadow table %s was dropped", r.Shadow.Name)
 	}
 	lacking := slices.DeleteFunc(slices.Clone(to.Journal.Stamps), func(c dialect.Column) bool { return s.columnNamed(existing.Columns, c.Name) >= 0 })
 	if len(lacking) > 0 || r.Previous != nil && r.Previous.Journal == nil {
@@ -71,10 +69,8 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 		return nil, err
 	}
 	defer differences.close()
-	if alters(succession.Alteration) {
-		if err := s.Alter(ctx, succession.Alteration); err != nil {
-			return nil, err
-		}
+	if err := s.alterIfNeeded(ctx, succession.Alteration); err != nil {
+		return nil, err
 	}
 	if differences.total {
 		return to, s.recordAll(ctx, r, to, true)
@@ -108,10 +104,8 @@ func (s *Session) beginJournal(ctx context.Context, r *Reload, to *Layout, alter
 	if err := s.Empty(ctx, r.Name); err != nil {
 		return err
 	}
-	if alters(alteration) {
-		if err := s.Alter(ctx, alteration); err != nil {
-			return err
-		}
+	if err := s.alterIfNeeded(ctx, alteration); err != nil {
+		return err
 	}
 	return s.recordAll(ctx, r, to, false)
 }

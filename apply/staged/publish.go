@@ -20,12 +20,9 @@ func (s *Session) Publish(ctx context.Context, shadow, previous *Layout, name di
 	} else if existing == nil {
 		return published, s.Rename(ctx, shadow.Name, name.Table)
 	}
-	// The engine's own spelling of both tables' types can be compared.
-	wanted, err := s.Describe(ctx, shadow.Name)
+	wanted, err := s.describeShadow(ctx, shadow)
 	if err != nil {
 		return nil, err
-	} else if wanted == nil {
-		return nil, fault.Table("its shadow table %s was dropped", shadow.Name)
 	}
 	alteration := s.refit(existing, wanted, previous, published)
 	swapper, swaps := s.Session.(dialect.Swapper)
@@ -50,6 +47,15 @@ func (s *Session) Publish(ctx context.Context, shadow, previous *Layout, name di
 	return published, s.Drop(ctx, twin)
 }
 
+// describeShadow gives its types in the engine's own spelling, which can be compared with another table's.
+func (s *Session) describeShadow(ctx context.Context, shadow *Layout) (*dialect.Table, error) {
+	table, err := s.Describe(ctx, shadow.Name)
+	if table == nil && err == nil {
+		err = fault.Table("its shadow table %s was dropped", shadow.Name)
+	}
+	return table, err
+}
+
 func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialect.Alteration) error {
 	table := alteration.To
 	if inspector, inspects := s.Session.(dialect.Inspector); inspects {
@@ -60,10 +66,8 @@ func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialec
 	if err := s.Empty(ctx, table.Name); err != nil {
 		return err
 	}
-	if alters(alteration) {
-		if err := s.Alter(ctx, alteration); err != nil {
-			return err
-		}
+	if err := s.alterIfNeeded(ctx, alteration); err != nil {
+		return err
 	}
 	if _, err := s.Exec(ctx, s.insertSelect(table, dialect.Names(s, table.Columns), shadow.Name.SQL(s))); err != nil {
 		return err

@@ -61,10 +61,8 @@ func (s *Session) Reshape(ctx context.Context, from *Layout, oldSource string, s
 			return nil, err
 		}
 	}
-	if alters(alteration) {
-		if err := s.Alter(ctx, alteration); err != nil {
-			return nil, err
-		}
+	if err := s.alterIfNeeded(ctx, alteration); err != nil {
+		return nil, err
 	}
 	for _, added := range filled {
 		if err := s.fillCurrent(ctx, to, added); err != nil {
@@ -90,6 +88,13 @@ func pickIDs(layout *Layout, positions []int) []change.ColumnID {
 		ids[i] = layout.IDs[at]
 	}
 	return ids
+}
+
+func (s *Session) alterIfNeeded(ctx context.Context, alteration *dialect.Alteration) error {
+	if !alters(alteration) {
+		return nil
+	}
+	return s.Alter(ctx, alteration)
 }
 
 func alters(a *dialect.Alteration) bool {
