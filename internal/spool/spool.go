@@ -17,7 +17,11 @@ import (
 )
 
 // Budget is the memory that several spools share.
-type Budget struct{ left atomic.Int64 }
+type Budget struct {
+	// Dir takes the files, or else the system's temporary directory does.
+	Dir  string
+	left atomic.Int64
+}
 
 // NewBudget allows so many bytes.
 func NewBudget(bytes int64) *Budget {
@@ -56,7 +60,7 @@ func (s *Spool) Append(rows change.Rows) error {
 			return nil
 		}
 		s.budget.left.Add(int64(len(block)))
-		file, err := os.CreateTemp("", "tailrace-spool-")
+		file, err := os.CreateTemp(s.budget.Dir, ".tailrace-spool-")
 		if err != nil {
 			return err
 		}

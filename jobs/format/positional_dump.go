@@ -1,14 +1,10 @@
 package format
 
 import (
-	"bufio"
-	"encoding/binary"
-	"errors"
 	"io"
-	"os"
-	"slices"
 
 	"tailrace/change"
+	"tailrace/internal/spool"
 )
 
 // measuringWriter writes a positional file whose widths nobody declared. It
@@ -17,7 +13,7 @@ type measuringWriter struct {
 	measure *textWriter
 	encoder *positionalEncoder
 	output  io.Writer
-	spool   *os.File
+	spool   *spool.Spool
 }
 
 func newMeasuringWriter(output io.Writer, plan *writePlan) (*measuringWriter, error) {
@@ -27,22 +23,14 @@ func newMeasuringWriter(output io.Writer, plan *writePlan) (*measuringWriter, er
 	if err != nil {
 		return nil, err
 	}
-	spool, err := os.CreateTemp(plan.spoolDir, ".tailrace-rows-*")
-	if err != nil {
-		return nil, err
-	}
-	return &measuringWriter{measure, encoder, output, spool}, os.Remove(spool.Name())
+	return &measuringWriter{measure, encoder, output, spool.New(&spool.Budget{Dir: plan.spoolDir})}, nil
 }
 
 func (w *measuringWriter) Write(rows change.Rows) error {
 	if err := w.measure.Write(rows); err != nil {
 		return err
 	}
-	if err := binary.Write(w.spool, binary.BigEndian, int64(len(rows))); err != nil {
-		return err
-	}
-	_, err := w.spool.Write(rows)
-	return err
+	return w.spool.Append(rows)
 }
 
 func (w *measuringWriter) Close() (err error) {
@@ -58,24 +46,8 @@ func (w *measuringWriter) Close() (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := w.spool.Seek(0, io.SeekStart); err != nil {
+	if err := w.spool.Read(final.Write); err != nil {
 		return err
 	}
-	input := bufio.NewReader(w.spool)
-	var rows []byte
-	for {
-		var size int64
-		if err := binary.Read(input, binary.BigEndian, &size); errors.Is(err, io.EOF) {
-			return final.Close()
-		} else if err != nil {
-			return err
-		}
-		rows = slices.Grow(rows[:0], int(size))[:size]
-		if _, err := io.ReadFull(input, rows); err != nil {
-			return err
-		}
-		if err := final.Write(rows); err != nil {
-			return err
-		}
-	}
+	return final.Close()
 }
