@@ -57,7 +57,9 @@ func (n names) readInstalled(conn *sqlite.Conn) (own installed, err error) {
 type survey struct {
 	tables  []tracked
 	virtual []string
-	setup   []string
+	// repairs have to run in one transaction. Additions, one for each table whose tag is new, can follow one by one.
+	repairs   []string
+	additions [][]string
 	// bare says that the file holds nothing of this pipeline.
 	bare bool
 }
@@ -73,44 +75,55 @@ func (e *engine) survey(conn *sqlite.Conn, read int64) (*survey, error) {
 		return nil, err
 	}
 	s := &survey{virtual: virtual, bare: own.width == 0 && len(own.triggers) == 0}
+	sealedOn, tags := map[string][]installedTrigger{}, map[int64]bool{}
+	for _, trigger := range own.triggers {
+		if name := strings.ToLower(trigger.table); trigger.sealed {
+			sealedOn[name], tags[trigger.tag] = append(sealedOn[name], trigger), true
+		}
+	}
 	missing, width := map[string]string{}, 1
 	for _, description := range described {
 		table := tracked{SourceTable: description, imaged: true}
 		table.imaged = len(table.Key) == 0 || e.options.WantsWholeRows("", table.Name) && table.width() <= maxWidth
 		if len(table.Key) == 0 && (table.Rowid == "" || table.width() > maxWidth) {
 			table.Unstreamed = "its rows cannot be told apart, so it is reloaded now and again: give it a primary key"
-		} else if table.tag, err = e.chooseTag(conn, table, own, read); err != nil {
+		} else if table.tag, err = e.chooseTag(conn, table, sealedOn[strings.ToLower(table.Name)], read); err != nil {
 			return nil, err
 		} else {
 			width = max(width, table.width())
 		}
-		maps.Copy(missing, e.wanted(table))
+		if wanted := e.wanted(table); tags[table.tag] {
+			maps.Copy(missing, wanted)
+		} else if len(wanted) > 0 {
+			s.additions = append(s.additions, slices.Sorted(maps.Values(wanted)))
+		}
 		s.tables = append(s.tables, table)
 	}
-	s.setup = e.makeRoom(own.width, width)
+	s.repairs = e.makeRoom(own.width, width)
 	for _, trigger := range own.triggers {
 		if missing[trigger.name] == trigger.statement {
 			delete(missing, trigger.name)
 		} else {
-			s.setup = append(s.setup, dropTrigger(trigger.name))
+			s.repairs = append(s.repairs, dropTrigger(trigger.name))
 		}
 	}
-	s.setup = append(s.setup, slices.Sorted(maps.Values(missing))...)
-	if len(s.setup) > 0 {
-		s.setup = append(s.setup, "DROP TRIGGER IF EXISTS "+e.seal(),
-			fmt.Sprintf("CREATE TRIGGER %s BEFORE UPDATE ON %s BEGIN SELECT 1; END", e.seal(), e.changes()))
-	}
+	s.repairs = append(s.repairs, slices.Sorted(maps.Values(missing))...)
 	return s, nil
 }
 
+func (s *survey) complete() bool { return len(s.repairs)+len(s.additions) == 0 }
+
+// reseal ends each transaction that makes triggers.
+func (n names) reseal() []string {
+	return []string{"DROP TRIGGER IF EXISTS " + n.seal(), fmt.Sprintf("CREATE TRIGGER %s BEFORE UPDATE ON %s BEGIN SELECT 1; END", n.seal(), n.changes())}
+}
+
 // chooseTag keeps a table's tag if its triggers cannot have missed a write.
-func (n names) chooseTag(conn *sqlite.Conn, table tracked, own installed, read int64) (int64, error) {
+func (n names) chooseTag(conn *sqlite.Conn, table tracked, sealed []installedTrigger, read int64) (int64, error) {
 	fresh := 1 + rand.Int64N(maxTag)
 	present := map[string]string{}
-	for _, trigger := range own.triggers {
-		if trigger.sealed && strings.EqualFold(trigger.table, table.Name) {
-			present[trigger.name], table.tag = trigger.statement, trigger.tag
-		}
+	for _, trigger := range sealed {
+		present[trigger.name], table.tag = trigger.statement, trigger.tag
 	}
 	present, wanted := n.essentials(table, present), n.essentials(table, n.wanted(table))
 	if maps.Equal(present, wanted) {

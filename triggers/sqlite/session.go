@@ -111,7 +111,7 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (*triggers
 		}
 		poll, err := s.poll(ctx, request, from)
 		if errors.Is(err, errNeedsSetup) {
-			if err = s.install(from.ID); err == nil {
+			if err = s.install(ctx, from.ID); err == nil {
 				continue
 			}
 		}
@@ -208,7 +208,7 @@ func (s *session) compare(v *view, request triggers.Request) (*triggers.Poll, er
 	if err != nil {
 		return nil, err
 	}
-	if len(found.setup) > 0 {
+	if !found.complete() {
 		return nil, errNeedsSetup
 	}
 	if err := s.readEnds(v, poll); err != nil {
@@ -238,35 +238,6 @@ func (s *session) readEnds(v *view, poll *triggers.Poll) error {
 	}, v.from.Witness, v.from.ID)
 	if err == nil && v.to.ID == 0 {
 		return errNeedsSetup
-	}
-	return err
-}
-
-func (s *session) install(read int64) error {
-	defer s.conn.End()
-	if err := s.conn.Run("BEGIN IMMEDIATE"); err != nil {
-		return err
-	}
-	before, err := s.conn.Int("PRAGMA schema_version")
-	if err != nil {
-		return err
-	}
-	found, err := s.survey(s.conn, read)
-	if err != nil {
-		return err
-	}
-	if read != 0 && found.bare {
-		return capture.OtherDatabase("than this pipeline was following, and has neither its change table nor its triggers")
-	}
-	if err := s.conn.Run(append(found.setup, s.firstWitness())...); err != nil {
-		return fmt.Errorf("install triggers: %w", err)
-	}
-	after, err := s.conn.Int("PRAGMA schema_version")
-	if err == nil {
-		err = s.conn.Run("COMMIT")
-	}
-	if err == nil {
-		s.installs = append(s.installs, [2]int64{before, after})
 	}
 	return err
 }

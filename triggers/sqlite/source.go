@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 
 	"tailrace/capture"
@@ -68,8 +69,10 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 		if err != nil {
 			return err
 		}
-		for _, statement := range found.setup {
-			plan.Setup = append(plan.Setup, statement+";")
+		if !found.complete() {
+			for _, statement := range slices.Concat(found.repairs, slices.Concat(found.additions...), e.reseal()) {
+				plan.Setup = append(plan.Setup, statement+";")
+			}
 		}
 		for _, name := range found.virtual {
 			plan.Problems = append(plan.Problems, virtualProblem(name))

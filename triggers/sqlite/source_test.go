@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"tailrace/capture/sourcetest"
 	"tailrace/change"
@@ -233,8 +234,46 @@ func TestSetupScriptAndTeardown(t *testing.T) {
 	}
 }
 
+func TestApplicationWorksWhileManyTablesGetTheirTriggers(t *testing.T) {
+	script := "pragma journal_mode = wal; begin;"
+	for i := range 250 {
+		script += fmt.Sprintf("create table t%d (id text primary key, u unique);", i)
+	}
+	f := newFile(t, script+"commit")
+	written := make(chan error, 1)
+	go func() {
+		var err error
+		for found := false; !found && err == nil; time.Sleep(10 * time.Millisecond) {
+			err = f.QueryRowContext(t.Context(), "select count(*) > 0 from sqlite_master where type = 'trigger'").Scan(&found)
+		}
+		if err == nil {
+			_, err = f.Exec("create table late (id integer primary key); insert into t0 values ('a', 'a'); insert into t99 values ('a', 'a')")
+		}
+		written <- err
+	}()
+	p := f.start()
+	if err := <-written; err != nil {
+		t.Fatal(err)
+	}
+	p.Play(Keeps("insert into late values (1); update t0 set u = 'b'; replace into t99 values ('b', 'a')"))
+}
+
+func TestWidestTableIsStreamed(t *testing.T) {
+	columns := "id integer primary key"
+	for i := range 1999 {
+		columns += fmt.Sprintf(", c%d int", i)
+	}
+	newFile(t, "create table t ("+columns+")").start().Play(Keeps("insert into t (id, c1998) values (1, 2)"))
+}
+
 func TestLargeTableLoadsInRanges(t *testing.T) {
-	f := newFile(t, `create table t (k primary key) without rowid;
+	t.Parallel()
+	t.Run("with a rowid", func(t *testing.T) { testRanges(t, "") })
+	t.Run("without", func(t *testing.T) { testRanges(t, "without rowid") })
+}
+
+func testRanges(t *testing.T, option string) {
+	f := newFile(t, `create table t (k primary key) `+option+`;
 		with recursive n (i) as (values (1) union all select i + 1 from n where i < 260000) insert into t select iif(i % 2, i, 'k:' || i) from n`)
 	snapshot, catalog, err := Prepare(t, sqlite.New, f.database()).Source().Export(t.Context())
 	if err != nil {

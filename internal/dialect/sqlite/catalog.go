@@ -34,8 +34,16 @@ func Quote(name string) string { return dialect.Standard{}.Quote(name) }
 
 // Tables describes the wanted tables, and names the wanted virtual ones, which cannot be captured.
 func (c *Conn) Tables(wants func(schema, table string) bool) (tables []*SourceTable, virtual []string, err error) {
-	const query = `SELECT name, type = 'virtual', wr, (SELECT sql FROM sqlite_master m WHERE m.type = 'table' AND m.name = l.name)
-		FROM pragma_table_list l
+	// The schema table has no index, so it is read once.
+	statements := map[string]string{}
+	err = c.Each("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'index')", func(row *direct.Stmt) error {
+		statements[row.ColumnText(0)] = row.ColumnText(1)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	const query = `SELECT name, type = 'virtual', wr FROM pragma_table_list
 		WHERE schema = 'main' AND type IN ('table', 'virtual') AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY name`
 	err = c.Each(query, func(row *direct.Stmt) error {
 		switch name := row.ColumnText(0); {
@@ -43,11 +51,10 @@ func (c *Conn) Tables(wants func(schema, table string) bool) (tables []*SourceTa
 		case row.ColumnBool(1):
 			virtual = append(virtual, name)
 		default:
-			table, err := c.describe(name, !row.ColumnBool(2))
+			table, err := c.describe(name, !row.ColumnBool(2), statements)
 			if err != nil {
 				return fmt.Errorf("describe table %s: %w", name, err)
 			}
-			table.Statement = row.ColumnText(3)
 			tables = append(tables, table)
 		}
 		return nil
@@ -55,8 +62,8 @@ func (c *Conn) Tables(wants func(schema, table string) bool) (tables []*SourceTa
 	return tables, virtual, err
 }
 
-func (c *Conn) describe(name string, hasRowid bool) (*SourceTable, error) {
-	t := &SourceTable{Table: change.Table{Name: name, InDefaultSchema: true}}
+func (c *Conn) describe(name string, hasRowid bool, statements map[string]string) (*SourceTable, error) {
+	t := &SourceTable{Table: change.Table{Name: name, InDefaultSchema: true}, Statement: statements[name]}
 	var keyRank []int
 	const query = `SELECT name, type, pk, hidden, coalesce(upper(dflt_value) <> 'NULL', 0) FROM pragma_table_xinfo(?) ORDER BY cid`
 	err := c.Each(query, func(row *direct.Stmt) error {
@@ -71,13 +78,10 @@ func (c *Conn) describe(name string, hasRowid bool) (*SourceTable, error) {
 		return nil, err
 	}
 	slices.SortFunc(t.Key, func(a, b int) int { return cmp.Compare(keyRank[a], keyRank[b]) })
-	for _, alias := range []string{"oid", "_rowid_", "rowid"} {
-		hidden := slices.ContainsFunc(t.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, alias) })
-		if hasRowid && !hidden {
-			t.Rowid = alias
-		}
+	if hasRowid {
+		t.Rowid = rowidAlias(&t.Table)
 	}
-	if err := c.describeUniques(t); err != nil {
+	if err := c.describeUniques(t, statements); err != nil {
 		return nil, err
 	}
 	if hasRowid && len(t.Key) > 0 {
@@ -93,4 +97,14 @@ func (c *Conn) describe(name string, hasRowid bool) (*SourceTable, error) {
 	}
 	t.Identity = t.Key
 	return t, nil
+}
+
+// rowidAlias is a name for the rowid that no column hides, or "".
+func rowidAlias(table *change.Table) string {
+	for _, alias := range []string{"rowid", "_rowid_", "oid"} {
+		if !slices.ContainsFunc(table.Columns, func(c change.Column) bool { return strings.EqualFold(c.Name, alias) }) {
+			return alias
+		}
+	}
+	return ""
 }

@@ -33,19 +33,24 @@ type Finder struct {
 	statement  *direct.Stmt
 	table      *change.Table
 	keyColumns []change.Column
-	row, key   change.Row
-	cells      []change.Cell
+	// keyAt holds the places of the key in a result.
+	keyAt    []int
+	row, key change.Row
+	cells    []change.Cell
 }
 
-// NewFinder looks rows up by the named columns, whose cells have the types of keyColumns.
+// NewFinder looks rows up by the named columns: the key, or else the rowid. Their cells have the types of keyColumns.
 func (c *Conn) NewFinder(table *change.Table, names []string, keyColumns []change.Column) (*Finder, error) {
-	list := dialect.Join(names, "", func(_ int, name string) string { return name + ", " })
+	query, keyAt := selectAll(table), table.Key
+	if len(keyAt) == 0 {
+		query, keyAt = selectAll(table, names...), []int{len(table.Columns)}
+	}
 	where := dialect.Join(names, " AND ", func(_ int, name string) string { return name + " IS ?" })
-	statement, _, err := c.PrepareTransient("SELECT " + list + selectAll(table)[len("SELECT "):] + " WHERE " + where)
+	statement, _, err := c.PrepareTransient(query + " WHERE " + where)
 	if err != nil {
 		return nil, err
 	}
-	return &Finder{statement: statement, table: table, keyColumns: keyColumns}, nil
+	return &Finder{statement: statement, table: table, keyColumns: keyColumns, keyAt: keyAt}, nil
 }
 
 // Find returns the row with exactly this key, or none. It is valid until the next call.
@@ -60,11 +65,14 @@ func (f *Finder) Find(key change.Row) (_ change.Row, err error) {
 			return nil, err
 		}
 		// Under a collation, a row that was found may have another spelling of the key.
-		if f.key, err = AppendRow(f.key[:0], f.keyColumns, f.statement, 0); err != nil {
-			return nil, err
+		f.key = change.BeginRow(f.key[:0], len(f.keyAt))
+		for i, at := range f.keyAt {
+			if f.key, err = appendStored(f.key, &f.keyColumns[i].Type, f.statement, at); err != nil {
+				return nil, err
+			}
 		}
 		if bytes.Equal(f.key, key) {
-			if f.row, err = AppendRow(f.row[:0], f.table.Columns, f.statement, len(f.cells)); err != nil {
+			if f.row, err = AppendRow(f.row[:0], f.table.Columns, f.statement, 0); err != nil {
 				return nil, err
 			}
 			return f.row, nil

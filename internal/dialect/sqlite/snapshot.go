@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	codes "modernc.org/sqlite/lib"
@@ -29,8 +30,9 @@ type Snapshot struct {
 // such as a function or a collation.
 func IsUnreadable(err error) bool { return primaryCode(err) == codes.SQLITE_ERROR }
 
-func selectAll(table *change.Table) string {
-	return "SELECT " + dialect.Join(table.Columns, ", ", func(_ int, c change.Column) string { return Quote(c.Name) }) + " FROM " + Quote(table.Name)
+func selectAll(table *change.Table, more ...string) string {
+	columns := dialect.Join(table.Columns, ", ", func(_ int, c change.Column) string { return Quote(c.Name) })
+	return "SELECT " + strings.Join(append([]string{columns}, more...), ", ") + " FROM " + Quote(table.Name)
 }
 
 // Split cuts a table at values of its key's first column, so that a load can resume.
@@ -110,6 +112,15 @@ func (s *Snapshot) use(ctx context.Context, table *change.Table, work func() err
 
 func (s *Snapshot) read(table *change.Table, bounds keyRange, emit func(change.Rows) error) error {
 	where, args := bounds.where(table)
+	if rowid := rowidAlias(table); rowid != "" && len(args) > 0 {
+		// The order of a key that is not the rowid could cost a page for each row. Only the index of such a key ends in a rowid.
+		apart, err := s.Conn.Int("SELECT 1 FROM pragma_index_list(?) i, pragma_index_xinfo(i.name) c WHERE i.origin = 'pk' AND c.cid = -1", table.Name)
+		if err != nil {
+			return err
+		} else if apart != 0 {
+			where = fmt.Sprintf(" WHERE %[1]s IN (SELECT %[1]s FROM %s%s)", rowid, Quote(table.Name), where)
+		}
+	}
 	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
 	err := s.Conn.Each(selectAll(table)+where, func(row *direct.Stmt) (err error) {
 		if batcher.Rows, err = AppendRow(batcher.Rows, table.Columns, row, 0); err != nil {

@@ -22,13 +22,12 @@ type Term struct {
 	Collation    string
 }
 
-func (c *Conn) describeUniques(t *SourceTable) error {
+func (c *Conn) describeUniques(t *SourceTable, statements map[string]string) error {
 	keyIsRowid := len(t.Key) == 1
-	const indexes = `SELECT i.name, i.origin = 'pk', m.sql FROM pragma_index_list(?) i
-		LEFT JOIN sqlite_master m ON m.type = 'index' AND m.name = i.name WHERE i."unique" ORDER BY i.name`
+	const indexes = `SELECT name, origin = 'pk' FROM pragma_index_list(?) WHERE "unique" ORDER BY name`
 	err := c.Each(indexes, func(index *direct.Stmt) error {
 		keyIsRowid = keyIsRowid && !index.ColumnBool(1)
-		written, where := splitIndex(index.ColumnText(2))
+		written, where := splitIndex(statements[index.ColumnText(0)])
 		unique := Unique{Where: where}
 		err := c.Each(`SELECT name, coll FROM pragma_index_xinfo(?) WHERE key ORDER BY seqno`, func(row *direct.Stmt) error {
 			term := Term{SQL: Quote(row.ColumnText(0)), IsExpression: row.ColumnIsNull(0), Collation: row.ColumnText(1)}
