@@ -89,7 +89,9 @@ func (m *meter) measure(report status.Report, now time.Time) progress {
 		}
 		for _, table := range subscriber.Tables {
 			key := [2]string{subscriber.Name, table.Name}
-			m.inLoad[key] = m.inLoad[key] || table.State == status.Loading
+			if table.State == status.Loading {
+				m.inLoad[key] = true
+			}
 			p.add(table, m.inLoad[key])
 		}
 	}

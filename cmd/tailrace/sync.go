@@ -43,7 +43,7 @@ func syncCommand(screen *console) *cobra.Command {
 
 // remembering leaves the flags for other commands, unless this run is refused.
 func remembering(flags config.PairOptions, stateDir string, run func() error) error {
-	if published, _ := status.Read(stateDir); published.Running {
+	if status.IsRunning(stateDir) {
 		return run()
 	}
 	earlier, _ := config.PairOptions{}.Recall(stateDir) // A damaged file is replaced.

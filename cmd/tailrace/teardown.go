@@ -27,7 +27,7 @@ func teardownCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if published, _ := status.Read(found.StateDir); published.Running {
+			if status.IsRunning(found.StateDir) {
 				return errors.New("this pipeline is running: stop it first")
 			}
 			findCaptures(ctx, found)

@@ -3,7 +3,6 @@ package daemon
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +13,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
-	"tailrace/internal/fault"
-	"tailrace/internal/status"
 )
 
 // A running daemon takes commands over a socket in its state directory, so
@@ -25,92 +21,45 @@ const socketName = "control.sock"
 
 const startPatience = 10 * time.Second
 
-// command is work that a running daemon does on request, and that is otherwise done with pipelines of its own.
-type command[Request, Result any] struct {
-	path string
-	work func(context.Context, []*pipeline, Request) (Result, error)
-}
-
-type answer[Result any] struct {
-	Result Result `json:"result"`
-	Error  string `json:"error,omitempty"`
-	Usage  bool   `json:"usage,omitempty"`
-}
-
-func (c command[Request, Result]) run(ctx context.Context, d *Daemon, request Request) (result Result, err error) {
-	if published, _ := status.Read(d.Config.StateDir); published.Running {
-		return c.send(ctx, d.Config.StateDir, request)
-	}
-	for _, source := range d.Config.Sources {
-		if _, err := os.Stat(sourceDir(d.Config, source.Name)); err != nil && !source.InKafka() {
-			return result, fmt.Errorf("source %s has no state in %s: start it with `tailrace sync` or `tailrace run` first", source.Name, d.Config.StateDir)
-		}
-	}
-	err = d.operate(ctx, mode{finite: true}, func(ctx context.Context, pipelines []*pipeline) (err error) {
-		result, err = c.work(ctx, pipelines, request)
+// callDaemon is the [relay.Call] to the daemon that has the state directory.
+func (d *Daemon) callDaemon(ctx context.Context, request []byte, receive func([]byte) error) error {
+	call, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://daemon/", bytes.NewReader(request))
+	if err != nil {
 		return err
-	})
-	return result, err
-}
-
-func (c command[Request, Result]) serve(mux *http.ServeMux, s *Supervisor) {
-	c.answer(mux, c.in(s))
-}
-
-func (c command[Request, Result]) answer(mux *http.ServeMux, work func(context.Context, Request) (Result, error)) {
-	mux.HandleFunc("POST "+c.path, func(w http.ResponseWriter, r *http.Request) {
-		// Only once the body has been read is a client's leaving noticed. A part of one is no JSON.
-		body, _ := io.ReadAll(r.Body)
-		_ = json.NewEncoder(w).Encode(c.perform(r.Context(), body, work)) // The client may have left.
-	})
-}
-
-func (command[Request, Result]) perform(ctx context.Context, body []byte, work func(context.Context, Request) (Result, error)) (reply answer[Result]) {
-	var request Request
-	err := json.Unmarshal(body, &request)
-	if err == nil {
-		reply.Result, err = work(ctx, request)
-	}
-	if err != nil {
-		reply.Error, reply.Usage = err.Error(), fault.IsUsage(err)
-	}
-	return reply
-}
-
-func (a answer[Result]) err() error {
-	if a.Usage {
-		return fault.Usage("%s", a.Error)
-	} else if a.Error != "" {
-		return errors.New(a.Error)
-	}
-	return nil
-}
-
-func (c command[Request, Result]) send(ctx context.Context, stateDir string, request Request) (Result, error) {
-	var reply answer[Result]
-	body, err := json.Marshal(request)
-	if err != nil {
-		return reply.Result, err
-	}
-	call, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://daemon"+c.path, bytes.NewReader(body))
-	if err != nil {
-		return reply.Result, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		// A daemon has its directory a moment before it listens.
 		return backoff.Retry(ctx, func() (net.Conn, error) {
-			return atSocket(stateDir, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
+			return atSocket(d.Config.StateDir, func(path string) (net.Conn, error) { return new(net.Dialer).DialContext(ctx, "unix", path) })
 		}, backoff.WithBackOff(backoff.NewConstantBackOff(firstRetry)), backoff.WithMaxElapsedTime(startPatience))
 	}}
 	response, err := transport.RoundTrip(call)
 	if err != nil {
-		return reply.Result, fmt.Errorf("the process that has the state directory does not answer; if it is starting, a load or a --once, try again later: %w", err)
+		return fmt.Errorf("the process that has the state directory does not answer; if it is starting, a load or a --once, try again later: %w", err)
 	}
 	defer response.Body.Close()
-	if err := json.NewDecoder(response.Body).Decode(&reply); err != nil {
-		return reply.Result, fmt.Errorf("read the daemon's answer: %w", err)
+	reply, err := io.ReadAll(response.Body)
+	if err != nil {
+		return fmt.Errorf("read the daemon's answer: %w", err)
+	} else if response.StatusCode != http.StatusOK {
+		return errors.New(string(bytes.TrimSpace(reply)))
 	}
-	return reply.Result, reply.err()
+	return receive(reply)
+}
+
+func (s *Supervisor) answerCall(w http.ResponseWriter, r *http.Request) {
+	// Only once the body has been read is a client's leaving noticed. A part of one is no JSON.
+	request, _ := io.ReadAll(r.Body)
+	err := s.handle(r.Context(), request, func(reply []byte) error {
+		_, err := w.Write(reply)
+		return err
+	})
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("the daemon has stopped meanwhile: run the command again")
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	}
 }
 
 // serveControl takes commands until ctx ends.
@@ -129,12 +78,7 @@ func (s *Supervisor) serveControl(ctx context.Context) error {
 	if err := os.Chmod(path, 0o600); err != nil {
 		return errors.Join(err, listener.Close())
 	}
-	mux := http.NewServeMux()
-	reloadCommand.serve(mux, s)
-	verifyCommand.serve(mux, s)
-	catchUpCommand.serve(mux, s)
-	pausesCommand.answer(mux, s.followPauses)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{Handler: http.HandlerFunc(s.answerCall), ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
 	select {

@@ -1,4 +1,3 @@
-// Package daemon wires a config's sources, logs, appliers and loaders together and keeps them running.
 package daemon
 
 import (
@@ -6,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 
 	"tailrace/apply/events"
@@ -57,40 +55,9 @@ type mode struct {
 // Run keeps the targets current until ctx ends.
 func (d *Daemon) Run(ctx context.Context) error { return d.Supervisor().Run(ctx) }
 
-// Once returns when all that the sources committed before the call is in the targets.
-func (d *Daemon) Once(ctx context.Context) error {
-	return d.settleAll(ctx, mode{finite: true})
-}
-
-// Load copies the sources once, and leaves nothing at them.
-func (d *Daemon) Load(ctx context.Context) error {
-	dir, err := os.MkdirTemp("", "tailrace-load-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	return d.operate(ctx, mode{finite: true, frozenIn: dir}, settle)
-}
-
 // operate runs the pipelines for as long as work does.
 func (d *Daemon) operate(ctx context.Context, m mode, work func(context.Context, []*pipeline) error) error {
 	return d.supervisor(m).operate(ctx, work)
-}
-
-// settle counts what is paused as a failure, since it is not brought up to date.
-func settle(ctx context.Context, pipelines []*pipeline) error {
-	failures := []error{each(followers[follower](pipelines), func(f follower) error { return f.settle(ctx) })}
-	for _, p := range pipelines {
-		if p.idle.Load() {
-			failures = append(failures, p.refusal())
-		}
-	}
-	for _, s := range followers[*subscriber](pipelines) {
-		for _, table := range s.paused {
-			failures = append(failures, fmt.Errorf("%s is paused, and was left out: `tailrace resume %s` ends that", table, table.Name()))
-		}
-	}
-	return errors.Join(failures...)
 }
 
 // each does work for all at once. One's failure does not end the others.
@@ -110,4 +77,21 @@ func title(kind, name string) string {
 		return name
 	}
 	return kind + " " + name
+}
+
+// named says whose an error is, unless it is nil.
+func named(kind, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", title(kind, name), err)
+}
+
+func (d *Daemon) subscribersOf(source *config.Source) (found []*config.Subscriber) {
+	for i := range d.Config.Subscribers {
+		if d.Config.Subscribers[i].Source == source.Name {
+			found = append(found, &d.Config.Subscribers[i])
+		}
+	}
+	return found
 }

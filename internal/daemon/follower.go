@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -24,6 +23,15 @@ type follower interface {
 	// close ends the commands that use the follower, and releases its target. What start began has ended.
 	close()
 }
+
+// passive is the part of a follower that has no target in this process.
+type passive struct{}
+
+func (passive) ping(context.Context) error { return nil }
+
+func (passive) start(context.Context, *errgroup.Group) {}
+
+func (passive) close() {}
 
 // member is a subscriber in its pipeline. It is replaced when its config or its pauses change.
 type member struct {
@@ -73,7 +81,7 @@ func (p *pipeline) subscribeMissing(d *Daemon) error {
 		paused := p.supervisor.pauses.of(cfg)
 		f, err := p.newFollower(cfg, paused)
 		if err != nil {
-			return fmt.Errorf("%s: %w", title("subscriber", cfg.Name), err)
+			return named("subscriber", cfg.Name, err)
 		}
 		p.mu.Lock()
 		p.members = append(p.members, &member{follower: f, config: cfg, pause: paused})

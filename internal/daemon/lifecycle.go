@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 
@@ -87,7 +86,7 @@ func (p *pipeline) startCapture(ctx context.Context, group *errgroup.Group) {
 		if !p.captures() {
 			return p.supervisor.tenure.fillCache(ctx)
 		} else if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, p.stream); ctx.Err() == nil {
-			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
+			return named("source", p.config.Name, err)
 		}
 		return nil
 	})

@@ -160,8 +160,8 @@ var pausesCommand = command[string, struct{}]{path: "/v1/pauses"}
 
 func (d *Daemon) announcePauses(ctx context.Context, revive string) error {
 	err := d.announceSharedPauses(ctx, revive)
-	if published, _ := status.Read(d.Config.StateDir); published.Running && err == nil {
-		_, err = pausesCommand.send(ctx, d.Config.StateDir, revive)
+	if status.IsRunning(d.Config.StateDir) && err == nil {
+		_, err = pausesCommand.ask(ctx, d.callDaemon, revive)
 	}
 	if err != nil {
 		return fmt.Errorf("it is stored for the next run, but not in force yet: %w", err)
@@ -169,8 +169,14 @@ func (d *Daemon) announcePauses(ctx context.Context, revive string) error {
 	return nil
 }
 
-func (s *Supervisor) followPauses(ctx context.Context, revive string) (struct{}, error) {
-	return struct{}{}, s.change(ctx, func() error {
+func (s *Supervisor) followPauses(ctx context.Context, revive string) error {
+	if s.tenure != nil {
+		// This write returns after the caller's notes show.
+		if err := s.tenure.lease.Renew(ctx); err != nil {
+			return err
+		}
+	}
+	return s.change(ctx, func() error {
 		d := s.inForce.Load()
 		pauses, err := s.readPauses(d)
 		if err != nil {

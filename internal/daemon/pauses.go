@@ -96,3 +96,10 @@ func editLocalPauses(stateDir string, edit func(*Pauses) error) error {
 	pauses.Version = pausesVersion
 	return writeState(path, pauses)
 }
+
+func (s *Supervisor) readPauses(d *Daemon) (Pauses, error) {
+	if s.tenure != nil {
+		return sharedPauses(s.tenure.log), nil
+	}
+	return readPauses(d.Config.StateDir)
+}

@@ -3,7 +3,6 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -15,7 +14,6 @@ import (
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/fault"
-	"tailrace/internal/status"
 	"tailrace/jobs/load"
 	"tailrace/publish"
 	"tailrace/subscribe"
@@ -51,6 +49,7 @@ type pipeline struct {
 // writableLog is a log on disk, a cache of one in Kafka, or the writer of that.
 type writableLog interface {
 	subscribe.Log
+	ID() string
 	Oldest() change.Offset
 	Close() error
 }
@@ -79,7 +78,7 @@ func (s *Supervisor) openPipeline(ctx context.Context, d *Daemon, cfg *config.So
 func (p *pipeline) openLocal(ctx context.Context) (err error) {
 	if p.forgets == p.config.Name {
 		if err := p.forgetOtherSource(ctx, p.config); err != nil {
-			return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
+			return named("source", p.config.Name, err)
 		}
 	}
 	found, stored, err := localIdentity(p.Config, p.config)
@@ -139,28 +138,6 @@ func (p *pipeline) prepareCapture(ctx context.Context, logLimit int64) (err erro
 // captures is false in a subscriber's tenure, whose log is a copy of one that is written elsewhere.
 func (p *pipeline) captures() bool { return p.capture.Remote == nil }
 
-func (d *Daemon) subscribersOf(source *config.Source) (found []*config.Subscriber) {
-	for i := range d.Config.Subscribers {
-		if d.Config.Subscribers[i].Source == source.Name {
-			found = append(found, &d.Config.Subscribers[i])
-		}
-	}
-	return found
-}
-
-func (d *Daemon) sourceOf(cfg *config.Source, id identity, tables *selection) (capture.Source, error) {
-	asSetUp := *cfg
-	asSetUp.Capture = id.Capture
-	if tables.wholeRows == nil {
-		tables.wholeRows = d.wholeRows(cfg)
-	}
-	return d.Engines.Source(&asSetUp, capture.Options{
-		URL: cfg.Resolve, Pipeline: id.Pipeline, Wants: tables.wants, WholeRows: tables.wholeRows, AlterSource: cfg.AlterSource,
-		Connections: cfg.Connections, Logger: d.Logger.With("source", cfg.Name),
-		Waiting: func(reason string) { d.Board.Source(cfg.Name, func(s *status.Source) { s.Waiting = reason }) },
-	})
-}
-
 // openLog replaces a damaged log, which has the targets loaded again.
 func (p *pipeline) openLog() (*publish.Log, error) {
 	dir := logDir(p.Config, p.config.Name)
@@ -187,7 +164,7 @@ func (p *pipeline) preflight(ctx context.Context) error {
 	if p.supervisor.pauses.hasSource(p.config.Name) {
 		return nil
 	} else if checked, err := p.checkPatterns(ctx); final(err) {
-		return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
+		return named("source", p.config.Name, err)
 	} else if checked != nil {
 		p.id.Checked = checked
 	}

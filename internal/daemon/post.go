@@ -3,10 +3,8 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -32,30 +30,6 @@ type post struct {
 	unit   *unit
 }
 
-// nearby spares the calls to a source that this process runs their way through Kafka.
-type nearby struct {
-	mu      sync.Mutex
-	tenures map[string]*tenure
-}
-
-func (n *nearby) set(t *tenure) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.tenures == nil {
-		n.tenures = make(map[string]*tenure)
-	}
-	n.tenures[t.source.Name] = t
-}
-
-func (n *nearby) get(source string) *tenure {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if t := n.tenures[source]; t != nil && t.held.Err() == nil {
-		return t
-	}
-	return nil
-}
-
 func (p *post) identify() (kind, name string, endpoint config.Endpoint) {
 	if p.subscriber != nil {
 		return "subscriber", p.subscriber.Name, p.subscriber.Endpoint
@@ -69,11 +43,8 @@ func (p *post) logger() *slog.Logger {
 }
 
 func (p *post) named(err error) error {
-	if err == nil {
-		return nil
-	}
 	kind, name, _ := p.identify()
-	return fmt.Errorf("%s: %w", title(kind, name), err)
+	return named(kind, name, err)
 }
 
 // show describes a post that has no tenure here.
@@ -123,7 +94,7 @@ type tenureError struct{ error }
 func (e tenureError) Unwrap() error { return e.error }
 
 func (p *post) namedOnce(err error) error {
-	if _, named := errors.AsType[tenureError](err); named {
+	if _, hasName := errors.AsType[tenureError](err); hasName {
 		return err
 	}
 	return p.named(err)
@@ -166,7 +137,7 @@ func (p *post) hold(ctx context.Context, log *kafka.Log, lease *kafka.Lease, wor
 		p.logger().Info("running it here", "epoch", lease.Epoch())
 	}
 	for retaken := false; ; {
-		t := &tenure{post: p, log: log, lease: lease, retaken: retaken}
+		t := &tenure{visit: visit{p, log}, lease: lease, retaken: retaken}
 		err := t.run(ctx, work)
 		_, own := errors.AsType[tenureError](err)
 		p.seasoned = p.seasoned || t.hasBegun() && !own

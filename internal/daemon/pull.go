@@ -3,21 +3,17 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"tailrace/change"
 	"tailrace/config"
-	"tailrace/internal/fault"
 	"tailrace/internal/status"
 	"tailrace/subscribe"
 )
 
 // puller keeps the log for a consumer that reads it from another process.
 type puller struct {
+	passive
 	pipeline *pipeline
 	config   *config.Subscriber
 	home     subscribe.Home
@@ -42,12 +38,6 @@ func (p *pipeline) newPuller(cfg *config.Subscriber) (*puller, error) {
 	}
 	return &puller{pipeline: p, config: cfg, home: home, cursor: p.follow(cfg, notReading)}, nil
 }
-
-func (*puller) ping(context.Context) error { return nil }
-
-func (*puller) start(context.Context, *errgroup.Group) {}
-
-func (*puller) close() {}
 
 func (s *puller) settle(ctx context.Context) error {
 	if s.pipeline.frozenIn != "" || s.pipeline.idle.Load() {
@@ -90,60 +80,37 @@ func (s *backlog) oldestUnread(p *pipeline, after change.Offset, head change.Che
 	return s.oldest
 }
 
-var catchUpCommand = command[string, struct{}]{"/v1/catch-up", func(ctx context.Context, pipelines []*pipeline, source string) (struct{}, error) {
-	at := slices.IndexFunc(pipelines, func(p *pipeline) bool { return p.config.Name == source })
-	if at < 0 {
-		return struct{}{}, fault.Usage("the running daemon has no source %q", source)
-	}
-	// The caller may be the one whose cursor fills the log.
-	pin := pipelines[at].cursors.Pin()
-	defer pin.Close()
-	return struct{}{}, pipelines[at].catchUpUnlessDown(ctx)
-}}
-
-// catchUpUnlessDown does not wait for a source that the daemon keeps failing to reach.
-func (p *pipeline) catchUpUnlessDown(ctx context.Context) error {
-	const patience = 5 * time.Second
-	if p.idle.Load() {
-		return p.refusal()
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		for ctx.Err() == nil {
-			select {
-			case <-time.After(patience):
-				if p.idle.Load() || p.supervisor.pipeline(p.config.Name) != p {
-					cancel(fmt.Errorf("%s: %w", title("source", p.config.Name), errReplaced))
-					return
-				}
-				p.Board.Source(p.config.Name, func(s *status.Source) {
-					if s.State == status.Retrying {
-						cancel(fmt.Errorf("%s: %s", title("source", s.Name), s.LastError))
-					}
-				})
-			case <-ctx.Done():
-			}
+// Pull has a consumer take a subscriber's changes, once the log has all that the source committed before the call.
+func (d *Daemon) Pull(ctx context.Context, subscriber *config.Subscriber, take func(context.Context, *subscribe.Consumer) error) error {
+	source := d.Config.Source(subscriber.Source)
+	if !source.InKafka() {
+		if err := d.CatchUp(ctx, source.Name); err != nil {
+			return err
+		} else if err := d.CheckRulesByLog(ctx, subscriber); err != nil {
+			return err
 		}
-	}()
-	if _, err := p.capture.CatchUp(ctx); err != nil {
-		return context.Cause(ctx)
+		consumer, err := subscribe.Open(d.Config.StateDir, source.Name, subscriber.Name)
+		if err != nil {
+			return err
+		}
+		defer consumer.Close()
+		return take(ctx, consumer)
 	}
-	return nil
-}
-
-// CatchUp returns when all that a source committed before the call is in its log. It writes to no target.
-func (d *Daemon) CatchUp(ctx context.Context, source string) error {
-	if d.Config.Source(source).InKafka() {
-		return fault.Usage("a job cannot read the changes of source %s, whose log is in Kafka: pull them with `tailrace tail --subscriber NAME --once`", source)
-	} else if published, _ := status.Read(d.Config.StateDir); published.Running {
-		_, err := catchUpCommand.send(ctx, d.Config.StateDir, source)
-		return err
-	}
-	narrowed, only := *d, *d.Config
-	only.Sources, narrowed.Config = []config.Source{*d.Config.Source(source)}, &only
-	return narrowed.operate(ctx, mode{finite: true, captureOnly: true}, func(ctx context.Context, pipelines []*pipeline) error {
-		_, err := catchUpCommand.work(ctx, pipelines, source)
-		return err
+	return d.visitLog(ctx, mode{finite: true, captureOnly: true}, source, true, func(ctx context.Context, v *visit) error {
+		head, err := v.catchUp(ctx, true)
+		if err != nil {
+			return err
+		}
+		return v.as(ctx, subscriber, func(ctx context.Context, t *tenure) error {
+			if err := t.cache.Reach(ctx, head.Offset); err != nil {
+				return err
+			}
+			consumer, err := subscribe.OpenAt(t.cache.dir, t.home())
+			if err != nil {
+				return err
+			}
+			defer consumer.Close()
+			return take(ctx, consumer)
+		})
 	})
 }

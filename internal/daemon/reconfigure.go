@@ -74,7 +74,7 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 	for i := range d.Config.Sources {
 		if cfg := &d.Config.Sources[i]; d.runs(cfg.Name) && differs(old, d.Config, cfg.Name) {
 			if err := s.vetSource(ctx, d, cfg, old.Source(cfg.Name)); err != nil {
-				return fmt.Errorf("%s: %w", title("source", cfg.Name), err)
+				return named("source", cfg.Name, err)
 			}
 		}
 	}
@@ -86,7 +86,7 @@ func (s *Supervisor) vet(old *config.Config, d *Daemon) error {
 		if was := old.Subscriber(cfg.Name); was != nil && was.Endpoint == cfg.Endpoint || s.pauses.Holds(cfg) || !d.runs(cfg.Name) {
 			continue
 		} else if err := d.ping(ctx, cfg); err != nil {
-			return fmt.Errorf("%s: %w", title("subscriber", cfg.Name), err)
+			return named("subscriber", cfg.Name, err)
 		}
 	}
 	return s.checkTasks(ctx, d)
@@ -140,7 +140,7 @@ func (s *Supervisor) tryNewAddresses(old *config.Config) error {
 		select {
 		case err := <-p.firstOutcome:
 			if fault.IsSetting(err) || fault.IsUsage(err) {
-				return fmt.Errorf("%s: %w", title("source", p.config.Name), err)
+				return named("source", p.config.Name, err)
 			}
 		case <-ctx.Done():
 		}

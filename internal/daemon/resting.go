@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/status"
@@ -14,6 +12,7 @@ import (
 
 // resting stands in for a subscriber that does not run, and keeps the log for it.
 type resting struct {
+	passive
 	pipeline *pipeline
 	config   *config.Subscriber
 	backlog
@@ -23,12 +22,6 @@ func (p *pipeline) newResting(cfg *config.Subscriber) *resting {
 	p.follow(cfg, notReading)
 	return &resting{pipeline: p, config: cfg}
 }
-
-func (*resting) ping(context.Context) error { return nil }
-
-func (*resting) start(context.Context, *errgroup.Group) {}
-
-func (*resting) close() {}
 
 func (r *resting) settle(context.Context) error {
 	if r.pipeline.idle.Load() {

@@ -3,12 +3,12 @@ package daemon
 import (
 	"context"
 	"fmt"
-	"syscall"
 
 	"github.com/dustin/go-humanize"
 
 	"tailrace/config"
 	"tailrace/internal/fault"
+	"tailrace/internal/preflight"
 	"tailrace/internal/status"
 	"tailrace/subscribe"
 )
@@ -21,11 +21,10 @@ func (p *pipeline) logLimit() (int64, error) {
 	if p.config.MaxLogBytes > 0 {
 		return p.config.MaxLogBytes, nil
 	}
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(p.Config.StateDir, &disk); err != nil {
+	free, err := preflight.FreeSpace(p.Config.StateDir)
+	if err != nil {
 		return 0, fault.Setting("measure the disk of the state directory, or set max_log_size: %w", err)
 	}
-	free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // The types differ between systems.
 	return max((free/int64(len(p.Config.Sources))+p.log.Size())/2, leastLogBytes), nil
 }
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -55,10 +56,25 @@ func (r retrier) run(ctx context.Context, attempt func(context.Context) error) e
 			logged = err.Error()
 			r.logger.Warn("failed; trying again", "error", err)
 		}
-		select {
-		case <-time.After(delays.NextBackOff()):
-		case <-ctx.Done():
+		if !sleep(ctx, delays.NextBackOff()) {
 			return ctx.Err()
 		}
 	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// ended returns why ctx has ended, if it has, since that explains whatever followed.
+func ended(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), err)
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tailrace/apply"
+	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/fault"
 )
@@ -68,4 +69,23 @@ func (s *subscriber) current(ctx context.Context) (view apply.View, err error) {
 		return err
 	})
 	return view, err
+}
+
+// forwarded returns the tables in scope, by the forwarder that sends them, and the names of all that those send.
+func (s Scope) forwarded(pipelines []*pipeline) (found map[*forwarder][]change.TableID, names []config.TableName) {
+	found = make(map[*forwarder][]change.TableID)
+	for _, f := range followers[*forwarder](pipelines) {
+		if s.Subscriber != "" && f.config.Name != s.Subscriber {
+			continue
+		}
+		found[f], names = nil, append([]config.TableName{}, names...)
+		for _, table := range f.Log.Head().Catalog.Sorted() {
+			if !f.Wants(table) {
+				continue
+			} else if names = append(names, config.TableName{Schema: table.Schema, Table: table.Name}); s.Tables.Match(table.Schema, table.Name) {
+				found[f] = append(found[f], table.ID)
+			}
+		}
+	}
+	return found, names
 }

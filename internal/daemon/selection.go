@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -59,14 +58,6 @@ func (p *pipeline) firstTables() []config.TableName {
 	return id.Tables
 }
 
-func patternsOf(source *config.Source, subscribers []*config.Subscriber) config.Patterns {
-	patterns := slices.Clone(source.Tables)
-	for _, subscriber := range subscribers {
-		patterns = append(patterns, subscriber.Tables...)
-	}
-	return patterns
-}
-
 // mistyped reports the patterns that match no table of the source.
 func (s *selection) mistyped(patterns config.Patterns) error {
 	s.mu.Lock()
@@ -76,59 +67,6 @@ func (s *selection) mistyped(patterns config.Patterns) error {
 		problems = append(problems, fault.Usage("no table matches %q: correct or remove that pattern", pattern))
 	}
 	return errors.Join(problems...)
-}
-
-// checkPatterns refuses a new pattern or rule that matches nothing. An old one may name a table that has been dropped since.
-// It returns nil if none was new.
-func (p *pipeline) checkPatterns(ctx context.Context) (checked []string, err error) {
-	d, id := p.supervisor.inForce.Load(), p.identity()
-	claims := p.claims(d)
-	if len(id.unchecked(claims)) == 0 {
-		return nil, nil
-	} else if err := d.checkClaims(ctx, p.config, id, p.log.Head().Catalog); err != nil {
-		return nil, err
-	}
-	return claims, nil
-}
-
-// claims are those of a config that no earlier log has vouched for.
-func (p *pipeline) claims(d *Daemon) []string {
-	return identity{Inherited: p.identity().Inherited}.unchecked(claimsOf(p.config, d.subscribersOf(p.config)))
-}
-
-// noteChecked stores claims that were found to fit while the pipeline ran.
-func (p *pipeline) noteChecked(claims []string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.id.Checked = claims; p.frozenIn != "" {
-		return
-	} else if err := p.storeIdentity(); err != nil {
-		p.logger.Warn("the checked patterns could not be stored; the next start checks them again", "error", err)
-	}
-}
-
-func (d *Daemon) checkClaims(ctx context.Context, cfg *config.Source, id identity, catalog change.Catalog) error {
-	sighted, tables, err := d.sight(ctx, cfg, id)
-	if err != nil {
-		return err
-	} else if err := tables.mistyped(id.unchecked(patternsOf(cfg, d.subscribersOf(cfg)))); err != nil {
-		return err
-	}
-	return d.checkRules(cfg, sighted, catalog, slices.Concat(id.Checked, id.Inherited))
-}
-
-// sight lists the tables that would be captured now. It shares nothing with a capture that runs.
-func (d *Daemon) sight(ctx context.Context, cfg *config.Source, id identity) ([]*change.Table, *selection, error) {
-	tables := &selection{config: cfg}
-	if cfg.NewTables == config.Ignore {
-		tables.admitted = func() []config.TableName { return id.Tables }
-	}
-	source, err := d.sourceOf(cfg, id, tables)
-	if err != nil {
-		return nil, nil, err
-	}
-	plan, err := source.Check(ctx)
-	return plan.Tables, tables, err
 }
 
 // wholeRowAnswers are what capture was told of each table. A yes stays, since capture may rely on it.
@@ -158,4 +96,20 @@ func (a *wholeRowAnswers) fallShortOf(needs func(schema, table string) bool) boo
 		}
 	}
 	return false
+}
+
+func takenBy(subscriber *config.Subscriber, tables []*change.Table) []*change.Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *change.Table) bool { return !subscriber.Tables.Match(t.Schema, t.Name) })
+}
+
+// wholeRows reports whether any subscriber needs all the cells of a table's changed rows.
+func (d *Daemon) wholeRows(source *config.Source) func(schema, table string) bool {
+	subscribers := d.subscribersOf(source)
+	return func(schema, table string) bool {
+		return slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool {
+			// ClickHouse can look up what an update leaves out.
+			forwardsRows := s.TakesEvents() && s.Engine() != config.ClickHouse
+			return s.Tables.Match(schema, table) && (forwardsRows || s.Rules.NeedsWholeRows(schema, table))
+		})
+	}
 }

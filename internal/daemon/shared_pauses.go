@@ -123,19 +123,12 @@ func (d *Daemon) announceSharedPauses(ctx context.Context, revive string) error 
 	})
 }
 
-func (s *Supervisor) readPauses(d *Daemon) (Pauses, error) {
-	if s.tenure != nil {
-		return sharedPauses(s.tenure.log), nil
-	}
-	return readPauses(d.Config.StateDir)
-}
-
 // noticePauses follows those that were not announced.
 func (t *tenure) noticePauses(ctx context.Context) {
 	t.inner.changing.Lock()
 	followed := t.inner.pauses.marks()
 	t.inner.changing.Unlock()
 	if !slices.Equal(followed, sharedPauses(t.log).marks()) {
-		_, _ = t.inner.followPauses(ctx, "") // A failure ends the tenure.
+		_ = t.inner.followPauses(ctx, "") // A failure ends the tenure.
 	}
 }

@@ -3,10 +3,12 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
+	"os"
 
 	"tailrace/capture"
 	"tailrace/config"
+	"tailrace/internal/status"
+	"tailrace/publish/kafka"
 )
 
 // eachSource visits the sources without running them.
@@ -24,7 +26,7 @@ func (d *Daemon) eachSource(ctx context.Context, visit func(*config.Source, capt
 			err = visit(cfg, source, tables)
 		}
 		if err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", title("source", cfg.Name), err))
+			failures = append(failures, named("source", cfg.Name, err))
 		}
 	}
 	return errors.Join(failures...)
@@ -50,4 +52,43 @@ func (d *Daemon) Teardown(ctx context.Context) error {
 	return d.eachSource(ctx, func(cfg *config.Source, source capture.Source, _ *selection) error {
 		return d.forget(ctx, cfg, func() error { return source.Teardown(ctx) })
 	})
+}
+
+func (d *Daemon) sourceOf(cfg *config.Source, id identity, tables *selection) (capture.Source, error) {
+	asSetUp := *cfg
+	asSetUp.Capture = id.Capture
+	if tables.wholeRows == nil {
+		tables.wholeRows = d.wholeRows(cfg)
+	}
+	return d.Engines.Source(&asSetUp, capture.Options{
+		URL: cfg.Resolve, Pipeline: id.Pipeline, Wants: tables.wants, WholeRows: tables.wholeRows, AlterSource: cfg.AlterSource,
+		Connections: cfg.Connections, Logger: d.Logger.With("source", cfg.Name),
+		Waiting: func(reason string) { d.Board.Source(cfg.Name, func(s *status.Source) { s.Waiting = reason }) },
+	})
+}
+
+// forget has remove take a pipeline's objects from its source, and then deletes its log, which nothing could continue.
+func (d *Daemon) forget(ctx context.Context, source *config.Source, remove func() error) (err error) {
+	if source.InKafka() {
+		err = withLog(ctx, source, false, func(log *kafka.Log) error {
+			lease, err := log.Acquire(ctx, kafka.Source, false)
+			if err != nil {
+				return err
+			}
+			defer lease.Release()
+			p := &post{Daemon: d, source: source}
+			_ = p.evict(p.wearing(ctx, log)) // If that matters, remove says so.
+			if err := remove(); err != nil {
+				return err
+			}
+			return lease.Destroy(ctx)
+		})
+	}
+	if !source.InKafka() || errors.Is(err, kafka.ErrNoLog) {
+		err = remove()
+	}
+	if err != nil {
+		return stopFirst(err)
+	}
+	return os.RemoveAll(sourceDir(d.Config, source.Name))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -97,12 +96,7 @@ func (s *subscriber) close() {
 
 func (s *subscriber) isDown() bool { return s.failure.Load() != nil && !s.applier.View().Ready }
 
-func (s *subscriber) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", title("subscriber", s.config.Name), err)
-}
+func (s *subscriber) named(err error) error { return named("subscriber", s.config.Name, err) }
 
 func (s *subscriber) retrier(started func() bool) retrier {
 	return s.pipeline.retrier(s.logger, started, func(err error) { s.failure.Store(&failure{err.Error(), s.applier.View().Revision}) })

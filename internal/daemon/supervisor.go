@@ -162,12 +162,22 @@ func (s *Supervisor) arrange(d *Daemon) error {
 	return nil
 }
 
-func (s *Supervisor) openMissing(d *Daemon) error {
+// sources are those that have a pipeline under this supervisor. A log in Kafka has posts instead.
+func (s *Supervisor) sources(d *Daemon) (found []*config.Source) {
+	if s.tenure != nil {
+		return []*config.Source{s.tenure.source}
+	}
 	for i := range d.Config.Sources {
-		cfg := &d.Config.Sources[i]
-		if s.tenure != nil && cfg != s.tenure.source || s.tenure == nil && (cfg.InKafka() || !d.runs(cfg.Name)) {
-			continue
-		} else if p := s.pipeline(cfg.Name); p != nil {
+		if cfg := &d.Config.Sources[i]; !cfg.InKafka() && d.runs(cfg.Name) {
+			found = append(found, cfg)
+		}
+	}
+	return found
+}
+
+func (s *Supervisor) openMissing(d *Daemon) error {
+	for _, cfg := range s.sources(d) {
+		if p := s.pipeline(cfg.Name); p != nil {
 			if err := p.subscribeMissing(d); err != nil {
 				return err
 			}

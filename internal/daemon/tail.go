@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 
 	"tailrace/change"
 	"tailrace/config"
@@ -36,7 +37,7 @@ func (d *Daemon) OpenTail(ctx context.Context, source *config.Source, fromStart 
 	}
 	if err != nil {
 		t.Close()
-		return nil, fmt.Errorf("%s: %w", title("source", source.Name), err)
+		return nil, named("source", source.Name, err)
 	}
 	return t, nil
 }
@@ -118,4 +119,38 @@ func (t *Tail) Close() {
 	for i := len(t.closers) - 1; i >= 0; i-- {
 		t.closers[i]()
 	}
+}
+
+func tablesOnDisk(dir string) ([]*change.Table, error) {
+	view, err := publish.OpenReadOnly(dir)
+	if err != nil {
+		return nil, err
+	}
+	_, head, err := view.Bounds()
+	if err != nil {
+		return nil, err
+	}
+	reader, err := view.Read(head)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	return reader.Catalog().Sorted(), nil
+}
+
+// loggedTables reads the tables at the head of a log, which a daemon may be writing. A log that does not exist has none.
+func (d *Daemon) loggedTables(ctx context.Context, source *config.Source) (tables []*change.Table, err error) {
+	if !source.InKafka() {
+		tables, err = tablesOnDisk(logDir(d.Config, source.Name))
+	} else {
+		err = withLog(ctx, source, false, func(log *kafka.Log) error {
+			head, err := log.Head(ctx)
+			tables = head.Catalog.Sorted()
+			return err
+		})
+	}
+	if errors.Is(err, os.ErrNotExist) || errors.Is(err, kafka.ErrNoLog) {
+		return nil, nil
+	}
+	return tables, err
 }

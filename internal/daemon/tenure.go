@@ -29,8 +29,7 @@ const (
 // tenure is the time for which a daemon runs a post. It has a supervisor of its own, with one pipeline:
 // the source with stand-ins for its subscribers, or one subscriber with a cache of the log.
 type tenure struct {
-	*post
-	log   *kafka.Log
+	visit
 	lease *kafka.Lease
 	// held ends with the tenure, and abort ends it with an error.
 	held  context.Context
@@ -116,15 +115,6 @@ func (t *tenure) evictLater(ctx context.Context) error {
 	return nil
 }
 
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
 // status has the post's own entry, if there is one yet.
 func (t *tenure) status() status.Report {
 	report := t.inner.inForce.Load().Board.Report()
@@ -190,7 +180,7 @@ func (t *tenure) storeStatus(ctx context.Context, report status.Report) error {
 	if len(report.Sources)+len(report.Subscribers) == 0 {
 		return nil
 	}
-	return storeValue(ctx, t, statusValue, status.Published{Written: time.Now(), Report: report})
+	return storeValue(ctx, t, statusValue, status.Publish(report))
 }
 
 // storeValue writes a value as JSON, unless it is stored already.

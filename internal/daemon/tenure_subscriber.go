@@ -80,9 +80,9 @@ func (t *tenure) awaitConsent(ctx context.Context) (id identity, err error) {
 }
 
 // catchUp asks whichever daemon runs the source, until one has done it.
-func (t *tenure) catchUp(ctx context.Context, pinned bool) (head sharedCursor, err error) {
+func (t *tenure) catchUp(ctx context.Context, pinned bool) (head logHead, err error) {
 	for warned := false; ; warned = true {
-		if head, err = sharedCatchUp.ask(ctx, t.callSource, catchUpRequest{Pinned: pinned, Patient: true}); err == nil {
+		if head, err = catchUpCommand.ask(ctx, t.callSource, catchUpRequest{Source: t.source.Name, Pinned: pinned, Patient: true}); err == nil {
 			return head, nil
 		} else if !warned && !t.finite && errors.Is(err, kafka.ErrNoHolder) {
 			t.logger().Info("waiting for a daemon to run the source")
@@ -91,10 +91,6 @@ func (t *tenure) catchUp(ctx context.Context, pinned bool) (head sharedCursor, e
 			return head, ctx.Err()
 		}
 	}
-}
-
-func (t *tenure) callSource(ctx context.Context, request []byte, receive func([]byte) error) error {
-	return t.nearby.call(ctx, t.source, t.log, request, receive)
 }
 
 // remote is the source's capture as a subscriber's tenure reaches it.

@@ -85,12 +85,7 @@ func summarize(report *verify.Report) *status.Verification {
 
 // verifyOnSchedule checks all tables at the configured interval until ctx ends.
 func (s *subscriber) verifyOnSchedule(ctx context.Context) {
-	for {
-		select {
-		case <-time.After(s.config.VerifyEvery):
-		case <-ctx.Done():
-			return
-		}
+	for sleep(ctx, s.config.VerifyEvery) {
 		report, err := s.verify(ctx, VerifyRequest{})
 		switch summary := summarize(&report); {
 		case ctx.Err() != nil:

@@ -15,8 +15,8 @@ const (
 	writeAccess = 2
 )
 
-// freeSpace is what an ordinary user may still write to the disk of an existing path.
-func freeSpace(path string) (int64, error) {
+// FreeSpace is what an ordinary user may still write to the disk of an existing path.
+func FreeSpace(path string) (int64, error) {
 	var disk syscall.Statfs_t
 	err := syscall.Statfs(path, &disk)
 	return int64(disk.Bavail) * int64(disk.Bsize), err //nolint:unconvert // The types differ between systems.
@@ -37,7 +37,7 @@ func (f *Findings) Directory(path string) (free int64) {
 		err = syscall.Access(existing, writeAccess)
 	}
 	if err == nil {
-		free, err = freeSpace(existing)
+		free, err = FreeSpace(existing)
 	}
 	switch {
 	case err != nil:

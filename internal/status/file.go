@@ -36,6 +36,14 @@ type Published struct {
 	Report
 }
 
+// Publish dates a report for storing.
+func Publish(report Report) Published {
+	return Published{Version: fileVersion, Written: time.Now(), Report: report}
+}
+
+// LockPath is the file that every run in a state directory opens, and so belongs to the user who runs there.
+func LockPath(stateDir string) string { return filepath.Join(stateDir, lockName) }
+
 // Claim keeps the board's report in stateDir for [Read] until release is called,
 // which writes it once more. It fails if another process has the directory.
 // A failed write is tried again, since a full disk is no reason to stop applying.
@@ -79,7 +87,7 @@ func lockDir(stateDir string) (*flock.Flock, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
 	defer cancel()
-	lock := flock.New(filepath.Join(stateDir, lockName))
+	lock := flock.New(LockPath(stateDir))
 	_, err := lock.TryLockContext(ctx, 10*time.Millisecond)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fault.Setting("another tailrace is running with the state directory %s: stop it first", stateDir)
@@ -90,7 +98,7 @@ func lockDir(stateDir string) (*flock.Flock, error) {
 }
 
 func write(stateDir string, report Report) error {
-	content, err := json.Marshal(Published{Version: fileVersion, Written: time.Now(), Report: report})
+	content, err := json.Marshal(Publish(report))
 	if err != nil {
 		return err
 	}
@@ -102,16 +110,26 @@ func write(stateDir string, report Report) error {
 	return os.Rename(path+".new", path)
 }
 
+// IsRunning reports whether a process has the state directory.
+func IsRunning(stateDir string) bool {
+	running, _ := isLocked(stateDir) // Whoever goes on to use the directory meets that error too.
+	return running
+}
+
+func isLocked(stateDir string) (bool, error) {
+	lock := flock.New(LockPath(stateDir), flock.SetFlag(os.O_RDONLY))
+	free, err := lock.TryRLock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && !free, errors.Join(err, lock.Close())
+}
+
 // Read returns what was last published. If nothing ever was, Written is zero.
 func Read(stateDir string) (Published, error) {
-	lock := flock.New(filepath.Join(stateDir, lockName), flock.SetFlag(os.O_RDONLY))
-	free, err := lock.TryRLock()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	running, err := isLocked(stateDir)
+	if err != nil {
 		return Published{}, fmt.Errorf("read the status: %w", err)
-	}
-	running := err == nil && !free
-	if err := lock.Close(); err != nil {
-		return Published{}, err
 	}
 	path := filepath.Join(stateDir, fileName)
 	published := Published{Version: fileVersion}

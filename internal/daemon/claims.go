@@ -3,27 +3,12 @@ package daemon
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"tailrace/change"
 	"tailrace/config"
-	"tailrace/internal/fault"
-	"tailrace/publish"
 )
-
-// wholeRows reports whether any subscriber needs all the cells of a table's changed rows.
-func (d *Daemon) wholeRows(source *config.Source) func(schema, table string) bool {
-	subscribers := d.subscribersOf(source)
-	return func(schema, table string) bool {
-		return slices.ContainsFunc(subscribers, func(s *config.Subscriber) bool {
-			// ClickHouse can look up what an update leaves out.
-			forwardsRows := s.TakesEvents() && s.Engine() != config.ClickHouse
-			return s.Tables.Match(schema, table) && (forwardsRows || s.Rules.NeedsWholeRows(schema, table))
-		})
-	}
-}
 
 // claimsOf lists all that the config takes for granted of a source.
 func claimsOf(source *config.Source, subscribers []*config.Subscriber) []string {
@@ -82,7 +67,7 @@ func (d *Daemon) checkRules(source *config.Source, sighted []*change.Table, cata
 	for _, subscriber := range d.subscribersOf(source) {
 		taken := takenBy(subscriber, tables)
 		if err := errors.Join(subscriber.Rules.Check(taken, checked), make(places).add(subscriber, taken)); err != nil {
-			problems = append(problems, fmt.Errorf("%s: %w", title("subscriber", subscriber.Name), err))
+			problems = append(problems, named("subscriber", subscriber.Name, err))
 		}
 	}
 	return errors.Join(problems...)
@@ -104,76 +89,63 @@ func (d *Daemon) CheckRulesByLog(ctx context.Context, subscriber *config.Subscri
 	return subscriber.Rules.Check(takenBy(subscriber, tables), id.Checked)
 }
 
-func tablesOnDisk(dir string) ([]*change.Table, error) {
-	view, err := publish.OpenReadOnly(dir)
-	if err != nil {
-		return nil, err
+func patternsOf(source *config.Source, subscribers []*config.Subscriber) config.Patterns {
+	patterns := slices.Clone(source.Tables)
+	for _, subscriber := range subscribers {
+		patterns = append(patterns, subscriber.Tables...)
 	}
-	_, head, err := view.Bounds()
-	if err != nil {
-		return nil, err
-	}
-	reader, err := view.Read(head)
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	return reader.Catalog().Sorted(), nil
+	return patterns
 }
 
-func takenBy(subscriber *config.Subscriber, tables []*change.Table) []*change.Table {
-	return slices.DeleteFunc(slices.Clone(tables), func(t *change.Table) bool { return !subscriber.Tables.Match(t.Schema, t.Name) })
+// checkPatterns refuses a new pattern or rule that matches nothing. An old one may name a table that has been dropped since.
+// It returns nil if none was new.
+func (p *pipeline) checkPatterns(ctx context.Context) (checked []string, err error) {
+	d, id := p.supervisor.inForce.Load(), p.identity()
+	claims := p.claims(d)
+	if len(id.unchecked(claims)) == 0 {
+		return nil, nil
+	} else if err := d.checkClaims(ctx, p.config, id, p.log.Head().Catalog); err != nil {
+		return nil, err
+	}
+	return claims, nil
 }
 
-// places holds what goes to each table of one target.
-type places map[change.Name]string
-
-func (p places) add(subscriber *config.Subscriber, tables []*change.Table) error {
-	var problems []error
-	for _, table := range tables {
-		placed := subscriber.Rules.Place(table)
-		name, engine := placed.FullName(), subscriber.Engine()
-		if hasSchemas := engine != config.MySQL && engine != config.SQLite; placed.InDefaultSchema && !hasSchemas || engine == config.Postgres && name.Schema == "public" {
-			name.Schema = ""
-		}
-		origin := fmt.Sprintf("%s of subscriber %s", table, subscriber.Name)
-		if other, taken := p[name]; taken {
-			problems = append(problems, fault.Usage("%s and %s would both go to the table %s: give one another schema or rename it", other, origin, placed))
-		}
-		p[name] = origin
-	}
-	return errors.Join(problems...)
+// claims are those of a config that no earlier log has vouched for.
+func (p *pipeline) claims(d *Daemon) []string {
+	return identity{Inherited: p.identity().Inherited}.unchecked(claimsOf(p.config, d.subscribersOf(p.config)))
 }
 
-// checkSharedTargets refuses subscribers that would write the same table. Where
-// a source cannot be reached now, the target refuses the second of them later.
-func (d *Daemon) checkSharedTargets(ctx context.Context, pauses Pauses) error {
-	byTarget := make(map[string][]*config.Subscriber)
-	for i := range d.Config.Subscribers {
-		cfg := &d.Config.Subscribers[i]
-		target := cfg.Identity()
-		if cfg.Engine() == config.Kafka && strings.HasSuffix(target, "/") {
-			target += cfg.Source // That is the topics' prefix.
-		}
-		if cfg.Engine() != config.Pull && !pauses.hasSource(cfg.Source) {
-			byTarget[target] = append(byTarget[target], cfg)
-		}
+// noteChecked stores claims that were found to fit while the pipeline ran.
+func (p *pipeline) noteChecked(claims []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.id.Checked = claims; p.frozenIn != "" {
+		return
+	} else if err := p.storeIdentity(); err != nil {
+		p.logger.Warn("the checked patterns could not be stored; the next start checks them again", "error", err)
 	}
-	var problems []error
-	for _, sharing := range byTarget {
-		if len(sharing) == 1 {
-			continue
-		}
-		taken := make(places)
-		for _, cfg := range sharing {
-			source := d.Config.Source(cfg.Source)
-			id, err := d.identityOf(ctx, source)
-			if err != nil {
-				return err
-			} else if tables, _, err := d.sight(ctx, source, id); err == nil {
-				problems = append(problems, taken.add(cfg, takenBy(cfg, tables)))
-			}
-		}
+}
+
+func (d *Daemon) checkClaims(ctx context.Context, cfg *config.Source, id identity, catalog change.Catalog) error {
+	sighted, tables, err := d.sight(ctx, cfg, id)
+	if err != nil {
+		return err
+	} else if err := tables.mistyped(id.unchecked(patternsOf(cfg, d.subscribersOf(cfg)))); err != nil {
+		return err
 	}
-	return errors.Join(problems...)
+	return d.checkRules(cfg, sighted, catalog, slices.Concat(id.Checked, id.Inherited))
+}
+
+// sight lists the tables that would be captured now. It shares nothing with a capture that runs.
+func (d *Daemon) sight(ctx context.Context, cfg *config.Source, id identity) ([]*change.Table, *selection, error) {
+	tables := &selection{config: cfg}
+	if cfg.NewTables == config.Ignore {
+		tables.admitted = func() []config.TableName { return id.Tables }
+	}
+	source, err := d.sourceOf(cfg, id, tables)
+	if err != nil {
+		return nil, nil, err
+	}
+	plan, err := source.Check(ctx)
+	return plan.Tables, tables, err
 }

@@ -17,6 +17,7 @@ import (
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/config"
+	"tailrace/internal/fault"
 	"tailrace/internal/status"
 	"tailrace/subscribe"
 )
@@ -75,12 +76,7 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 	return f, nil
 }
 
-func (f *forwarder) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", title("subscriber", f.config.Name), err)
-}
+func (f *forwarder) named(err error) error { return named("subscriber", f.config.Name, err) }
 
 func (f *forwarder) ping(ctx context.Context) error { return f.named(f.Target.Ping(ctx)) }
 
@@ -141,21 +137,21 @@ func (f *forwarder) reload(ctx context.Context, ids []change.TableID) error {
 	return ctx.Err()
 }
 
-// forwarded returns the tables in scope, by the forwarder that sends them, and the names of all that those send.
-func (s Scope) forwarded(pipelines []*pipeline) (found map[*forwarder][]change.TableID, names []config.TableName) {
-	found = make(map[*forwarder][]change.TableID)
-	for _, f := range followers[*forwarder](pipelines) {
-		if s.Subscriber != "" && f.config.Name != s.Subscriber {
-			continue
-		}
-		found[f], names = nil, append([]config.TableName{}, names...)
-		for _, table := range f.Log.Head().Catalog.Sorted() {
-			if !f.Wants(table) {
-				continue
-			} else if names = append(names, config.TableName{Schema: table.Schema, Table: table.Name}); s.Tables.Match(table.Schema, table.Name) {
-				found[f] = append(found[f], table.ID)
-			}
-		}
+// startOf returns nil for a subscriber without `from`.
+func startOf(cfg *config.Subscriber, source capture.Source) (*events.Start, error) {
+	if !cfg.From.IsZero() {
+		return events.StartAt(cfg.From), nil
+	} else if cfg.FromPlace == "" {
+		return nil, nil
 	}
-	return found, names
+	const mistake = "from is %q, but must be a time with its zone, such as 2027-01-04T10:15:00Z"
+	places, can := source.(capture.Comparable)
+	if !can {
+		return nil, fault.Usage(mistake, cfg.FromPlace)
+	}
+	compare, err := places.CompareTo(cfg.FromPlace)
+	if err != nil {
+		return nil, fault.Usage(mistake+", or %w", cfg.FromPlace, err)
+	}
+	return &events.Start{Written: cfg.FromPlace, Compare: func(commit change.Checkpoint) int { return compare(commit.Position) }}, nil
 }
