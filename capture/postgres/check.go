@@ -51,7 +51,7 @@ func (src *Source) serverProblems(ctx context.Context, conn *pgx.Conn) (problems
 		makeLogical = set(host, "cloudsql.logical_decoding", "on")
 	}
 	found.Require(!standby, "the source is a standby: give the primary's address, or list all servers with target_session_attrs=primary")
-	found.Require(level == "logical", "wal_level is %s: %s and restart the server, or capture by trigger", level, makeLogical)
+	found.Require(level == "logical", "wal_level is %s: %s and restart the server, or use --capture trigger", level, makeLogical)
 	found.Require(mayReplicate, "the user may not replicate: run %s", allowReplication)
 	found.Require(mayPublish, "the user may not create a publication: run GRANT CREATE ON DATABASE %s TO %s, or %s", pg.Quote(database), user, capture.RemedySetup)
 	found.Require(slots >= othersSlots+needed, "too few replication slots are free: %s and restart the server",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -58,13 +59,11 @@ func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, sc
 		if found.Listen != "" {
 			work = withWeb(d.Board, func() *config.Config { return found.Config }, work)
 		}
-		if err := finish(ctx, d, screen, work); err != nil {
-			return err
-		}
-		if len(d.Only) == 0 {
+		err := finish(ctx, d, screen, work)
+		if len(d.Only) == 0 && (err == nil || ctx.Err() == nil && hasCaptured(d.Board)) {
 			sayWhatStays(ctx, found, screen)
 		}
-		return nil
+		return err
 	}
 	supervisor := d.Supervisor()
 	d.Beside = func(cfg *config.Config) []daemon.Task { return scheduledJobs(cfg, found.file, supervisor.Config) }
@@ -116,6 +115,12 @@ func totals(tables []status.Table) string {
 
 func counted(count int64, noun string) string {
 	return humanize.Comma(count) + " " + english.PluralWord(int(count), noun, "")
+}
+
+// hasCaptured reports whether all sources were set up and still answer, so that a failure lies elsewhere.
+func hasCaptured(board *status.Board) bool {
+	sources := board.Report().Sources
+	return len(sources) > 0 && !slices.ContainsFunc(sources, func(s status.Source) bool { return s.Offset == 0 || s.LastError != "" })
 }
 
 func sayWhatStays(ctx context.Context, found pipeline, screen *console) {

@@ -34,7 +34,7 @@ func verifyCommand() *cobra.Command {
 				printReports(command.OutOrStdout(), reports)
 			}
 			if err == nil && slices.ContainsFunc(reports, func(r verify.Report) bool { return !r.Sound() }) {
-				return fmt.Errorf("not every table was found equal; to mend that:\n  %s --repair", found.command("verify"))
+				return fmt.Errorf("not every table was found equal; to mend that:\n  %s", found.command("verify", repairArguments(request.Scope)...))
 			}
 			return err
 		},
@@ -46,8 +46,20 @@ func verifyCommand() *cobra.Command {
 	return command
 }
 
+// repairArguments mend no more than what was compared.
+func repairArguments(scope daemon.Scope) []string {
+	arguments := []string{"--repair"}
+	if scope.Subscriber != "" {
+		arguments = append(arguments, "--subscriber", scope.Subscriber)
+	}
+	return append(arguments, scope.Tables...)
+}
+
 func printReports(out io.Writer, reports []verify.Report) {
 	for _, report := range reports {
+		if len(report.Tables) == 0 && len(reports) > 1 {
+			continue // The tables that were named are other subscribers'.
+		}
 		fmt.Fprintf(out, "subscriber %s\n", report.Subscriber)
 		for _, table := range report.Tables {
 			fmt.Fprintf(out, "  %s: %s (%s)\n", printable(table.Name), table.Outcome, findings(&table))

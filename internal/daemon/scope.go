@@ -36,6 +36,9 @@ func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline, names []c
 		return s.Subscriber != "" && candidate.config.Name != s.Subscriber
 	})
 	if len(subscribers) == 0 && names == nil {
+		if s.Subscriber == "" {
+			return nil, fault.Usage("no subscriber has a target that allows that: only SQL targets can be verified, and pulls cannot be reloaded")
+		}
 		return nil, fault.Usage("there is no subscriber %q whose target allows that: `tailrace status` lists them", s.Subscriber)
 	}
 	for _, subscriber := range subscribers {
@@ -56,10 +59,15 @@ func (s Scope) subscribers(ctx context.Context, pipelines []*pipeline, names []c
 	return subscribers, errors.Join(problems...)
 }
 
-// current waits until the applier has all that the source has committed.
+// current waits until the applier has all that the source has committed, unless either database is down.
 func (s *subscriber) current(ctx context.Context) (view apply.View, err error) {
 	if failed := s.failure.Load(); failed != nil && !s.pipeline.finite && !s.applier.View().Ready {
 		return view, s.named(errors.New(failed.text))
+	}
+	if p := s.pipeline; !p.finite && !p.config.InKafka() {
+		if err := p.catchUpUnlessDown(ctx); err != nil {
+			return view, err
+		}
 	}
 	err = s.whileAlive(ctx, func(ctx context.Context) error {
 		head, err := s.pipeline.capture.CatchUp(ctx)

@@ -76,7 +76,7 @@ func Classify(err error) error {
 	case errors.Is(err, driver.ErrUnknownPlugin), errors.Is(err, driver.ErrOldPassword):
 		return fault.Setting("%w: %s", err, remedies[1251])
 	case number == 0:
-		return err
+		return fault.Unreachable(err)
 	case remedies[number] != "":
 		return fault.Setting("%w: %s", &ServerError{number, message}, remedies[number])
 	case busyErrors[number]:

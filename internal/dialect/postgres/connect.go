@@ -101,6 +101,8 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, erro
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if errors.Is(err, context.DeadlineExceeded) && Code(err) == "" && ctx.Err() == nil {
 		return nil, fmt.Errorf("the server at %s:%d %w", config.Host, config.Port, silence.ErrSilent)
+	} else if Code(err) == wrongPassword && config.Password == "" {
+		return nil, fault.Setting("the server asks user %q for a password, and none was given: set PGPASSWORD, or `password` in the config", config.User)
 	} else if err != nil {
 		return nil, Classify(err)
 	}

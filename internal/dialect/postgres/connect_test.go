@@ -38,3 +38,12 @@ func TestErrorsAreSortedAndKeepSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestMissingPasswordIsNotCalledWrong(t *testing.T) {
+	t.Setenv("PGPASSWORD", "")
+	url := "postgres://nobody@" + testdb.Postgres.Shared(t).Address() + "/postgres"
+	_, err := postgres.Connect(t.Context(), func() (string, error) { return url, nil }, nil)
+	if !fault.IsSetting(err) || !strings.Contains(err.Error(), "PGPASSWORD") {
+		t.Errorf("connect: %v", err)
+	}
+}

@@ -22,11 +22,11 @@ func (e *ServerError) Error() string { return fmt.Sprintf("%s (SQLSTATE %s)", e.
 
 // remedies are for the errors that last until someone changes a password, right or setting.
 var remedies = map[string]string{
-	"28P01": "correct the user name or password",
-	"28000": "correct the user name, or allow the connection in pg_hba.conf",
-	"3D000": "create the database, or correct its name in the URL",
-	"42501": "grant the user that right",
-	"25006": "use a server and a user that can write",
+	wrongPassword: "correct the user name or password",
+	"28000":       "correct the user name, or allow the connection in pg_hba.conf",
+	"3D000":       "create the database, or correct its name in the URL",
+	"42501":       "grant the user that right",
+	"25006":       "use a server and a user that can write",
 }
 
 // Classify marks an error as [fault.Setting] or [fault.Table] where it is one,
@@ -40,7 +40,7 @@ func Classify(err error) error {
 	}
 	sent, found := errors.AsType[*pgconn.PgError](err)
 	if !found || len(sent.Code) != len("00000") {
-		return err
+		return fault.Unreachable(err)
 	}
 	plain := &ServerError{Code: sent.Code, Message: sent.Message}
 	if remedy := remedies[sent.Code]; remedy != "" {
@@ -83,6 +83,7 @@ const (
 	UndefinedColumn = "42703"
 	UndefinedObject = "42704"
 	NoPrivilege     = "42501"
+	wrongPassword   = "28P01"
 )
 
 // IsBusy reports whether a statement gave up waiting for a lock.
