@@ -87,7 +87,11 @@ func (f *Formula) sample() Value {
 func Compile(source string, scope Scope) (*Formula, error) {
 	tree, err := parser.Parse(source)
 	if located, found := errors.AsType[*file.Error](err); found {
-		return nil, fmt.Errorf("%s, at character %d of %q", located.Message, located.From+1, source)
+		hint := ""
+		if located.Message == `unexpected token Operator("=")` {
+			hint = ": compare with == or !="
+		}
+		return nil, fmt.Errorf("%s, at character %d of %q%s", located.Message, located.From+1, source, hint)
 	} else if err != nil {
 		return nil, err
 	}

@@ -63,6 +63,7 @@ func TestValuesAndTypes(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	for source, want := range map[string]string{
+		"n = 1":                   `compile: unexpected token Operator("="), at character 3 of "n = 1": compare with ==`,
 		"n +":                     "compile: unexpected token",
 		`n > "5"`:                 "compile: a comparison does not take int64 and text",
 		`n == "5"`:                "compile: a comparison",
