@@ -5,7 +5,11 @@ import (
 	"time"
 )
 
-const patrolEvery = time.Minute
+const (
+	patrolEvery = time.Minute
+	// restingBytes is the most of a burst's buffers that outlasts a patrol.
+	restingBytes = 1 << 20
+)
 
 // Patrol notices, until ctx ends, what no write would while the source is quiet:
 // that a table was dropped at the target, or that the target was restored.
@@ -21,6 +25,9 @@ func (a *Applier) Patrol(ctx context.Context) {
 }
 
 func (a *Applier) patrol(ctx context.Context) error {
+	if a.live.retained > restingBytes {
+		a.live.forgetLanes()
+	}
 	session, err := a.begin(ctx)
 	if err != nil {
 		return err

@@ -13,6 +13,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"tailrace/internal/rig"
+	"tailrace/internal/testdb"
 )
 
 // manager is the socket on which systemd hears from a service.
@@ -75,6 +78,12 @@ func TestSystemdIsKeptInformed(t *testing.T) {
 	p.daemon.Signal(syscall.SIGHUP)
 	systemd.await(`^RELOADING=1\nMONOTONIC_USEC=\d+\n`, `^READY=1$`, `the last config was refused`)
 	p.Sources[0].More = nil
+	p.eventually(func() error {
+		if process, _ := p.Run("status"); !regexp.MustCompile(`was refused.*colour`).MatchString(process.Output()) {
+			return fmt.Errorf("status says %s", process.Output())
+		}
+		return nil
+	})
 
 	// A database that is down is no reason to start again.
 	link.refuse(true)
@@ -157,4 +166,27 @@ func TestCommandsLeaveOnlyFilesOfTheStatesOwner(t *testing.T) {
 		}
 		return err
 	}))
+}
+
+func TestCommandsAnswerAtOnceWhereverTheLogIs(t *testing.T) {
+	forAllAtOnce(t, []string{"disk", "kafka"}, func(t *testing.T, log string) {
+		source := newShop(t, testdb.Postgres)
+		p, link := newPipeline(t, source, byLog, newTarget(t, sqlite)), newProxy(t, source)
+		p.Sources[0].URL = link.url
+		if p.Subscribe("files", "parquet:"+t.TempDir()); log == "kafka" {
+			newFleet(p)
+		}
+		p.start()
+		p.converge()
+		p.expect(0, "pause", "files")
+		p.requireMention(p.expect(0, "status"), "files of source: paused")
+		p.expect(0, "resume", "files")
+		link.refuse(true)
+		p.awaitError("source", "")
+		for _, command := range []*rig.Process{p.spawn("verify"), p.spawn("reload", "--all", "--subscriber", sqlite), p.spawn("reload", "--all", "--subscriber", "files")} {
+			if code := p.awaitExit(command); code != 1 || !strings.Contains(command.Output(), "tailrace: source: ") {
+				t.Fatalf("%s exits with %d: %s", command, code, command.Output())
+			}
+		}
+	})
 }

@@ -26,9 +26,6 @@ const (
 
 var errInterrupted = errors.New("interrupted before the end: run the same command again")
 
-// gcPercent keeps memory close to what batches need. They hold no pointers, so collecting often costs little.
-const gcPercent = 40
-
 func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

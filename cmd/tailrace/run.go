@@ -67,7 +67,7 @@ func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, sc
 	}
 	supervisor := d.Supervisor()
 	d.Beside = func(cfg *config.Config) []daemon.Task { return scheduledJobs(cfg, found.file, supervisor.Config) }
-	err := withProgress(ctx, d.Board, screen, withWeb(d.Board, supervisor.Config, (&service{Supervisor: supervisor, reread: found.reread}).run))
+	err := withProgress(ctx, d.Board, screen, withWeb(d.Board, supervisor.Config, (&service{Supervisor: supervisor, board: d.Board, reread: found.reread}).run))
 	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}

@@ -7,12 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"tailrace/config"
 	"tailrace/internal/daemon"
+	"tailrace/internal/status"
 	"tailrace/internal/systemd"
 )
 
@@ -20,9 +20,9 @@ import (
 type service struct {
 	*daemon.Supervisor
 	// reread is nil if there is no config file, and SIGHUP then ends the process as usual.
-	reread  func(context.Context) (*config.Config, error)
-	refused atomic.Bool
-	gauge   meter
+	reread func(context.Context) (*config.Config, error)
+	board  *status.Board
+	gauge  meter
 }
 
 func (s *service) run(ctx context.Context) error {
@@ -43,6 +43,7 @@ func (s *service) run(ctx context.Context) error {
 		defer systemd.Stopping()
 		systemd.Ready()
 		beside.Go(func() { systemd.Watch(ctx, s.pulse) })
+		beside.Go(func() { returnMemory(ctx) })
 		for {
 			select {
 			case <-hangups:
@@ -62,9 +63,11 @@ func (s *service) reconfigure(ctx context.Context) {
 	if err == nil {
 		err = s.Reconfigure(ctx, cfg)
 	}
-	if s.refused.Store(err != nil); err != nil {
+	if err != nil {
+		s.board.SetRefused(err.Error())
 		slog.Error("the new config is refused, and the old one stays in force", "error", err)
 	} else {
+		s.board.SetRefused("")
 		slog.Info("the new config is in force")
 	}
 }
@@ -72,7 +75,7 @@ func (s *service) reconfigure(ctx context.Context) {
 func (s *service) pulse() (string, error) {
 	report, err := s.Pulse()
 	line := cmp.Or(s.gauge.measure(report, time.Now()).lineWithLag(), "running")
-	if s.refused.Load() {
+	if report.Refused != "" {
 		line += "; the last config was refused"
 	}
 	return line, err

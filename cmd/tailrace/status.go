@@ -90,6 +90,9 @@ func printStatus(out io.Writer, stateDir string, published status.Published) err
 	if published.Running && published.Console != "" {
 		fmt.Fprintln(columns, "Console:", published.Console)
 	}
+	if published.Refused != "" {
+		fmt.Fprintln(columns, "The last config was refused, and the old one is in force:", printable(published.Refused))
+	}
 	for _, source := range published.Sources {
 		fmt.Fprintf(columns, "\nSource %s: %s, offset %d, log %s\n", source.Name, source.State, source.Offset, humanize.Bytes(uint64(source.LogBytes)))
 		printNote(columns, "run by", source.Holder)

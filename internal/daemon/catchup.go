@@ -3,13 +3,13 @@ package daemon
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
+	"tailrace/publish/kafka"
 )
 
 type catchUpRequest struct {
@@ -26,12 +26,15 @@ type logHead struct {
 	Offset change.Offset `json:"offset"`
 }
 
-var catchUpCommand = command[catchUpRequest, logHead]{"/v1/head", func(ctx context.Context, pipelines []*pipeline, request catchUpRequest) (head logHead, err error) {
-	at := slices.IndexFunc(pipelines, func(p *pipeline) bool { return p.config.Name == request.Source })
-	if at < 0 {
+func catchUpCommand() command[catchUpRequest, logHead] {
+	return command[catchUpRequest, logHead]{"/v1/head", (*Supervisor).catchUp}
+}
+
+func (s *Supervisor) catchUp(ctx context.Context, request catchUpRequest) (head logHead, err error) {
+	p := s.pipeline(request.Source)
+	if p == nil {
 		return head, fault.Usage("the running daemon has no source %q", request.Source)
 	}
-	p := pipelines[at]
 	if request.Pinned {
 		defer p.cursors.Pin().Close()
 	}
@@ -41,13 +44,18 @@ var catchUpCommand = command[catchUpRequest, logHead]{"/v1/head", func(ctx conte
 		err = p.catchUpUnlessDown(ctx)
 	}
 	return logHead{p.log.ID(), p.log.Head().Offset}, err
-}}
+}
 
 // catchUpUnlessDown does not wait for a source that the daemon keeps failing to reach.
 func (p *pipeline) catchUpUnlessDown(ctx context.Context) error {
 	const patience = 5 * time.Second
 	if p.idle.Load() {
 		return p.refusal()
+	} else if !p.captures() {
+		// A command runs the source itself if no daemon does.
+		if _, err := p.supervisor.tenure.catchUp(ctx, false); err != nil && !errors.Is(err, kafka.ErrNoHolder) {
+			return err
+		}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -81,13 +89,11 @@ func (d *Daemon) CatchUp(ctx context.Context, source string) error {
 	if d.Config.Source(source).InKafka() {
 		return fault.Usage("a job cannot read the changes of source %s, whose log is in Kafka: pull them with `tailrace tail --subscriber NAME --once`", source)
 	} else if status.IsRunning(d.Config.StateDir) {
-		_, err := catchUpCommand.ask(ctx, d.callDaemon, request)
+		_, err := catchUpCommand().ask(ctx, d.callDaemon, request)
 		return err
 	}
 	narrowed, only := *d, *d.Config
 	only.Sources, narrowed.Config = []config.Source{*d.Config.Source(source)}, &only
-	return narrowed.operate(ctx, mode{finite: true, captureOnly: true}, func(ctx context.Context, pipelines []*pipeline) error {
-		_, err := catchUpCommand.work(ctx, pipelines, request)
-		return err
-	})
+	_, err := catchUpCommand().runAlone(ctx, &narrowed, mode{finite: true, captureOnly: true}, request)
+	return err
 }

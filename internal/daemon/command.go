@@ -21,7 +21,7 @@ import (
 // A request is its path, a line feed and JSON, whether it goes over the control socket or through Kafka.
 type command[Request, Result any] struct {
 	path string
-	work func(context.Context, []*pipeline, Request) (Result, error)
+	work func(*Supervisor, context.Context, Request) (Result, error)
 }
 
 type answer[Result any] struct {
@@ -52,18 +52,14 @@ func (c command[Request, Result]) ask(ctx context.Context, call relay.Call, requ
 // handle is the other end of a call.
 func (s *Supervisor) handle(ctx context.Context, request []byte, send func([]byte) error) error {
 	switch path, body, _ := bytes.Cut(request, []byte("\n")); string(path) {
-	case catchUpCommand.path:
-		return catchUpCommand.reply(ctx, s, body, send)
-	case reloadCommand.path:
-		return reloadCommand.reply(ctx, s, body, send)
-	case verifyCommand.path:
-		return verifyCommand.reply(ctx, s, body, send)
-	case pausesCommand.path:
-		bound := pausesCommand
-		bound.work = func(ctx context.Context, _ []*pipeline, revive string) (struct{}, error) {
-			return struct{}{}, s.followPauses(ctx, revive)
-		}
-		return bound.reply(ctx, s, body, send)
+	case catchUpCommand().path:
+		return catchUpCommand().reply(ctx, s, body, send)
+	case reloadCommand().path:
+		return reloadCommand().reply(ctx, s, body, send)
+	case verifyCommand().path:
+		return verifyCommand().reply(ctx, s, body, send)
+	case pausesCommand().path:
+		return pausesCommand().reply(ctx, s, body, send)
 	default:
 		return fmt.Errorf("the daemon does not know the request %s: run one version of Tailrace everywhere", path)
 	}
@@ -74,7 +70,7 @@ func (c command[Request, Result]) reply(ctx context.Context, s *Supervisor, body
 	var reply answer[Result]
 	err := json.Unmarshal(body, &request)
 	if err == nil {
-		reply.Result, err = c.work(ctx, s.open(), request)
+		reply.Result, err = c.work(s, ctx, request)
 	}
 	if err != nil {
 		reply.Error, reply.Usage = err.Error(), fault.IsUsage(err)
@@ -96,8 +92,14 @@ func (c command[Request, Result]) runHere(ctx context.Context, d *Daemon, reques
 			return result, fmt.Errorf("source %s has no state in %s: start it with `tailrace sync` or `tailrace run` first", source.Name, d.Config.StateDir)
 		}
 	}
-	err = d.operate(ctx, mode{finite: true}, func(ctx context.Context, pipelines []*pipeline) (err error) {
-		result, err = c.work(ctx, pipelines, request)
+	return c.runAlone(ctx, d, mode{finite: true}, request)
+}
+
+// runAlone takes the state directory, and runs the pipelines for the time of the work.
+func (c command[Request, Result]) runAlone(ctx context.Context, d *Daemon, m mode, request Request) (result Result, err error) {
+	s := d.supervisor(m)
+	err = s.operate(ctx, func(ctx context.Context, _ []*pipeline) (err error) {
+		result, err = c.work(s, ctx, request)
 		return err
 	})
 	return result, err
@@ -107,7 +109,7 @@ func (c command[Request, Result]) runHere(ctx context.Context, d *Daemon, reques
 func (c command[Request, Result]) runShared(ctx context.Context, d *Daemon, subscriber *config.Subscriber, request Request) (result Result, err error) {
 	err = d.visitLog(ctx, mode{finite: true}, d.Config.Source(subscriber.Source), false, func(ctx context.Context, v *visit) error {
 		err := v.as(ctx, subscriber, func(ctx context.Context, t *tenure) (err error) {
-			result, err = c.work(ctx, t.inner.open(), request)
+			result, err = c.work(t.inner, ctx, request)
 			return err
 		})
 		if _, held := errors.AsType[kafka.HeldError](err); !held {

@@ -100,6 +100,7 @@ func (p *pipeline) dismiss(goes func(*member) bool) {
 	p.mu.Lock()
 	p.members = slices.DeleteFunc(p.members, func(m *member) bool { return slices.Contains(leaving, m) })
 	p.mu.Unlock()
+	defer p.supervisor.watchStop()()
 	var closing sync.WaitGroup
 	for _, m := range leaving {
 		closing.Go(m.close)

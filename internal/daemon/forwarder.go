@@ -117,10 +117,15 @@ func (f *forwarder) settle(ctx context.Context) error {
 
 // reload returns when the tables have been sent again.
 func (f *forwarder) reload(ctx context.Context, ids []change.TableID) error {
-	if f.Request(ids); f.pipeline.finite {
+	if f.pipeline.finite {
+		f.Request(ids)
 		return f.settle(ctx)
+	} else if f.isDown() {
+		return f.named(*f.failure.Load()) // It may be what holds capture back.
+	} else if err := f.pipeline.catchUpUnlessDown(ctx); err != nil {
+		return err
 	}
-	for ; ctx.Err() == nil; time.Sleep(reportEvery) {
+	for f.Request(ids); ctx.Err() == nil; time.Sleep(reportEvery) {
 		if f.isDown() {
 			return f.named(*f.failure.Load())
 		} else if f.Requested() {

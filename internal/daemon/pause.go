@@ -156,12 +156,16 @@ func without(names []string, name, kind string) (rest, removed []string) {
 }
 
 // pausesCommand has a daemon read its pauses again. Its request may name a subscriber to start again.
-var pausesCommand = command[string, struct{}]{path: "/v1/pauses"}
+func pausesCommand() command[string, struct{}] {
+	return command[string, struct{}]{"/v1/pauses", func(s *Supervisor, ctx context.Context, revive string) (struct{}, error) {
+		return struct{}{}, s.followPauses(ctx, revive)
+	}}
+}
 
 func (d *Daemon) announcePauses(ctx context.Context, revive string) error {
 	err := d.announceSharedPauses(ctx, revive)
 	if status.IsRunning(d.Config.StateDir) && err == nil {
-		_, err = pausesCommand.ask(ctx, d.callDaemon, revive)
+		_, err = pausesCommand().ask(ctx, d.callDaemon, revive)
 	}
 	if err != nil {
 		return fmt.Errorf("it is stored for the next run, but not in force yet: %w", err)
@@ -188,7 +192,11 @@ func (s *Supervisor) followPauses(ctx context.Context, revive string) error {
 		s.pauses = pauses
 		if err = s.arrange(d); err != nil {
 			s.fail(err)
+			return err
+		} else if s.tenure != nil {
+			return s.tenure.storeStatus(ctx, s.tenure.status())
 		}
-		return err
+		d.Board.Store()
+		return nil
 	})
 }

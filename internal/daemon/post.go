@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,7 +28,10 @@ type post struct {
 	seasoned bool
 	// rewind is a note that the next tenure has yet to be left.
 	rewind []byte
-	unit   *unit
+	// unit is nil for the post of a command.
+	unit *unit
+	// overdue is that of the unit's supervisor.
+	overdue *atomic.Int32
 }
 
 func (p *post) identify() (kind, name string, endpoint config.Endpoint) {
@@ -168,7 +172,7 @@ func (s *Supervisor) arrangePosts(d *Daemon) {
 	})
 	for _, source := range d.sharedSources() {
 		for _, subscriber := range append([]*config.Subscriber{nil}, d.subscribersOf(source)...) {
-			p := &post{Daemon: d, mode: s.mode, source: source, subscriber: subscriber, nearby: &s.nearby, seasoned: s.rearranged.Load()}
+			p := &post{Daemon: d, mode: s.mode, source: source, subscriber: subscriber, nearby: &s.nearby, overdue: s.overdue, seasoned: s.rearranged.Load()}
 			kind, name, endpoint := p.identify()
 			if !d.runs(name) || endpoint.Engine() == config.Pull || slices.ContainsFunc(s.posts, func(other *post) bool {
 				otherKind, otherName, _ := other.identify()

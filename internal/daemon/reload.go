@@ -13,9 +13,13 @@ import (
 	"tailrace/config"
 )
 
-var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Context, pipelines []*pipeline, scope Scope) (struct{}, error) {
-	forwarded, names := scope.forwarded(pipelines)
-	subscribers, err := scope.subscribers(ctx, pipelines, names)
+func reloadCommand() command[Scope, struct{}] {
+	return command[Scope, struct{}]{"/v1/reload", (*Supervisor).reload}
+}
+
+func (s *Supervisor) reload(ctx context.Context, scope Scope) (struct{}, error) {
+	forwarded, names := scope.forwarded(s.open())
+	subscribers, err := scope.subscribers(ctx, s.open(), names)
 	if err != nil {
 		return struct{}{}, err
 	}
@@ -23,21 +27,21 @@ var reloadCommand = command[Scope, struct{}]{"/v1/reload", func(ctx context.Cont
 	go func() {
 		resent <- each(slices.Collect(maps.Keys(forwarded)), func(f *forwarder) error { return f.reload(ctx, forwarded[f]) })
 	}()
-	err = each(subscribers, func(s *subscriber) error {
+	err = each(subscribers, func(target *subscriber) error {
 		var ids []change.TableID
-		for _, table := range s.applier.View().Tables {
+		for _, table := range target.applier.View().Tables {
 			if scope.has(&table) {
 				ids = append(ids, table.ID)
 			}
 		}
-		return s.reload(ctx, ids)
+		return target.reload(ctx, ids)
 	})
 	return struct{}{}, errors.Join(err, <-resent)
-}}
+}
 
 // Reload loads tables again, and returns when they are in place.
 func (d *Daemon) Reload(ctx context.Context, scope Scope) error {
-	_, err := reloadCommand.runEverywhere(ctx, d, &scope, &scope, func(s *config.Subscriber) bool { return s.Engine() != config.Pull })
+	_, err := reloadCommand().runEverywhere(ctx, d, &scope, &scope, func(s *config.Subscriber) bool { return s.Engine() != config.Pull })
 	return err
 }
 

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,19 +65,12 @@ func (s *subscriber) current(ctx context.Context) (view apply.View, err error) {
 	if failed := s.failure.Load(); failed != nil && !s.pipeline.finite && !s.applier.View().Ready {
 		return view, s.named(errors.New(failed.text))
 	}
-	if p := s.pipeline; !p.finite && !p.config.InKafka() {
-		if err := p.catchUpUnlessDown(ctx); err != nil {
-			return view, err
-		}
+	ctx, release := s.bound(ctx)
+	defer release()
+	if err = s.pipeline.catchUpUnlessDown(ctx); err == nil {
+		view, err = s.applier.Reach(ctx, s.pipeline.log.Head().Offset)
 	}
-	err = s.whileAlive(ctx, func(ctx context.Context) error {
-		head, err := s.pipeline.capture.CatchUp(ctx)
-		if err == nil {
-			view, err = s.applier.Reach(ctx, head.Offset)
-		}
-		return err
-	})
-	return view, err
+	return view, cmp.Or(s.named(context.Cause(s.alive)), err)
 }
 
 // forwarded returns the tables in scope, by the forwarder that sends them, and the names of all that those send.

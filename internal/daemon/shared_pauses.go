@@ -115,7 +115,7 @@ func (d *Daemon) announceSharedPauses(ctx context.Context, revive string) error 
 	return d.eachLog(ctx, func(source *config.Source, log *kafka.Log) error {
 		return each(append([]*config.Subscriber{nil}, d.subscribersOf(source)...), func(subscriber *config.Subscriber) error {
 			// Whoever takes over reads the pauses first.
-			if _, err := pausesCommand.ask(ctx, callTo(log, unitOf(subscriber)), revive); !errors.Is(err, kafka.ErrNoHolder) {
+			if _, err := pausesCommand().ask(ctx, callTo(log, unitOf(subscriber)), revive); !errors.Is(err, kafka.ErrNoHolder) {
 				return err
 			}
 			return nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"tailrace/config"
 	"tailrace/internal/status"
@@ -26,8 +25,9 @@ type Supervisor struct {
 	// earlier is what the last run left in the state directory.
 	earlier status.Report
 	// rearranged is set by the first change after the start. A unit that then cannot start keeps trying, and ends no other.
-	rearranged    atomic.Bool
-	stoppingSince atomic.Pointer[time.Time]
+	rearranged atomic.Bool
+	// overdue counts the parts that were told to end long ago, those of tenures included.
+	overdue *atomic.Int32
 
 	// changing is held while units start and stop, and guards pauses and tasks.
 	changing sync.Mutex
@@ -46,7 +46,7 @@ type Supervisor struct {
 func (d *Daemon) Supervisor() *Supervisor { return d.supervisor(mode{}) }
 
 func (d *Daemon) supervisor(m mode) *Supervisor {
-	s := &Supervisor{mode: m, started: make(chan struct{}), tasks: make(map[string]*unit)}
+	s := &Supervisor{mode: m, overdue: new(atomic.Int32), started: make(chan struct{}), tasks: make(map[string]*unit)}
 	s.inForce.Store(d)
 	return s
 }

@@ -58,7 +58,7 @@ func (t *tenure) run(ctx context.Context, work func(context.Context, *tenure) er
 	d := *t.Daemon
 	d.Board, d.Beside = new(status.Board), nil
 	t.inner, t.began = d.supervisor(t.mode), time.Now()
-	t.inner.tenure = t
+	t.inner.tenure, t.inner.overdue = t, cmp.Or(t.overdue, t.inner.overdue)
 	t.inner.rearranged.Store(t.seasoned)
 	_ = json.Unmarshal(t.log.Value(unitOf(t.subscriber), statusValue), &t.inner.earlier) // It only serves to describe what is paused.
 	defer t.Board.Track(t.copyStatus)()
@@ -85,6 +85,7 @@ func (t *tenure) run(ctx context.Context, work func(context.Context, *tenure) er
 	if t.abort(nil); err != nil && ctx.Err() == nil && !t.hasBegun() {
 		(&post{Daemon: &d, source: t.source, subscriber: t.subscriber}).show(status.Retrying, err.Error())
 	}
+	defer t.inner.watchStop()()
 	_ = helpers.Wait() // They report through abort.
 	t.part(ctx)
 	return err

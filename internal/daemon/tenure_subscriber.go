@@ -71,7 +71,7 @@ func (t *tenure) awaitConsent(ctx context.Context) (id identity, err error) {
 			return id, err
 		}
 		// A source that has caught up has stored its identity, and this write returns after that one shows.
-		if _, err := t.catchUp(ctx, true); err != nil {
+		if _, err := t.awaitCatchUp(ctx, true); err != nil {
 			return id, err
 		} else if err := t.lease.Renew(ctx); err != nil {
 			return id, err
@@ -79,10 +79,10 @@ func (t *tenure) awaitConsent(ctx context.Context) (id identity, err error) {
 	}
 }
 
-// catchUp asks whichever daemon runs the source, until one has done it.
-func (t *tenure) catchUp(ctx context.Context, pinned bool) (head logHead, err error) {
+// awaitCatchUp asks whichever daemon runs the source, until one has done it.
+func (t *tenure) awaitCatchUp(ctx context.Context, pinned bool) (head logHead, err error) {
 	for warned := false; ; warned = true {
-		if head, err = catchUpCommand.ask(ctx, t.callSource, catchUpRequest{Source: t.source.Name, Pinned: pinned, Patient: true}); err == nil {
+		if head, err = catchUpCommand().ask(ctx, t.callSource, catchUpRequest{Source: t.source.Name, Pinned: pinned, Patient: true}); err == nil {
 			return head, nil
 		} else if !warned && !t.finite && errors.Is(err, kafka.ErrNoHolder) {
 			t.logger().Info("waiting for a daemon to run the source")
@@ -98,7 +98,7 @@ type remote struct{ *tenure }
 
 func (r remote) CatchUp(ctx context.Context) (change.Checkpoint, error) {
 	_, pinned := r.cache.cursors.Needs()
-	head, err := r.catchUp(ctx, pinned)
+	head, err := r.awaitCatchUp(ctx, pinned)
 	if err == nil && head.Log != r.cache.ID() {
 		r.abort(errors.New("the source has begun another log"))
 		<-ctx.Done()

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -34,9 +33,7 @@ func (u *unit) stop() {
 	if u == nil {
 		return
 	}
-	now := time.Now()
-	u.supervisor.stoppingSince.Store(&now)
-	defer u.supervisor.stoppingSince.Store(nil)
+	defer u.supervisor.watchStop()()
 	u.cancel()
 	<-u.ended
 }

@@ -19,26 +19,29 @@ type VerifyRequest struct {
 	Repair bool `json:"repair,omitempty"`
 }
 
-var verifyCommand = command[VerifyRequest, []verify.Report]{"/v1/verify",
-	func(ctx context.Context, pipelines []*pipeline, request VerifyRequest) (reports []verify.Report, err error) {
-		subscribers, err := request.subscribers(ctx, pipelines, nil)
-		if err != nil {
-			return nil, err
+func verifyCommand() command[VerifyRequest, []verify.Report] {
+	return command[VerifyRequest, []verify.Report]{"/v1/verify", (*Supervisor).verify}
+}
+
+func (s *Supervisor) verify(ctx context.Context, request VerifyRequest) (reports []verify.Report, err error) {
+	subscribers, err := request.subscribers(ctx, s.open(), nil)
+	if err != nil {
+		return nil, err
+	}
+	var failures []error
+	for _, target := range subscribers {
+		report, err := target.verify(ctx, request)
+		if err == nil {
+			reports = append(reports, report)
 		}
-		var failures []error
-		for _, s := range subscribers {
-			report, err := s.verify(ctx, request)
-			if err == nil {
-				reports = append(reports, report)
-			}
-			failures = append(failures, err)
-		}
-		return reports, errors.Join(failures...)
-	}}
+		failures = append(failures, err)
+	}
+	return reports, errors.Join(failures...)
+}
 
 // Verify compares targets with their sources.
 func (d *Daemon) Verify(ctx context.Context, request VerifyRequest) ([]verify.Report, error) {
-	reports, err := verifyCommand.runEverywhere(ctx, d, &request, &request.Scope, func(s *config.Subscriber) bool { return !s.TakesEvents() })
+	reports, err := verifyCommand().runEverywhere(ctx, d, &request, &request.Scope, func(s *config.Subscriber) bool { return !s.TakesEvents() })
 	return slices.Concat(reports...), err
 }
 

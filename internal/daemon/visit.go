@@ -41,7 +41,7 @@ func (d *Daemon) visitLog(ctx context.Context, m mode, source *config.Source, cr
 // catchUp fails if the source is paused or keeps failing.
 func (v *visit) catchUp(ctx context.Context, pinned bool) (head logHead, err error) {
 	for {
-		head, err = catchUpCommand.ask(ctx, v.callSource, catchUpRequest{Source: v.source.Name, Pinned: pinned})
+		head, err = catchUpCommand().ask(ctx, v.callSource, catchUpRequest{Source: v.source.Name, Pinned: pinned})
 		if !errors.Is(err, kafka.ErrNoHolder) || !v.runs(v.source.Name) || !sleep(ctx, firstRetry) {
 			return head, err
 		}

@@ -13,6 +13,8 @@ type Board struct {
 
 	mu     sync.Mutex
 	report Report
+
+	file file
 }
 
 // Track has refresh bring its entries up to date before each report, so that nothing
@@ -49,6 +51,13 @@ func (b *Board) SetConsole(url string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.report.Console = url
+}
+
+// SetRefused records why a new config is not in force, or with "" that it is.
+func (b *Board) SetRefused(reason string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.report.Refused = reason
 }
 
 // Source changes a source's entry, which it adds if need be.

@@ -52,33 +52,54 @@ func (b *Board) Claim(stateDir string) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	b.file.moveTo(stateDir)
 	released := make(chan struct{})
 	var writing sync.WaitGroup
 	writing.Go(func() {
 		ticker := time.NewTicker(publishInterval)
 		defer ticker.Stop()
-		var written *Report
-		for last := false; ; {
-			if report := b.Report(); !reflect.DeepEqual(&report, written) {
-				if written = &report; write(stateDir, report) != nil {
-					written = nil
-				}
-			}
-			if last {
-				return
-			}
+		for {
+			b.Store()
 			select {
 			case <-ticker.C:
 			case <-released:
-				last = true
+				return
 			}
 		}
 	})
 	return func() {
 		close(released)
 		writing.Wait()
+		b.Store()
+		b.file.moveTo("")
 		_ = lock.Close() // The lock goes with the process in any case.
 	}, nil
+}
+
+// file is where a board is stored.
+type file struct {
+	sync.Mutex
+	// stateDir is empty unless it is claimed, and written nil unless the last write succeeded.
+	stateDir string
+	written  *Report
+}
+
+func (f *file) moveTo(stateDir string) {
+	f.Lock()
+	defer f.Unlock()
+	f.stateDir, f.written = stateDir, nil
+}
+
+// Store brings the claimed directory's report up to date at once.
+func (b *Board) Store() {
+	f := &b.file
+	f.Lock()
+	defer f.Unlock()
+	if report := b.Report(); f.stateDir != "" && !reflect.DeepEqual(&report, f.written) {
+		if f.written = &report; write(f.stateDir, report) != nil {
+			f.written = nil
+		}
+	}
 }
 
 func lockDir(stateDir string) (*flock.Flock, error) {
@@ -147,7 +168,7 @@ func Read(stateDir string) (Published, error) {
 	}
 	if published.Running = running; !running {
 		// A daemon that was killed had no chance to say so.
-		published.Console = ""
+		published.Console, published.Refused = "", ""
 		for i := range published.Sources {
 			published.Sources[i].State = Stopped
 		}

@@ -27,7 +27,9 @@ const (
 // Report is the state of all sources and subscribers.
 type Report struct {
 	// Console is the address of the web console, if there is one.
-	Console     string       `json:"console,omitempty"`
+	Console string `json:"console,omitempty"`
+	// Refused says why the config that the daemon was last told to read is not in force.
+	Refused     string       `json:"refused,omitempty"`
 	Sources     []Source     `json:"sources"`
 	Subscribers []Subscriber `json:"subscribers"`
 }
