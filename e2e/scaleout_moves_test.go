@@ -19,9 +19,11 @@ func logMovesWithItsSlot(t *testing.T) {
 	source := newShop(t, testdb.Postgres)
 	f := newFleet(newPipeline(t, source, byLog, newTarget(t, postgres)))
 	f.Subscribe("mailer", "pull:")
-	first := f.Sources[0].More["log"]
+	bus, first := f.broker.sink("?schemas=false"), f.Sources[0].More["log"]
+	f.Subscribe("bus", bus.url)
+	f.Subscribers[2].More = map[string]string{"snapshot": "never"}
+	f.awaitLine(f.startHost(), "starting without a load", 1)
 	// This host only ever stands by.
-	f.awaitLine(f.startHost(), "streaming", 1)
 	f.start()
 	f.eventually(func() error {
 		_, err := os.Stat(filepath.Join(f.StateDir, "sources", "source", "pipeline.json"))
@@ -33,7 +35,7 @@ func logMovesWithItsSlot(t *testing.T) {
 		source.run(t, `UPDATE item SET stock = stock + 1`)
 		f.Sources[0].More = more
 		f.once()
-		check(t, source.holds(slotCount, 1)())
+		check(t, errors.Join(source.holds(slotCount, 1)(), bus.equal(source, "item", "id", "stock")()))
 		f.requireMention(f.expect(0, "tail", "--subscriber", "mailer", "--once"), `"op":"stale"`)
 	}
 }

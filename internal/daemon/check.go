@@ -128,3 +128,12 @@ func (d *Daemon) checkTarget(ctx context.Context, cfg *config.Subscriber, tables
 	err = staged.New(database, cfg.Name).Check(ctx, tables, cfg.Adopt, &findings)
 	return findings, err
 }
+
+// warnOfSubscriber names what a subscriber will get otherwise than the config suggests.
+func warnOfSubscriber(cfg *config.Subscriber, tables []*change.Table, findings *preflight.Findings) {
+	for _, table := range takenBy(cfg, tables) {
+		if shape, err := cfg.Rules.Shape(table); err == nil && shape.Caveat() != "" {
+			findings.Warn("table %s: %s: give it a key before its first load, or a mode of its own", table, shape.Caveat())
+		}
+	}
+}

@@ -61,6 +61,10 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 	if settings.Locator = capture.LocatorOf(p.capture.Source); p.frozenIn != "" {
 		settings.Home, options.SkipsLoad, options.From = subscribe.HomeOf(filepath.Join(p.frozenIn, ".state"), cfg.Name), false, nil
 	}
+	// It is not new, although its progress may have gone with a log in Kafka.
+	if first := p.identity().Subscribers[cfg.Name]; first != "" && first != p.log.ID() {
+		options.SkipsLoad, options.From = false, nil
+	}
 	if t := p.supervisor.tenure; t != nil {
 		settings.Home, settings.Shared = t.home(), &events.Shared{Subscriber: cfg.Name, Epoch: t.lease.Epoch()}
 		// Files appear only once the progress names them, which a stale daemon cannot bring about.

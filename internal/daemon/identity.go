@@ -33,7 +33,7 @@ type identity struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
-	// Subscribers are those for which a log in Kafka is kept, each with the id of the first log that was.
+	// Subscribers are those for which a log in Kafka is or was kept, each with the id of the first log that was.
 	Subscribers map[string]string `json:"subscribers,omitempty"`
 	// Topic is the [kafka.Log.Name] of such a log. Each host that may run the source keeps a
 	// copy of the identity, so that the pipeline finds its objects again if the log moves.

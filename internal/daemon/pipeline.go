@@ -98,7 +98,7 @@ func (p *pipeline) openLocal(ctx context.Context) (err error) {
 	} else if err := p.prepareCapture(ctx, limit); err != nil {
 		return err
 	}
-	p.id.Topic, p.id.Subscribers = "", nil // The log may have been in Kafka before.
+	p.id.Topic = "" // The log may have been in Kafka before.
 	if p.frozenIn != "" {
 		p.capture.Source = capture.Frozen(p.capture.Source)
 	} else if !stored || !reflect.DeepEqual(found, p.id) {
