@@ -26,7 +26,7 @@ func (a *Applier) Patrol(ctx context.Context) {
 
 func (a *Applier) patrol(ctx context.Context) error {
 	if a.live.retained > restingBytes {
-		a.live.forgetLanes()
+		a.live.dropBuffers()
 	}
 	session, err := a.begin(ctx)
 	if err != nil {

@@ -114,6 +114,12 @@ func (r *replay) changeCatalog(ctx context.Context, record *change.Record) error
 // forgetLanes follows a change of definitions or copies. Nothing may be pending.
 func (r *replay) forgetLanes() { r.lanes, r.retained = nil, 0 }
 
+// dropBuffers lets go of all that is kept for the next batch. Nothing may be pending.
+func (r *replay) dropBuffers() {
+	r.forgetLanes()
+	r.pending, r.net = nil, fold.Net{}
+}
+
 // lane returns the table's lane if its copy takes the record that was just read.
 func (r *replay) lane(id change.TableID) *lane {
 	if missing := int(id) + 1 - len(r.lanes); missing > 0 {
