@@ -101,7 +101,7 @@ CREATE TABLE public.visit (
 --
 
 COPY _tailrace._tailrace_rejects (subscriber, table_name, row_key, column_name, value, reason, rejected_at) FROM stdin;
-postgres	visit	page=�	page	\\x00	the target cannot hold this text value; it is kept in hexadecimal	2027-01-04 14:48:11.826116
+postgres	visit	page=�	page	\\x00	the target cannot hold this text value; it is kept in hexadecimal	2027-01-04 15:35:49.362789
 \.
 
 
@@ -110,7 +110,7 @@ postgres	visit	page=�	page	\\x00	the target cannot hold this text value; it is
 --
 
 COPY _tailrace._tailrace_subscribers (id, name, source, owner, log_id, source_position, log_offset, latest_time, version) FROM stdin;
-_tailrace_subscriber_481cc94f566c65ee	postgres	sqlite:/proc/self/cwd/source.db on example	1799074094222058917OGUSOW76KLJVPXDJFI6GBVGPG7	33364135545a4d5a4b4a37583434524141584737495141373447	7472696767657231000000000000000500000000000000050ea6ebc9a0d4c4ec000000000000001a00000000000000020000000000000002	13	0	1
+_tailrace_subscriber_481cc94f566c65ee	postgres	sqlite:/proc/self/cwd/source.db on example	1799076950286129816OWXUGW34BMTSZDXHC6UUG5UDIN	48573337534732534a364d4955565a4f4a5651585855324c354b	747269676765723100000000000000050000000000000005a0e8a9ca024f6560000000000000001a00000000000000020000000000000002	13	0	1
 \.
 
 
@@ -163,11 +163,11 @@ ALTER TABLE ONLY _tailrace._tailrace_tables
 
 
 --
--- Name: item _tailrace_load_8dbc09eedfc91393_pkey; Type: CONSTRAINT; Schema: public; Owner: -
+-- Name: item _tailrace_load_a5a9ba156fd1bff5_pkey; Type: CONSTRAINT; Schema: public; Owner: -
 --
 
 ALTER TABLE ONLY public.item
-    ADD CONSTRAINT _tailrace_load_8dbc09eedfc91393_pkey PRIMARY KEY (id);
+    ADD CONSTRAINT _tailrace_load_a5a9ba156fd1bff5_pkey PRIMARY KEY (id);
 
 
 --
