@@ -117,13 +117,12 @@ func TestDaemonOnACopyOfTheStateDirectory(t *testing.T) {
 		first.start()
 		first.awaitFlow()
 		second.start()
-		if first.awaitExit(first.daemon) != 1 {
-			t.Fatal("the earlier daemon did not fail")
-		}
-		first.requireMention(first.output(), "taken over")
+		first.awaitError(postgres, "taken over")
+		// The first stays up, and has to leave the source to the second.
 		second.awaitFlow()
 		stopTrade()
 		second.converge()
+		first.requireMention(first.expect(1, "status"), "capture rests")
 		stopAudits()
 	})
 }

@@ -46,7 +46,7 @@ func (p *pipeline) stopOutdated(d *Daemon) {
 		cfg := d.Config.Subscriber(m.config.Name)
 		return cfg == nil || !sameSubscriber(*cfg, *m.config) || !pauses.of(cfg).equal(m.pause)
 	})
-	if p.captures() && (pauses.hasSource(p.config.Name) || p.wholeRows.fallShortOf(d.wholeRows(p.config))) {
+	if p.captures() && (pauses.hasSource(p.config.Name) || p.superseded() || p.wholeRows.fallShortOf(d.wholeRows(p.config))) {
 		p.stopCapture()
 	}
 }
@@ -54,12 +54,15 @@ func (p *pipeline) stopOutdated(d *Daemon) {
 // startMissing starts the units that should run and do not, and forgets the subscribers that are gone.
 func (p *pipeline) startMissing() {
 	s := p.supervisor
-	if p.idle.Store(s.pauses.hasSource(p.config.Name)); p.capturing == nil {
-		state := status.Starting
+	paused := s.pauses.hasSource(p.config.Name)
+	if p.idle.Store(paused || p.capturing == nil && p.superseded()); p.capturing == nil {
+		state, waiting := status.Starting, ""
 		if p.idle.Load() {
-			state = status.Paused
+			if state = status.Paused; !paused {
+				waiting = supersededReason
+			}
 		}
-		p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = state, "", "" })
+		p.Board.Source(p.config.Name, func(s *status.Source) { s.State, s.LastError, s.Waiting = state, "", waiting })
 		if !p.idle.Load() || !p.captures() {
 			p.capturing = s.startUnit(p.startCapture)
 		}

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,7 +31,12 @@ func (r *resting) settle(context.Context) error {
 	return pausedError("subscriber", r.config.Name)
 }
 
-func (p *pipeline) refusal() error { return pausedError("source", p.config.Name) }
+func (p *pipeline) refusal() error {
+	if p.superseded() {
+		return errors.New(supersededReason)
+	}
+	return pausedError("source", p.config.Name)
+}
 
 func pausedError(kind, name string) error {
 	return fmt.Errorf("%s is paused, and was left out: `tailrace resume %s` ends that", title(kind, name), name)

@@ -114,6 +114,7 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 		} else if t := s.pipeline.supervisor.tenure; errors.Is(err, staged.ErrFenced) && (t == nil || t.retaken) {
 			// Were the daemon to end, its next start would take the target from the other one, and so on.
 			s.logger.Error("stopped", "error", err)
+			s.pipeline.restIfSuperseded()
 			return nil
 		}
 		return s.named(err)
