@@ -37,8 +37,10 @@ func (c Catalog) With(r *Record) (Catalog, error) {
 		if err := json.Unmarshal(r.New, table); err != nil {
 			return c, fmt.Errorf("decode the definition of table %d: %w", r.Table, err)
 		}
-		tables := make(map[TableID]*Table, len(c.Tables)+1)
-		maps.Copy(tables, c.Tables)
+		tables := maps.Clone(c.Tables) // Many times as fast as maps.Copy.
+		if tables == nil {
+			tables = make(map[TableID]*Table)
+		}
 		tables[table.ID] = table
 		c.Tables, c.LastID = tables, max(c.LastID, table.ID)
 	case Drop:

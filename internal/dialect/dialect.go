@@ -99,8 +99,9 @@ type Bulk interface {
 
 // Queuer is a further ability of sessions that can send a statement before the last is answered.
 type Queuer interface {
-	// QueueStaged is [Bulk.ExecStaged] within a transaction, but need not wait. The first error
-	// of an outcome comes from a later call on the session, and the transaction cannot commit then.
+	// QueueStaged is [Bulk.ExecStaged] within a transaction, but need not wait, and may run the
+	// statement for a part of the rows at a time. The first error of an outcome comes from a later call
+	// on the session, and the transaction cannot commit then.
 	QueueStaged(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string, outcome Verdict) error
 	// Drain waits for all outcomes, under the context that they were queued with.
 	Drain() error

@@ -21,6 +21,8 @@ const (
 	// The queue is sent at sendBytes, so that the server works while it grows, and is drained at maxQueued.
 	sendBytes, maxQueued = 16 << 10, 20_000
 	maxKeptBuffer        = 32 << 20
+	// pieceBytes of rows fit the processor's cache at both ends while they are turned into columns and back.
+	pieceBytes = 512 << 10
 )
 
 // queue holds the statements whose answers have not been read.
@@ -49,56 +51,84 @@ func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column
 	return s.execStaged(ctx, columns, rows, statement, nil)
 }
 
+type setting struct{ name, value string }
+
 func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string, settings []setting) (matched int64, err error) {
-	err = s.queueStaged(ctx, columns, rows, statement, settings, func(count int64, err error) error {
+	if err := s.makeRoom(ctx); err != nil {
+		return 0, err
+	}
+	for _, setting := range settings {
+		s.queuePlain("SET " + setting.name + " = " + setting.value)
+	}
+	err = s.send(overArrays(columns, statement), rows, func(count int64, err error) error {
 		matched = count
 		return err
 	})
+	for _, setting := range settings {
+		s.queuePlain("RESET " + setting.name) // After an error, the rollback does this.
+	}
 	err = cmp.Or(err, s.Drain())
 	return matched, err
 }
 
 // QueueStaged implements [dialect.Queuer].
 func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string, outcome dialect.Verdict) error {
-	return s.queueStaged(ctx, columns, rows, statement, nil, outcome)
-}
-
-type setting struct{ name, value string }
-
-func (s *targetSession) queueStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string,
-	settings []setting, outcome dialect.Verdict,
-) error {
 	if err := s.makeRoom(ctx); err != nil {
 		return err
 	}
+	staged := overArrays(columns, statement)
+	var total int64
+	start, end := 0, 0
+	for row := range rows.All() {
+		if end += len(row); end-start < pieceBytes || end == len(rows) {
+			continue
+		}
+		if err := s.send(staged, rows[start:end], func(matched int64, err error) error {
+			if total += matched; err != nil {
+				return outcome(total, err)
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		start = end
+	}
+	return s.send(staged, rows[start:], func(matched int64, err error) error { return outcome(total+matched, err) })
+}
+
+// arrayStatement takes an array for each of its columns.
+type arrayStatement struct {
+	columns []dialect.Column
+	oids    []uint32
+	sql     string
+}
+
+func overArrays(columns []dialect.Column, statement func(string) string) arrayStatement {
 	oids := make([]uint32, len(columns))
 	casts := dialect.Join(columns, ", ", func(i int, column dialect.Column) string {
 		oids[i] = wireTypeOf(column.Type.Kind).array
 		return "unnest($" + strconv.Itoa(i+1) + ")::" + column.SQL + " AS " + Quote(column.Name)
 	})
-	sql := statement("(SELECT " + casts + ") AS s")
-	s.arrays = slices.Grow(s.arrays[:0], len(columns))[:len(columns)]
-	fillArrays(s.arrays, columns, rows)
-	for _, setting := range settings {
-		s.queuePlain("SET " + setting.name + " = " + setting.value)
-	}
-	if name, binary := s.nameOf(sql, oids, outcome), []int16{pgx.BinaryFormatCode}; name == "" {
-		s.pipeline.SendQueryParams(sql, s.arrays, oids, binary, nil)
+	return arrayStatement{columns, oids, statement("(SELECT " + casts + ") AS s")}
+}
+
+func (q *queue) send(statement arrayStatement, rows change.Rows, outcome dialect.Verdict) error {
+	q.arrays = slices.Grow(q.arrays[:0], len(statement.columns))[:len(statement.columns)]
+	fillArrays(q.arrays, statement.columns, rows)
+	if name, binary := q.nameOf(statement.sql, statement.oids, outcome), []int16{pgx.BinaryFormatCode}; name == "" {
+		q.pipeline.SendQueryParams(statement.sql, q.arrays, statement.oids, binary, nil)
 	} else {
-		s.pipeline.SendQueryPrepared(name, s.arrays, binary, nil)
+		q.pipeline.SendQueryPrepared(name, q.arrays, binary, nil)
 	}
-	s.queued = append(s.queued, queued{outcome: outcome})
-	for _, setting := range settings {
-		s.queuePlain("RESET " + setting.name) // After an error, the rollback does this.
-	}
+	q.queued = append(q.queued, queued{outcome: outcome})
 	if len(rows) > maxKeptBuffer {
-		s.arrays = nil
+		q.arrays = nil
 	}
-	if s.unsent += len(sql) + len(rows); s.unsent < sendBytes {
+	if q.unsent += len(statement.sql) + len(rows); q.unsent < sendBytes {
 		return nil
 	}
-	s.unsent = 0
-	return Classify(s.pipeline.Flush())
+	q.unsent = 0
+	return Classify(q.pipeline.Flush())
 }
 
 func (s *targetSession) makeRoom(ctx context.Context) error {

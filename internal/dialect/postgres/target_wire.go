@@ -68,7 +68,11 @@ func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
 		count++
 		cells = row.Cells(cells)
 		for i, cell := range cells {
-			arrays[i] = appendWire(change.Room(arrays[i], len(cell)), columns[i].Type.Kind, cell)
+			if columns[i].Type.Kind == change.Variant {
+				arrays[i] = appendWire(arrays[i], change.Variant, cell)
+			} else {
+				arrays[i] = append(arrays[i], cell...) // The call would cost as much as the copy.
+			}
 		}
 	}
 	for _, array := range arrays {
