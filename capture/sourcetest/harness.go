@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"testing"
@@ -70,6 +71,9 @@ func (h *Harness) check(err error) {
 	if err != nil {
 		if h.running != nil && h.running.Err() != nil {
 			err = errors.Join(err, context.Cause(h.running))
+		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			_ = pprof.Lookup("goroutine").WriteTo(h.t.Output(), 1) // They show what capture was waiting for.
 		}
 		h.t.Fatal(err)
 	}
