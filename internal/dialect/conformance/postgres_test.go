@@ -95,3 +95,40 @@ func TestPostgresNeverCommitsAStatementWhoseOutcomeWasRefused(t *testing.T) {
 		f.expect(table, f.parse(table.Columns, "2"))
 	})
 }
+
+func TestPostgresGivesOneOutcomeForAStatementSentInPieces(t *testing.T) {
+	eachOfFamily(t, "postgres", func(f *fixture) {
+		const count = 300
+		table := f.define("pages", "n int32 key", "body text")
+		f.load(table, nil)
+		var rows change.Rows
+		for n := range count {
+			rows = append(rows, f.parse(table.Columns, fmt.Sprintf("%d|%s", n, strings.Repeat("x", 10_000)))...)
+		}
+		insert := func() (outcomes []int64, err error) {
+			f.must(f.session.Begin(f.ctx))
+			f.must(f.session.(dialect.Queuer).QueueStaged(f.ctx, table.Columns, rows, func(relation string) string {
+				return "INSERT INTO pages SELECT * FROM " + relation
+			}, func(matched int64, err error) error {
+				outcomes = append(outcomes, matched)
+				return err
+			}))
+			err = f.session.Commit(f.ctx)
+			f.session.Release()
+			f.session = f.acquire()
+			return outcomes, err
+		}
+
+		f.exec("INSERT INTO pages VALUES (150, 'in the way of a middle piece')")
+		if outcomes, err := insert(); !fault.IsTable(err) || len(outcomes) != 1 || outcomes[0] == 0 {
+			f.Fatalf("got the outcomes %v and %v", outcomes, err)
+		}
+		if left := f.exec("DELETE FROM pages"); left != 1 {
+			f.Fatalf("%d rows stayed after the failure", left)
+		}
+		if outcomes, err := insert(); err != nil || !slices.Equal(outcomes, []int64{count}) {
+			f.Fatalf("got the outcomes %v and %v", outcomes, err)
+		}
+		f.expect(table, rows)
+	})
+}
