@@ -3,6 +3,8 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 # Many tests mostly wait for a server, so more of them run than there are cores. `make lint` runs vet.
 GO_TEST = go test -p 2 -parallel 4 -vet off -ldflags '-s -w' -timeout 30m
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
+# Cached findings name the checkout that they came from, and lose their nolint comments once that is gone.
+export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
 
 .PHONY: schemas build package test test-all test-sqlserver soak bench lint
 
