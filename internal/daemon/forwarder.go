@@ -99,7 +99,7 @@ func (f *forwarder) start(ctx context.Context, group *errgroup.Group) {
 		return
 	}
 	group.Go(func() error {
-		err := f.retry(ctx, f.Run)
+		err := f.retry(ctx, watched("subscriber", f.config.Name, f.Run))
 		if ctx.Err() != nil {
 			return nil
 		} else if errors.Is(err, events.ErrRefused) && len(f.pipeline.supervisor.Config().Subscribers) > 1 {

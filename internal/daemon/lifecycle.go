@@ -88,7 +88,7 @@ func (p *pipeline) startCapture(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
 		if !p.captures() {
 			return p.supervisor.tenure.fillCache(ctx)
-		} else if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, p.stream); ctx.Err() == nil {
+		} else if err := p.retrier(p.logger, p.started.Load, p.noteFailure).run(ctx, watched("source", p.config.Name, p.stream)); ctx.Err() == nil {
 			return named("source", p.config.Name, err)
 		}
 		return nil

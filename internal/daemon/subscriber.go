@@ -104,7 +104,7 @@ func (s *subscriber) retrier(started func() bool) retrier {
 
 func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
-		err := s.retrier(func() bool { return s.applier.View().Revision > 0 }).run(ctx, s.applier.Run)
+		err := s.retrier(func() bool { return s.applier.View().Revision > 0 }).run(ctx, watched("subscriber", s.config.Name, s.applier.Run))
 		if ctx.Err() != nil {
 			return nil
 		}

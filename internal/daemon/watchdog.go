@@ -1,9 +1,13 @@
 package daemon
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
+	"tailrace/internal/stall"
 	"tailrace/internal/status"
 )
 
@@ -16,7 +20,20 @@ func (s *Supervisor) Pulse() (status.Report, error) {
 	if s.overdue.Load() > 0 {
 		return status.Report{}, errors.New("a source, subscriber or job does not end, although it was told to")
 	}
-	return s.inForce.Load().Board.Report(), nil
+	report := s.inForce.Load().Board.Report()
+	for _, loop := range stall.Hanging() {
+		// Until it streams, a subscriber may be waiting for its source.
+		starts := func(s status.Subscriber) bool { return s.State != status.Streaming && "subscriber "+s.Name == loop }
+		if !slices.ContainsFunc(report.Subscribers, starts) {
+			return report, fmt.Errorf("%s has stood still for minutes, and waits for no database", loop)
+		}
+	}
+	return report, nil
+}
+
+// watched has the pulse fail while a source's or subscriber's loop hangs.
+func watched(kind, name string, loop func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error { return stall.Watch(ctx, kind+" "+name, loop) }
 }
 
 // watchStop has the pulse fail while a stop that began with the call is overdue.
