@@ -57,6 +57,10 @@ type settings struct {
 	profileDir string
 	// routes, if set, asks for the survey in place of the races.
 	routes *regexp.Regexp
+	// jobs, if set, asks for the table of job steps.
+	jobs *regexp.Regexp
+	// farEnds names the ends of each route that are 20 ms away.
+	farEnds []string
 }
 
 func main() {
@@ -77,6 +81,11 @@ func main() {
 	})
 	flag.Func("survey", "time the shapes on each route that matches this `pattern`, such as . or duckdb", func(pattern string) (err error) {
 		s.routes, err = regexp.Compile(pattern)
+		return err
+	})
+	flag.Func("afar", "in the survey, put 20 ms of round trip before these of source,target", listOf([]string{"source", "target"}, &s.farEnds))
+	flag.Func("jobs", "time the groups of job steps that match this `pattern`, such as . or duckdb, on each shape", func(pattern string) (err error) {
+		s.jobs, err = regexp.Compile(pattern)
 		return err
 	})
 	flag.Parse()
@@ -109,6 +118,9 @@ func run(s settings) error {
 		return err
 	}
 
+	if s.jobs != nil {
+		return surveyJobs(s, s.jobs, binary, dir)
+	}
 	var failed []string
 	header, chosen := tableHeader, benchmarks
 	if s.routes != nil {
