@@ -44,24 +44,17 @@ func (s *stream) beginAudit(ctx context.Context) (*audit, error) {
 		}
 	}
 	a := &audit{live: schema.Schema{}, outdated: map[schema.Name]bool{}}
-	for i := 0; i < len(names); i++ {
-		name := names[i]
-		if _, seen := a.live[name]; seen {
-			continue
-		}
-		table, err := s.control.Describe(ctx, name)
+	return a, s.control.DescribeFamilies(ctx, names, func(name schema.Name, table *schema.Table, err error) error {
 		switch a.live[name] = table; {
 		case client.IsBusy(err):
 			a.outdated[name] = true
 			s.source.doubt.Store(true)
 		case fault.IsSetting(err) && !s.wants(name): // An ancestor that this user may not see.
-		case err != nil:
-			return nil, err
-		case table != nil:
-			names = append(names, a.live.Ancestors(table)...)
+		default:
+			return err
 		}
-	}
-	return a, nil
+		return nil
+	})
 }
 
 func (s *stream) finishAudit(a *audit) error {

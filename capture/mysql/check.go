@@ -11,6 +11,7 @@ import (
 	"tailrace/capture"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/client"
+	"tailrace/internal/dialect/mysql/schema"
 	"tailrace/internal/fault"
 	"tailrace/internal/preflight"
 )
@@ -39,21 +40,33 @@ func (s *Source) Check(ctx context.Context) (plan capture.Plan, err error) {
 	if err != nil {
 		return plan, err
 	}
-	for _, name := range names {
-		table, err := conn.Describe(ctx, name)
-		if err == nil && table != nil {
+	unreadable := map[schema.Name]bool{}
+	note := func(name schema.Name, err error) error {
+		if unreadable[name] = fault.IsSetting(err); unreadable[name] {
+			return nil
+		}
+		return err
+	}
+	var described []schema.Name
+	var reads [][]client.Step
+	err = conn.DescribeEach(ctx, names, func(name schema.Name, table *schema.Table, err error) error {
+		if table != nil {
 			definition := table.Canonical()
 			definition.Unstreamed = unstreamed(table)
 			plan.Tables = append(plan.Tables, definition)
-			err = conn.Exec(ctx, "SELECT * FROM "+client.Qualified(name)+" LIMIT 0")
+			described, reads = append(described, name), append(reads, client.Steps("SELECT * FROM "+client.Qualified(name)+" LIMIT 0"))
 		}
-		if fault.IsSetting(err) {
+		return note(name, err)
+	})
+	if err == nil {
+		err = conn.RunEach(ctx, reads, func(i int, err error) error { return note(described[i], err) })
+	}
+	for _, name := range names {
+		if unreadable[name] && err == nil {
 			plan.Problems = append(plan.Problems, missingRight(ctx, conn, "read table "+name.Table, "SELECT", client.Qualified(name)))
-		} else if err != nil {
-			return plan, err
 		}
 	}
-	return plan, nil
+	return plan, err
 }
 
 // checkRetention says how long Tailrace may be stopped, since the server keeps no binlog for it.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect/mysql/client"
@@ -69,21 +71,27 @@ func (s *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog, 
 	return &snapshot{Reader: client.NewExport(s.options.URL, c.sessions...), source: s}, catalog, nil
 }
 
-func (s *Source) dialReaders(ctx context.Context) (sessions []*client.Conn, err error) {
-	for range max(s.options.Connections, 1) {
-		conn, err := s.dial(ctx)
-		if err != nil {
-			closeAll(sessions)
-			return nil, err
-		}
-		// An address can lead to several servers.
-		if len(sessions) > 0 && conn.Server.Instance != sessions[0].Server.Instance {
-			conn.Close()
-			continue
-		}
-		sessions = append(sessions, conn)
+func (s *Source) dialReaders(ctx context.Context) ([]*client.Conn, error) {
+	sessions := make([]*client.Conn, max(s.options.Connections, 1))
+	var dials errgroup.Group
+	for i := range sessions {
+		dials.Go(func() (err error) {
+			sessions[i], err = s.dial(ctx)
+			return err
+		})
 	}
-	return sessions, nil
+	if err := dials.Wait(); err != nil {
+		closeAll(slices.DeleteFunc(sessions, func(conn *client.Conn) bool { return conn == nil }))
+		return nil, err
+	}
+	// An address can lead to several servers.
+	server := sessions[0].Server.Instance
+	return slices.DeleteFunc(sessions, func(conn *client.Conn) bool {
+		if conn.Server.Instance != server {
+			conn.Close()
+		}
+		return conn.Server.Instance != server
+	}), nil
 }
 
 func closeAll(sessions []*client.Conn) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sort"
 	"strconv"
@@ -60,11 +61,11 @@ func (d *drain) run(ctx context.Context, changes string) error {
 		}
 		d.byID[id] = table
 	}
-	if err := d.conn.Scan(ctx, "SELECT id, tag, event, image FROM "+changes+" ORDER BY id", d.note); err != nil {
+	if err := d.conn.Run(ctx, client.Step{SQL: "SELECT id, tag, event, image FROM " + changes + " ORDER BY id", Row: d.note}); err != nil {
 		return err
 	}
 	err := d.net.EachTouched(ctx, func(touched *triggers.Touched) (err error) {
-		if len(d.batch) == keysPerLookup || d.imageBytes > imageBytesPerLookup || len(d.batch) > 0 && d.batch[0].Table != touched.Table {
+		if len(d.batch) == keysPerLookup || d.imageBytes > imageBytesPerLookup {
 			err = d.lookUp(ctx)
 		}
 		var spare pending
@@ -149,34 +150,49 @@ func appendImage(dst []byte, columns []change.Column, image []byte) (_ []byte, v
 
 // lookUp reads the rows of the batch, and writes what became of each key.
 func (d *drain) lookUp(ctx context.Context) error {
-	batch, table := d.batch, d.byID[d.batch[0].Table].definition
+	batch := d.batch
 	d.batch, d.keys, d.imageBytes = batch[:0], d.keys[:0], 0
-	for i := range batch {
-		d.keys = append(d.keys, batch[i].Key...)
-	}
-	err := client.NewReader(d.conn).Lookup(ctx, table, d.keys, func(rows change.Rows) error {
-		for row := range rows.All() {
-			d.cells = row.Cells(d.cells)
-			d.key = change.AppendPicked(d.key[:0], d.cells, table.Identity)
-			at, _ := sort.Find(len(batch), func(i int) int {
-				return cmp.Or(cmp.Compare(len(d.key), len(batch[i].Key)), bytes.Compare(d.key, batch[i].Key))
-			})
-			batch[at].found = true
-			if err := d.net.WriteKeyed(d.out, table, &batch[at].Touched, row); err != nil {
-				return err
-			}
+	var lookups []client.Lookup
+	for rest := batch; len(rest) > 0; {
+		table, start, count := d.byID[rest[0].Table], len(d.keys), 0
+		for ; count < len(rest) && rest[count].Table == rest[0].Table; count++ {
+			d.keys = append(d.keys, rest[count].Key...)
 		}
-		return nil
-	})
-	if refused := orBusy(err); fault.IsTable(refused) || fault.IsSetting(refused) {
-		d.net.GiveUp(table.ID, "its rows cannot be looked up: "+err.Error())
-		return nil
+		lookups = append(lookups, client.Lookup{
+			Table: table.definition, Described: table.Table, Identities: d.keys[start:], Emit: d.writeFound(table.definition, rest[:count]),
+		})
+		rest = rest[count:]
 	}
+	err := d.conn.LookUpEach(ctx, lookups, func(i int, err error) error {
+		if refused := orBusy(err); fault.IsTable(refused) || fault.IsSetting(refused) {
+			d.net.GiveUp(lookups[i].Table.ID, "its rows cannot be looked up: "+err.Error())
+			return nil
+		}
+		return fmt.Errorf("read table %s: %w", lookups[i].Table, err)
+	})
 	for i := range batch {
 		if err == nil && !batch[i].found {
-			err = d.net.WriteKeyed(d.out, table, &batch[i].Touched, nil)
+			err = d.net.WriteKeyed(d.out, d.byID[batch[i].Table].definition, &batch[i].Touched, nil)
 		}
 		batch[i].Image = nil
 	}
 	return err
+}
+
+// writeFound takes the rows that some of one table's touched keys have now.
+func (d *drain) writeFound(table *change.Table, touched []pending) func(change.Rows) error {
+	return func(rows change.Rows) error {
+		for row := range rows.All() {
+			d.cells = row.Cells(d.cells)
+			d.key = change.AppendPicked(d.key[:0], d.cells, table.Identity)
+			at, _ := sort.Find(len(touched), func(i int) int {
+				return cmp.Or(cmp.Compare(len(d.key), len(touched[i].Key)), bytes.Compare(d.key, touched[i].Key))
+			})
+			touched[at].found = true
+			if err := d.net.WriteKeyed(d.out, table, &touched[at].Touched, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }

@@ -29,14 +29,11 @@ const (
 
 func (s *session) bookmark(ctx context.Context, to mark) (triggers.Mark, error) {
 	to.Token = rand.Text()
-	err := s.writer.Exec(ctx, fmt.Sprintf("INSERT INTO %s (tag, event, image) VALUES (0, 0, '%s')", s.changes(), to.Token))
-	var id []string
-	if err == nil {
-		id, err = s.writer.QueryRow(ctx, "SELECT LAST_INSERT_ID()")
-	}
-	if err == nil {
-		to.Bookmark, err = strconv.ParseUint(id[0], 10, 64)
-	}
+	insert := client.Step{SQL: fmt.Sprintf("INSERT INTO %s (tag, event, image) VALUES (0, 0, '%s')", s.changes(), to.Token)}
+	err := s.writer.Run(ctx, insert, client.Step{SQL: "SELECT LAST_INSERT_ID()", Row: func(id [][]byte) (err error) {
+		to.Bookmark, err = strconv.ParseUint(string(id[0]), 10, 64)
+		return err
+	}})
 	if err != nil {
 		return nil, fmt.Errorf("write a bookmark: %w", orBusy(err))
 	}

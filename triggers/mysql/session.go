@@ -193,14 +193,12 @@ func (s *session) begin(ctx context.Context, conn *client.Conn) error {
 		if err != nil {
 			return err
 		}
-		if found.unsettled && !waited {
+		err = s.install(ctx, found)
+		if err == nil && found.unsettled != "" && !waited {
 			waited = true
-			err = s.writer.Exec(ctx, "DO SLEEP(1.02 - MICROSECOND(NOW(6)) / 1e6)")
+			err = s.writer.Exec(ctx, fmt.Sprintf("DO SLEEP(LEAST(1.02, GREATEST(0, 1.02 - TIMESTAMPDIFF(MICROSECOND, %s, NOW(6)) / 1e6)))", mysql.Literal(found.unsettled)))
 		}
-		if err == nil {
-			err = s.install(ctx, found)
-		}
-		if found.unsettled = false; err != nil {
+		if found.unsettled = ""; err != nil {
 			return err
 		}
 		if reflect.DeepEqual(found, s.found) && found.hasChanges {
@@ -228,21 +226,29 @@ func (s *session) install(ctx context.Context, found *survey) error {
 		return nil
 	}
 	s.obstacles = map[string]string{}
-	for _, table := range found.tables {
-		var statements []string
+	scripts := make([][]client.Step, len(found.tables))
+	for i, table := range found.tables {
 		for _, t := range found.missing(table.withImager()) {
-			statements = append(statements, dropTrigger(t.name), t.statement())
+			if _, elsewhere := found.triggers[t.name]; elsewhere {
+				scripts[i] = append(scripts[i], client.Step{SQL: dropTrigger(t.name)})
+			}
+			scripts[i] = append(scripts[i], client.Step{SQL: t.statement()})
 		}
-		switch err := s.writer.Exec(ctx, statements...); {
+	}
+	if err := s.writer.RunEach(ctx, scripts, func(i int, err error) error {
+		switch name := found.tables[i].Name; {
 		case client.IsBusy(err):
-			s.obstacles[table.Name.Table] = fmt.Sprintf("%s gets its triggers once the transactions that use it have ended", table.Name)
+			s.obstacles[name.Table] = fmt.Sprintf("%s gets its triggers once the transactions that use it have ended", name)
 		case fault.IsSetting(err) && len(found.triggers) == 0:
-			return fault.Setting("give %s its triggers: %w, or %s", table.Name, err, capture.RemedySetup)
+			return fault.Setting("give %s its triggers: %w, or %s", name, err, capture.RemedySetup)
 		case mysql.ErrorNumber(err) != 0:
-			s.obstacles[table.Name.Table] = fmt.Sprintf("%s has no triggers: %v, or %s", table.Name, err, capture.RemedySetup)
-		case err != nil:
+			s.obstacles[name.Table] = fmt.Sprintf("%s has no triggers: %v, or %s", name, err, capture.RemedySetup)
+		default:
 			return err
 		}
+		return nil
+	}); err != nil {
+		return err
 	}
 	// A trigger that stays only costs time: its rows are purged unread.
 	err := s.writer.Exec(ctx, found.surplus()...)

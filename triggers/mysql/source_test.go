@@ -81,6 +81,28 @@ func TestCascades(t *testing.T) {
 		})
 }
 
+func TestTruncationElsewhereHoldsUpNoDeletion(t *testing.T) {
+	eachFlavor(t, "create table t (id int primary key); insert into t values (1), (2)", func(t *testing.T, db *testdb.Database) {
+		p := start(t, db)
+		p.CatchUp()
+		db.Server.Flavor.Database(t).Run(t, "create table other (id int); truncate other")
+		p.Run("delete from t where id = 1")
+		p.ExpectStale()
+	})
+}
+
+func TestOnePollLooksUpManyTablesAndKeys(t *testing.T) {
+	eachFlavor(t, `create table digit (d int primary key); insert into digit values (0), (1), (2), (3), (4), (5), (6), (7), (8), (9);
+		create table western (k varchar(9) charset latin1 primary key, n int); create table eastern (k varchar(9) charset sjis primary key, n int);
+		create table pair (a int, k varchar(9) charset latin1, primary key (a, k))`, func(t *testing.T, db *testdb.Database) {
+		start(t, db).Play(
+			Keeps(`insert into western values ('é€', 1), (_latin1 x'815c', 2), ('?', 3); insert into eastern values ('あ', 1), ('a', 2);
+				insert into pair select a.d * 10 + b.d, concat('é', c.d, e.d) from digit a, digit b, digit c, digit e where e.d < 6`),
+			Keeps("update western set n = 0; update eastern set n = 0; delete from pair where a > 10; update pair set k = upper(k); delete from digit where d = 3"),
+		)
+	})
+}
+
 func TestSchemaChanges(t *testing.T) {
 	eachFlavor(t, `create table t (id int primary key, a int, b varchar(3), e enum('x', 'y')); insert into t values (1, 1, 'x', 'x'), (2, 2, 'y', 'y'), (3, 3, 'z', 'x');
 		create table loose (a int, b int); insert into loose values (1, 1)`,

@@ -29,8 +29,8 @@ type installed struct {
 	blind bool
 	// alterations holds, likewise, something that changes whenever a column is dropped without a rebuild.
 	alterations map[string]string
-	// unsettled says that a table was altered in this very second, so a second alteration might not show.
-	unsettled bool
+	// unsettled is this very second, if a table was altered in it, since a second alteration might then not show.
+	unsettled string
 }
 
 type installedTrigger struct{ table, created string }
@@ -88,19 +88,25 @@ func (n names) readInstalled(ctx context.Context, conn *client.Conn) (*installed
 }
 
 func (n names) readObjects(ctx context.Context, conn *client.Conn, own *installed) error {
-	found, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT
-		(SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '%s'),
-		(SELECT COUNT(*) FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() AND ROUTINE_NAME = '%s')`, n.changes(), n.stateFunction()))
-	if err != nil {
-		return err
+	steps := []client.Step{{
+		SQL: fmt.Sprintf(`SELECT
+			(SELECT COUNT(*) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = '%s'),
+			(SELECT COUNT(*) FROM information_schema.ROUTINES WHERE ROUTINE_SCHEMA = DATABASE() AND ROUTINE_NAME = '%s')`, n.changes(), n.stateFunction()),
+		Row: func(found [][]byte) error {
+			own.hasChanges, own.hasFunction = string(found[0]) != "0", string(found[1]) != "0"
+			return nil
+		},
+	}}
+	var tables [][]string
+	if conn.Server.MariaDB {
+		steps = append(steps, client.Keep(`SELECT TABLE_NAME, CREATE_TIME, CREATE_TIME = NOW() FROM information_schema.TABLES
+			WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME NOT LIKE '\\_tailrace%'`, &tables))
 	}
-	if own.hasChanges, own.hasFunction = found[0] != "0", found[1] != "0"; !conn.Server.MariaDB {
-		return nil
-	}
-	tables, err := conn.Query(ctx, `SELECT TABLE_NAME, CREATE_TIME, CREATE_TIME = NOW() FROM information_schema.TABLES
-		WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME NOT LIKE '\\_tailrace%'`)
+	err := conn.Run(ctx, steps...)
 	for _, table := range tables {
-		own.alterations[storageKey(&conn.Server, table[0])], own.unsettled = table[1], own.unsettled || table[2] == "1"
+		if own.alterations[storageKey(&conn.Server, table[0])] = table[1]; table[2] == "1" {
+			own.unsettled = table[1]
+		}
 	}
 	return err
 }
@@ -124,6 +130,7 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 	if s.installed, err = e.readInstalled(ctx, conn); err != nil {
 		return nil, err
 	}
+	var digests []client.Step
 	for _, name := range wanted {
 		if all[name] == nil {
 			continue
@@ -134,13 +141,15 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 			e.addImager(table)
 		}
 		if slices.ContainsFunc(all[name].Columns, func(c schema.Column) bool { return c.Generated }) {
-			row, err := conn.QueryRow(ctx, fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
-				WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND GENERATION_EXPRESSION <> ''`, mysql.Literal(name.Table)))
-			if err != nil {
-				return nil, fmt.Errorf("read the generated columns of %s: %w", name, err)
-			}
-			table.expressions = row[0]
+			digests = append(digests, client.Step{
+				SQL: fmt.Sprintf(`SELECT SHA2(GROUP_CONCAT(GENERATION_EXPRESSION ORDER BY ORDINAL_POSITION), 256) FROM information_schema.COLUMNS
+					WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s AND GENERATION_EXPRESSION <> ''`, mysql.Literal(name.Table)),
+				Row: func(fields [][]byte) error { table.expressions = string(fields[0]); return nil },
+			})
 		}
+	}
+	if err := conn.Run(ctx, digests...); err != nil {
+		return nil, fmt.Errorf("read the generated columns: %w", err)
 	}
 	// Other tables do not matter, and one that is altered all the time must not hold up a poll.
 	s.storage, s.alterations = nil, nil
@@ -149,23 +158,15 @@ func (e *engine) survey(ctx context.Context, conn *client.Conn) (*survey, error)
 
 // describe reads the wanted tables, and those of their ancestors that it may.
 func describe(ctx context.Context, conn *client.Conn, wanted []schema.Name) (schema.Schema, error) {
-	all, names := schema.Schema{}, slices.Clone(wanted)
-	for i := 0; i < len(names); i++ {
-		table, err := conn.Describe(ctx, names[i])
-		if err != nil && (i < len(wanted) || !fault.IsSetting(err)) {
-			return nil, err
+	all := schema.Schema{}
+	return all, conn.DescribeFamilies(ctx, wanted, func(name schema.Name, table *schema.Table, err error) error {
+		if table != nil {
+			all[name] = table
+		} else if fault.IsSetting(err) && !slices.Contains(wanted, name) {
+			return nil
 		}
-		if table == nil {
-			continue
-		}
-		all[names[i]] = table
-		for _, key := range table.ForeignKeys {
-			if key.Acts() && !slices.Contains(names, key.Parent) {
-				names = append(names, key.Parent)
-			}
-		}
-	}
-	return all, nil
+		return err
+	})
 }
 
 // missing lists those of the triggers that are not in place.

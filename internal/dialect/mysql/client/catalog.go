@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -22,17 +23,19 @@ type Server struct {
 	// Variables holds those of the global variables named here that the server has.
 	Variables map[string]string
 	// Instance tells the server from any other. It is the id in its GTIDs, and for MariaDB then "@" and a digest.
-	Instance     string
-	major, minor int
+	Instance                string
+	major, minor, maxPacket int
 }
 
 const variablesQuery = `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'lower_case_table_names',
 	'log_bin', 'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'binlog_checksum', 'gtid_mode', 'log_slave_updates',
-	'log_replica_updates', 'hostname', 'port', 'binlog_order_commits', 'partial_revokes')`
+	'log_replica_updates', 'hostname', 'port', 'binlog_order_commits', 'partial_revokes', 'max_allowed_packet')`
 
-func (c *Conn) readServer(ctx context.Context, address string) error {
-	rows, err := c.Query(ctx, variablesQuery)
-	if err != nil {
+// readServer first makes the settings.
+func (c *Conn) readServer(ctx context.Context, address string, settings ...string) (err error) {
+	var rows, database [][]string
+	steps := append(Steps(settings...), Keep("SELECT DATABASE(), @@collation_database, @@character_set_database", &database), Keep(variablesQuery, &rows))
+	if err := c.Run(ctx, steps...); err != nil {
 		return err
 	}
 	s := &c.Server
@@ -49,12 +52,11 @@ func (c *Conn) readServer(ctx context.Context, address string) error {
 		digest := sha256.Sum256(fmt.Appendln(nil, s.Variables["hostname"], s.Variables["port"], address))
 		s.Instance = fmt.Sprintf("%s@%x", s.Variables["server_id"], digest[:6])
 	}
-	row, err := c.QueryRow(ctx, "SELECT DATABASE(), @@collation_database, @@character_set_database")
-	if err != nil {
-		return err
+	for _, row := range database {
+		s.Database, s.Default = s.Name(row[0], "").Database, schema.NewEncoding(row[2], row[1])
 	}
-	s.Database, s.Default = s.Name(row[0], "").Database, schema.NewEncoding(row[2], row[1])
-	return nil
+	s.maxPacket, err = strconv.Atoi(s.Variables["max_allowed_packet"])
+	return err
 }
 
 // AtLeast compares the server's version.
@@ -86,22 +88,58 @@ func (c *Conn) Tables(ctx context.Context, wants func(schema, table string) bool
 	return names, nil
 }
 
-// Describe returns a table's present definition, or nil if there is no such table.
-// It waits a second at most for DDL on the table; see [IsBusy].
-func (c *Conn) Describe(ctx context.Context, name schema.Name) (*schema.Table, error) {
-	row, err := c.QueryRow(ctx, "SHOW CREATE TABLE "+Qualified(name))
-	if number := mysql.ErrorNumber(err); number == wire.ER_NO_SUCH_TABLE || number == wire.ER_BAD_DB_ERROR {
-		return nil, nil
+// DescribeEach passes on each table's present definition, nil if there is no such table, or why it cannot be read.
+// It waits a second at most for DDL on each; see [IsBusy].
+func (c *Conn) DescribeEach(ctx context.Context, names []schema.Name, visit func(schema.Name, *schema.Table, error) error) error {
+	tables, failures, scripts := make([]*schema.Table, len(names)), make([]error, len(names)), make([][]Step, len(names))
+	for i, name := range names {
+		scripts[i] = []Step{c.describe(name, &tables[i])}
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read the definition of table %s: %w", name, err)
+	err := c.RunEach(ctx, scripts, func(i int, err error) error {
+		if number := mysql.ErrorNumber(err); number == 0 {
+			return fmt.Errorf("read the definition of table %s: %w", names[i], err)
+		} else if number != wire.ER_NO_SUCH_TABLE && number != wire.ER_BAD_DB_ERROR {
+			failures[i] = fmt.Errorf("read the definition of table %s: %w", names[i], err)
+		}
+		return nil
+	})
+	for i := 0; i < len(names) && err == nil; i++ {
+		err = visit(names[i], tables[i], failures[i])
 	}
-	if !strings.HasPrefix(row[1], "CREATE TABLE") || strings.Contains(row[1], " SEQUENCE=1") {
-		return nil, nil
+	return err
+}
+
+// DescribeFamilies is DescribeEach for the tables and for all that cascade into them, each once.
+func (c *Conn) DescribeFamilies(ctx context.Context, names []schema.Name, visit func(schema.Name, *schema.Table, error) error) (err error) {
+	seen := map[schema.Name]bool{}
+	for len(names) > 0 && err == nil {
+		var generation []schema.Name
+		for _, name := range names {
+			if !seen[name] {
+				generation, seen[name] = append(generation, name), true
+			}
+		}
+		names = nil
+		err = c.DescribeEach(ctx, generation, func(name schema.Name, table *schema.Table, err error) error {
+			if table != nil {
+				names = append(names, schema.Schema{}.Ancestors(table)...)
+			}
+			return visit(name, table, err)
+		})
 	}
-	session := c.Server.Session
-	session.Database = name.Database
-	return schema.ParsePrinted(row[1], session)
+	return err
+}
+
+// describe leaves table alone if the name is that of a view or a sequence.
+func (c *Conn) describe(name schema.Name, table **schema.Table) Step {
+	return Step{SQL: "SHOW CREATE TABLE " + Qualified(name), Row: func(fields [][]byte) (err error) {
+		if printed := string(fields[1]); strings.HasPrefix(printed, "CREATE TABLE") && !strings.Contains(printed, " SEQUENCE=1") {
+			session := c.Server.Session
+			session.Database = name.Database
+			*table, err = schema.ParsePrinted(printed, session)
+		}
+		return err
+	}}
 }
 
 // IsBusy reports whether a statement gave up waiting for a lock.
@@ -113,17 +151,17 @@ func IsBusy(err error) bool {
 // Catalog describes the wanted tables as they are now, numbered from 1.
 func (c *Conn) Catalog(ctx context.Context, wants func(schema, table string) bool) (change.Catalog, error) {
 	names, err := c.Tables(ctx, wants)
+	if err != nil {
+		return change.Catalog{}, err
+	}
 	var tables []*change.Table
-	for _, name := range names {
-		table, err := c.Describe(ctx, name)
-		if err != nil {
-			return change.Catalog{}, err
-		}
+	err = c.DescribeEach(ctx, names, func(_ schema.Name, table *schema.Table, err error) error {
 		if table != nil {
 			table.ID = change.TableID(len(tables) + 1)
 			tables = append(tables, table.Canonical())
 		}
-	}
+		return err
+	})
 	return change.CatalogOf(c.Server.Identity(), tables), err
 }
 

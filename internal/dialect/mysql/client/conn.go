@@ -24,6 +24,9 @@ import (
 const sessionSettings = "SET NAMES utf8mb4, sql_mode = '', time_zone = '+00:00', sql_quote_show_create = 1, autocommit = 1, " +
 	"sql_select_limit = 18446744073709551615, sql_big_selects = 1, lock_wait_timeout = 1, net_write_timeout = 86400, wait_timeout = 86400"
 
+// smallestMaxPacket is the least that max_allowed_packet can be set to.
+const smallestMaxPacket = 1024
+
 // Conn is one session. One goroutine uses it at a time. A call whose context ends closes it.
 type Conn struct {
 	Server  Server
@@ -32,7 +35,8 @@ type Conn struct {
 	fields  [][]byte
 	held    heldTables
 
-	truncationsAtStart string
+	// truncations is MySQL 5.7's count of them before the snapshot.
+	truncations string
 }
 
 // Dial opens a session at the address that url returns.
@@ -51,7 +55,7 @@ func Dial(ctx context.Context, url func() (string, error)) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", config.Addr, mysql.Classify(err))
 	}
-	conn := &Conn{socket: socket, packets: packetReader{source: socket}}
+	conn := &Conn{socket: socket, packets: packetReader{source: socket}, Server: Server{maxPacket: smallestMaxPacket}}
 	if err = mysql.Identify(ctx, watched, config, conn.Query); err == nil {
 		err = conn.prepare(ctx, config.Addr)
 	}
@@ -85,7 +89,7 @@ func logIn(ctx context.Context, config *driver.Config) (net.Conn, *silence.Conn,
 			c.UnsetCapability(wire.CLIENT_QUERY_ATTRIBUTES | wire.CLIENT_DEPRECATE_EOF)
 			c.SetTLSConfig(config.TLS)
 			c.SetAttributes(map[string]string{"program_name": "tailrace"})
-			return c.SetCollation(config.Collation)
+			return errors.Join(c.SetCapability(wire.CLIENT_MULTI_STATEMENTS), c.SetCapability(wire.CLIENT_MULTI_RESULTS), c.SetCollation(config.Collation))
 		})
 	switch {
 	case err == nil:
@@ -112,11 +116,8 @@ func (g passwordGuard) Write(packet []byte) (int, error) {
 	return g.Conn.Write(packet)
 }
 
-func (c *Conn) prepare(ctx context.Context, address string) (err error) {
-	if err := c.Exec(ctx, sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
-		return err
-	}
-	if err := c.readServer(ctx, address); err != nil {
+func (c *Conn) prepare(ctx context.Context, address string) error {
+	if err := c.readServer(ctx, address, sessionSettings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ"); err != nil {
 		return err
 	} else if err := mysql.WearBadge(ctx, c.Query); err != nil {
 		return err
@@ -127,89 +128,11 @@ func (c *Conn) prepare(ctx context.Context, address string) (err error) {
 	if c.Server.MariaDB {
 		return c.Exec(ctx, "SET max_statement_time = 0, idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0")
 	}
-	if c.truncationsAtStart, err = c.truncations(ctx); err != nil {
-		return err
-	}
 	return c.Exec(ctx, "SET max_execution_time = 0")
 }
 
 // Close ends the session, and with it its transaction. Any goroutine may call it.
 func (c *Conn) Close() { _ = c.socket.Close() }
-
-// Exec runs statements one after the other.
-func (c *Conn) Exec(ctx context.Context, statements ...string) error {
-	for _, sql := range statements {
-		if err := c.Scan(ctx, sql, func([][]byte) error { return nil }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Query returns a small result as text, with NULL as "".
-func (c *Conn) Query(ctx context.Context, sql string) (rows [][]string, err error) {
-	err = c.Scan(ctx, sql, func(fields [][]byte) error {
-		row := make([]string, len(fields))
-		for i, field := range fields {
-			row[i] = string(field)
-		}
-		rows = append(rows, row)
-		return nil
-	})
-	return rows, err
-}
-
-// QueryRow returns the first row of a result that has one.
-func (c *Conn) QueryRow(ctx context.Context, sql string) ([]string, error) {
-	rows, err := c.Query(ctx, sql)
-	if err != nil {
-		return nil, err
-	}
-	if len(rows) == 0 {
-		return nil, errors.New("the server returned no row")
-	}
-	return rows[0], nil
-}
-
-// Scan passes on each row's fields as text, with NULL as nil. They are valid only
-// during the call. After an error from visit the other rows are read and dropped,
-// so the session stays usable. The server's errors have been through [mysql.Classify].
-func (c *Conn) Scan(ctx context.Context, sql string, visit func(fields [][]byte) error) (err error) {
-	stop := context.AfterFunc(ctx, c.Close)
-	defer func() {
-		if !stop() {
-			err = ctx.Err()
-		}
-	}()
-	if err := c.Command(append([]byte{wire.COM_QUERY}, sql...)); err != nil {
-		return err
-	}
-	if packet, err := c.Packet(); err != nil || packet[0] == wire.OK_HEADER {
-		return err
-	}
-	if err := c.untilEOF(func([]byte) error { return nil }); err != nil {
-		return err
-	}
-	return c.untilEOF(func(row []byte) error {
-		if c.fields = splitFields(c.fields[:0], row); c.fields == nil {
-			return errMalformed
-		}
-		return visit(c.fields)
-	})
-}
-
-func (c *Conn) untilEOF(visit func(packet []byte) error) error {
-	var refused error
-	for {
-		packet, err := c.Packet()
-		if err != nil || IsEOF(packet) {
-			return errors.Join(refused, err)
-		}
-		if refused == nil {
-			refused = visit(packet)
-		}
-	}
-}
 
 func splitFields(fields [][]byte, row []byte) [][]byte {
 	const null = 0xfb

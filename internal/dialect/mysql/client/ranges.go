@@ -60,40 +60,41 @@ func (k keyRange) condition(table *schema.Table) string {
 	return condition
 }
 
-func (c *Conn) estimateRows(ctx context.Context, table *schema.Table) (int64, error) {
+func (c *Conn) estimateRows(name schema.Name, rows *int64) Step {
 	explain, rowsColumn := "EXPLAIN FORMAT=TRADITIONAL", 9
 	if c.Server.MariaDB {
 		explain, rowsColumn = "EXPLAIN", 8
 	}
-	plan, err := c.QueryRow(ctx, explain+" SELECT 1 FROM "+Qualified(table.Name))
-	if err != nil {
-		return 0, err
-	}
-	rows, _ := strconv.ParseInt(plan[rowsColumn], 10, 64) // It is NULL for a table that is known to be empty.
-	return rows, nil
+	return Step{SQL: explain + " SELECT 1 FROM " + Qualified(name), Row: func(plan [][]byte) error {
+		*rows, _ = strconv.ParseInt(string(plan[rowsColumn]), 10, 64) // It is NULL for a table that is known to be empty.
+		return nil
+	}}
 }
 
-// ranges together select each row once.
-func (c *Conn) ranges(ctx context.Context, table *schema.Table, rows int64, readers int) (ranges []keyRange, err error) {
-	var bounds []string
-	if count := max(min(rows/leastPartRows, int64(partsPerReader*readers)), rows/mostPartRows); table.Key() != nil && count > 1 {
-		first := &table.Columns[table.Key()[0]]
-		column, from := mysql.Quote(first.Name), Qualified(table.Name)
-		switch {
-		case first.IntegerBytes() > 0:
-			bounds, err = c.evenBounds(ctx, column, from, count)
-		case slices.Contains([]string{"char", "varchar", "binary", "varbinary"}, first.Base):
-			literal := fmt.Sprintf("CONCAT('_', CHARSET(%[1]s), ' x''', HEX(%[1]s), '''')", column)
-			bounds, err = c.walkedBounds(ctx, column, literal, from, rows/count)
-		case slices.Contains([]string{"date", "datetime", "uuid"}, first.Base):
-			bounds, err = c.walkedBounds(ctx, column, "CONCAT('''', "+column+", '''')", from, rows/count)
-		}
-	}
+// rangesOf returns ranges that together select each row once.
+func rangesOf(table *schema.Table, bounds []string) (ranges []keyRange) {
 	above := ""
 	for _, through := range append(bounds, "") {
 		ranges, above = append(ranges, keyRange{rangeVersion, orderOf(table), above, through, len(bounds) + 1}), through
 	}
-	return ranges, err
+	return ranges
+}
+
+// bounds cut a table that has a key into about count ranges.
+func (c *Conn) bounds(ctx context.Context, table *schema.Table, rows, count int64) ([]string, error) {
+	first := &table.Columns[table.Key()[0]]
+	column, from := mysql.Quote(first.Name), Qualified(table.Name)
+	switch {
+	case first.IntegerBytes() > 0:
+		return c.evenBounds(ctx, column, from, count)
+	case slices.Contains([]string{"char", "varchar", "binary", "varbinary"}, first.Base):
+		literal := fmt.Sprintf("CONCAT('_', CHARSET(%[1]s), ' x''', HEX(%[1]s), '''')", column)
+		return c.walkedBounds(ctx, column, literal, from, rows/count)
+	case slices.Contains([]string{"date", "datetime", "uuid"}, first.Base):
+		return c.walkedBounds(ctx, column, "CONCAT('''', "+column+", '''')", from, rows/count)
+	default:
+		return nil, nil
+	}
 }
 
 func (c *Conn) evenBounds(ctx context.Context, column, from string, count int64) (bounds []string, err error) {

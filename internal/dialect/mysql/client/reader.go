@@ -11,7 +11,6 @@ import (
 
 	"tailrace/capture"
 	"tailrace/change"
-	"tailrace/internal/dialect"
 	"tailrace/internal/dialect/mysql"
 	"tailrace/internal/dialect/mysql/schema"
 	"tailrace/internal/fault"
@@ -55,14 +54,51 @@ func (r *Reader) Close() {
 
 // Split implements [capture.Snapshot].
 func (r *Reader) Split(ctx context.Context, table *change.Table) (parts []capture.Part, err error) {
-	err = r.withTable(ctx, table, func(conn *Conn, live *schema.Table) error {
-		rows, err := conn.estimateRows(ctx, live)
-		if err != nil {
+	err = r.lend(ctx, table, func(conn *Conn) error {
+		var live *schema.Table
+		var rows int64
+		estimate := conn.estimateRows(conn.nameOf(table), &rows)
+		if err := conn.Run(ctx, conn.lock(table, &live, estimate, unlock)...); err != nil {
 			return err
 		}
-		ranges, err := conn.ranges(ctx, live, rows, len(r.all))
+		var bounds []string
+		if count := max(min(rows/leastPartRows, int64(partsPerReader*len(r.all))), rows/mostPartRows); live.Key() != nil && count > 1 {
+			err := conn.Run(ctx, conn.lock(table, &live)...)
+			if err == nil {
+				bounds, err = conn.bounds(ctx, live, rows, count)
+			}
+			if err == nil {
+				err = conn.Run(ctx, unlock)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		parts = r.parts(table, live, rangesOf(live, bounds), rows)
+		return nil
+	})
+	return parts, err
+}
+
+// Resplit implements [capture.Resumer].
+func (r *Reader) Resplit(ctx context.Context, table *change.Table, names []string) (parts []capture.Part, err error) {
+	ranges := make([]keyRange, len(names))
+	for i, name := range names {
+		if json.Unmarshal([]byte(name), &ranges[i]) != nil || !ranges[i].wellFormed() {
+			return nil, capture.ErrTableChanged
+		}
+	}
+	err = r.lend(ctx, table, func(conn *Conn) error {
+		var live *schema.Table
+		var rows int64
+		if err := conn.Run(ctx, conn.lock(table, &live, conn.estimateRows(conn.nameOf(table), &rows), unlock)...); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(ranges, func(k keyRange) bool { return k.Order != orderOf(live) }) {
+			return capture.ErrTableChanged
+		}
 		parts = r.parts(table, live, ranges, rows)
-		return err
+		return nil
 	})
 	return parts, err
 }
@@ -74,11 +110,8 @@ func (r *Reader) parts(table *change.Table, live *schema.Table, ranges []keyRang
 		parts = append(parts, capture.Part{
 			Range: string(name), EstimatedRows: rows / int64(max(keys.Of, 1)),
 			Read: func(ctx context.Context, emit func(change.Rows) error) error {
-				return r.withTable(ctx, table, func(conn *Conn, now *schema.Table) error {
-					if orderOf(now) != keys.Order {
-						return capture.ErrTableChanged
-					}
-					return conn.selectRows(ctx, table, now, condition, emit)
+				return r.lend(ctx, table, func(conn *Conn) error {
+					return conn.Run(ctx, conn.readSteps(table, live, selection{condition, emit})...)
 				})
 			},
 		})
@@ -86,28 +119,8 @@ func (r *Reader) parts(table *change.Table, live *schema.Table, ranges []keyRang
 	return parts
 }
 
-func (c *Conn) selectRows(ctx context.Context, table *change.Table, live *schema.Table, condition string, emit func(change.Rows) error) error {
-	list := dialect.Join(live.Columns, ", ", func(_ int, column schema.Column) string { return Printable(&column, mysql.Quote(column.Name)) })
-	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
-	err := c.Scan(ctx, "SELECT "+list+" FROM "+Qualified(live.Name)+" WHERE "+condition, func(fields [][]byte) (err error) {
-		if batcher.Rows, err = AppendRow(batcher.Rows, table.Columns, fields); err != nil {
-			return fault.Table("%w", err)
-		}
-		return batcher.FlushIfFull()
-	})
-	switch {
-	case err != nil:
-		return err
-	case batcher.Rows == nil:
-		return c.checkNotTruncated(ctx)
-	default:
-		return batcher.Flush()
-	}
-}
-
-// withTable lends a session in which the table cannot be altered. That lock is
-// given up afterwards, since DDL that waits for it would block the application.
-func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*Conn, *schema.Table) error) error {
+// lend lends a session for work on one table, which ends with [unlock] unless it fails.
+func (r *Reader) lend(ctx context.Context, table *change.Table, work func(*Conn) error) error {
 	var conn *Conn
 	select {
 	case conn = <-r.idle:
@@ -115,19 +128,16 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 		return ctx.Err()
 	}
 	defer func() { r.idle <- conn }()
-	name := conn.Server.Name(conn.Server.Database, table.Name)
-	defer conn.held.set(name, false)
-	live, err := conn.lock(ctx, name, table)
+	defer conn.held.set(conn.nameOf(table), false)
+	err := work(conn)
 	if err == nil {
-		err = use(conn, live)
+		return nil
 	}
-	lost := conn.Exec(ctx, "ROLLBACK TO SAVEPOINT before_table") != nil
+	lost := conn.Run(ctx, unlock) != nil
 	if lost {
 		conn.Close() // Its snapshot may have ended, so it must read no more.
 	}
 	switch number := mysql.ErrorNumber(err); {
-	case err == nil:
-		return nil
 	case r.open.Err() != nil:
 		err = context.Cause(r.open)
 	case number == wire.ER_TABLE_DEF_CHANGED || number == wire.ER_NO_SUCH_TABLE || IsBusy(err):
@@ -137,38 +147,4 @@ func (r *Reader) withTable(ctx context.Context, table *change.Table, use func(*C
 		return fault.Setting("read table %s: %w: run the command again", table, err)
 	}
 	return fmt.Errorf("read table %s: %w", table, err)
-}
-
-func (c *Conn) lock(ctx context.Context, name schema.Name, table *change.Table) (*schema.Table, error) {
-	if err := c.Exec(ctx, "SAVEPOINT before_table", "SELECT 1 FROM "+Qualified(name)+" LIMIT 0"); err != nil {
-		return nil, err
-	}
-	c.held.set(name, true)
-	live, err := c.Describe(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if live == nil || !slices.EqualFunc(live.Columns, table.Columns, func(a schema.Column, b change.Column) bool {
-		return a.Name == b.Name && a.Type() == b.Type
-	}) {
-		return nil, capture.ErrTableChanged
-	}
-	return live, nil
-}
-
-// checkNotTruncated is for a read that found no rows. MySQL 5.7 shows a table
-// that was truncated after the snapshot as empty, where the others refuse to read it.
-func (c *Conn) checkNotTruncated(ctx context.Context) error {
-	count, err := c.truncations(ctx)
-	if err == nil && count != c.truncationsAtStart {
-		return capture.ErrTableChanged
-	}
-	return err
-}
-
-func (c *Conn) truncations(ctx context.Context) (string, error) {
-	if c.Server.AtLeast(8, 0) {
-		return "", nil
-	}
-	return c.Counter(ctx, "Com_truncate")
 }

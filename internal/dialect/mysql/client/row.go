@@ -21,7 +21,7 @@ func Printable(column *schema.Column, expression string) string {
 	}
 }
 
-// AppendField appends the cell for a field that [Conn.Scan] passed on.
+// AppendField appends the cell for a field that a [Step] was passed.
 func AppendField(dst []byte, kind change.Kind, field []byte) ([]byte, error) {
 	switch {
 	case field == nil:

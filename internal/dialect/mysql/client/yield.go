@@ -48,7 +48,8 @@ func (c *Conn) BeginSnapshot(ctx context.Context) error {
 		c.held.forGood = c.Exec(ctx, "SET sql_log_bin = 0") != nil
 	}
 	c.held.names = map[schema.Name]bool{}
-	return c.Exec(ctx, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+	count := c.countTruncations(func(count string) error { c.truncations = count; return nil })
+	return c.Run(ctx, append(count, Step{SQL: "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"})...)
 }
 
 // YieldWith has the reader watch, until it is closed, whether new queries on its tables
