@@ -37,10 +37,10 @@ func (s *Session) Drain() error {
 	return nil
 }
 
-// submit is ExecStaged for a statement whose only result is what check, unless nil, says of the rows that it matched.
-func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(relation string) string, check func(matched int64) error) error {
+// verdict is what check, unless nil, says of the rows that a statement matched.
+func (s *Session) verdict(check func(matched int64) error) dialect.Verdict {
 	blame := s.blame
-	outcome := func(matched int64, err error) error {
+	return func(matched int64, err error) error {
 		if err == nil && check != nil {
 			err = check(matched)
 		}
@@ -49,16 +49,27 @@ func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows cha
 		}
 		return err
 	}
-	if blame == nil {
-		return outcome(s.ExecStaged(ctx, columns, rows, statement))
+}
+
+// submit is ExecStaged for a statement whose only result is its verdict.
+func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(relation string) string, check func(matched int64) error) error {
+	if s.blame == nil {
+		return s.verdict(check)(s.ExecStaged(ctx, columns, rows, statement))
 	}
-	return s.Session.(dialect.Queuer).QueueStaged(ctx, columns, rows, statement, outcome)
+	return s.Session.(dialect.Queuer).QueueStaged(ctx, columns, rows, statement, s.verdict(check))
+}
+
+// appendQueuer is a [dialect.Queuer] whose stage would cost more than the insertion itself. It passes on only a failure.
+type appendQueuer interface {
+	QueueAppend(ctx context.Context, table *dialect.Table, rows change.Rows, outcome dialect.Verdict) error
 }
 
 // insert is Append, or a statement that need not be waited for.
 func (s *Session) insert(ctx context.Context, table *dialect.Table, rows change.Rows) error {
 	if s.blame == nil || len(rows) > smallInsert {
 		return s.Append(ctx, table, rows.Reader())
+	} else if queuer, queues := s.Session.(appendQueuer); queues {
+		return queuer.QueueAppend(ctx, table, rows, s.verdict(nil))
 	}
 	return s.submit(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
 		return s.insertSelect(table, "*", relation)

@@ -73,3 +73,42 @@ func TestSQLiteIndexesALargeTableThatLosesCopies(t *testing.T) {
 		f.expect(to, f.parse(to.Columns, numbered(6000, "a|%d")...))
 	})
 }
+
+func TestMySQLIndexesALargeTableThatLosesCopies(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table := f.define("entries", "kind text", "n int32", "x float64")
+		lines := numbered(6000, "a|%d|1")
+		f.load(table, f.parse(table.Columns, slices.Concat(lines, []string{"NULL|NULL|0", "NULL|NULL|0", "NULL|NULL|NULL", "A|1|1", "A|2|1"})...))
+		earlier := f.snapshot()
+		f.transaction(func() { f.removeOnce(table, "A|1|1") })
+		if got := f.read(earlier, table).Count(); got != 6005 {
+			f.Errorf("a snapshot from before the index has %d rows", got)
+		}
+		earlier.Close()
+		f.exec("FLUSH STATUS")
+		f.transaction(func() { f.removeOnce(table, "NULL|NULL|0", "NULL|NULL|NULL", "A|2|1") })
+		if read := f.mysqlRowsRead(); read > 200 {
+			f.Errorf("removing three rows read %d", read)
+		}
+		f.expect(table, f.parse(table.Columns, slices.Concat(lines, []string{"NULL|NULL|0"})...))
+
+		to := f.define("entries", "kind text", "n int32")
+		f.must(f.session.Alter(f.ctx, &dialect.Alteration{To: to, Drop: []string{"x"}}))
+		f.transaction(func() { f.removeOnce(to, "NULL|NULL") })
+		f.expect(to, f.parse(to.Columns, numbered(6000, "a|%d")...))
+	})
+}
+
+func TestMySQLReadsATableOnceIfItsIndexTellsNoRowsApart(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table := f.define("documents", "body text")
+		lines := numbered(5100, strings.Repeat("x", 800)+"%d")
+		f.load(table, f.parse(table.Columns, lines...))
+		f.transaction(func() { f.removeOnce(table, lines[0]) })
+		f.exec("FLUSH STATUS")
+		f.transaction(func() { f.removeOnce(table, lines[1:100]...) })
+		if read := f.mysqlRowsRead(); read > 3*len(lines) {
+			f.Errorf("removing 99 of %d rows read %d", len(lines), read)
+		}
+	})
+}

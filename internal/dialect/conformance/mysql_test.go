@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -62,15 +63,18 @@ func TestMySQLGetsItsOwnTypesBack(t *testing.T) {
 		table.Key = nil
 		rows := f.parse(table.Columns, lines...)
 		f.load(table, rows)
-		f.must(f.session.Append(f.ctx, table, slices.Repeat(rows, 100).Reader()))
-		f.expect(table, slices.Repeat(rows, 101))
+		f.must(f.session.Append(f.ctx, table, slices.Repeat(rows, 2600).Reader()))
+		f.expect(table, slices.Repeat(rows, 2601))
 		var doomed change.Rows
 		for row := range rows.All() {
 			doomed = appendRow(doomed, append(row.Cells(nil), number(100))...)
 		}
-		_, err := f.session.RemoveCopies(f.ctx, table, doomed)
-		f.must(err)
-		f.expect(table, rows)
+		// The table is scanned, and is then large enough to get the index that the second round uses.
+		for range 2 {
+			_, err := f.session.RemoveCopies(f.ctx, table, doomed)
+			f.must(err)
+		}
+		f.expect(table, slices.Repeat(rows, 2401))
 	})
 }
 
@@ -199,10 +203,55 @@ func TestMySQLJoinsByIndexWhileItsStatisticsAreOld(t *testing.T) {
 		f.staged(table.Columns, rows, count, func(relation string) string {
 			return f.UpdateJoined("`pairs`", relation, "t.a = s.a AND t.b = s.b", []dialect.Assignment{{Column: "n", Value: "1"}})
 		})
-		status, err := f.session.Query(f.ctx, "SHOW SESSION STATUS LIKE 'Handler_read_rnd_next'")
-		f.must(err)
-		if scanned, _ := strconv.Atoi(status[0][1]); scanned > 10*count {
+		if scanned := f.mysqlRowsRead(); scanned > 10*count {
 			f.Errorf("updating %d rows scanned %d", count, scanned)
 		}
+	})
+}
+
+// mysqlRowsRead counts those that the session has stepped through since FLUSH STATUS.
+func (f *fixture) mysqlRowsRead() (read int) {
+	f.Helper()
+	status, err := f.session.Query(f.ctx, "SHOW SESSION STATUS WHERE Variable_name IN ('Handler_read_rnd_next', 'Handler_read_next')")
+	f.must(err)
+	for _, counter := range status {
+		n, _ := strconv.Atoi(counter[1])
+		read += n
+	}
+	return read
+}
+
+func TestMySQLSendsQueuedStatementsTogetherAndTellsWhichFailed(t *testing.T) {
+	eachOfFamily(t, "mysql", func(f *fixture) {
+		table := f.define("counts", "n int32 key", "v int32")
+		f.load(table, nil)
+		rows := f.parse(table.Columns, numbered(5, "%d|0")...)
+		insert := func(relation string) string { return "INSERT INTO counts SELECT * FROM " + relation }
+		update := func(name, value string) func(string) string {
+			return func(relation string) string {
+				return f.UpdateJoined(name, relation, "t.n = s.n", []dialect.Assignment{{Column: "v", Value: value}})
+			}
+		}
+		errSecond := errors.New("the second")
+		// The second fails when it runs, when its indexes are asked for, and by its count.
+		for _, second := range []func(string) string{insert, update("`absent`", "1"), update("`counts`", "1")} {
+			f.must(f.session.Begin(f.ctx))
+			for i, statement := range []func(string) string{insert, second, update("`counts`", "2")} {
+				f.must(f.session.(dialect.Queuer).QueueStaged(f.ctx, table.Columns, rows, statement, func(matched int64, err error) error {
+					if i == 1 {
+						return errors.Join(errSecond, err)
+					} else if i != 0 || matched != 5 {
+						f.Errorf("statement %d matched %d rows: %v", i, matched, err)
+					}
+					return err
+				}))
+			}
+			if err := f.session.Commit(f.ctx); !errors.Is(err, errSecond) {
+				f.Fatalf("the commit gave %v", err)
+			}
+			f.reopen()
+		}
+		f.staged(table.Columns, rows, 5, insert)
+		f.expect(table, rows)
 	})
 }

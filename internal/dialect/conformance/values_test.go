@@ -131,12 +131,24 @@ func TestRemoveCopiesTakesOnlyExactCopies(t *testing.T) {
 				}
 			}
 			f.load(table, rows)
-			f.transaction(func() {
+			remove := func() {
 				removed, err := f.session.RemoveCopies(f.ctx, table, doomed)
 				if f.must(err); removed != int64(want) {
 					f.Fatalf("%s: removed %d rows, want %d", s, removed, want)
 				}
-			})
+			}
+			f.transaction(remove)
+			if f.expect(table, kept); f.family != "mysql" {
+				continue
+			}
+			// A large table gets such an index.
+			if strings.HasPrefix(table.Columns[0].SQL, "long") {
+				name += "(700)"
+			}
+			f.exec("DELETE FROM " + table.Name.SQL(f))
+			f.must(f.session.Append(f.ctx, table, rows.Reader()))
+			f.exec("ALTER TABLE " + table.Name.SQL(f) + " ADD KEY _tailrace_rows (" + name + ")")
+			f.transaction(remove)
 			f.expect(table, kept)
 		}
 	})

@@ -34,7 +34,7 @@ func WearBadge(ctx context.Context, query Query) error {
 
 // Evict ends the other sessions of the database that wear the context's badge.
 func Evict(ctx context.Context, url func() (string, error)) error {
-	conn, err := dialTarget(ctx, url)
+	conn, err := dialTarget(ctx, url, false)
 	if err != nil {
 		return err
 	}

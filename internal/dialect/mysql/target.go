@@ -23,6 +23,8 @@ type target struct {
 	slowLoads sync.Once
 	// signedZero says that the server is known to store -0. MariaDB does not.
 	signedZero atomic.Bool
+	// indexTried holds, by [dialect.Name], when a table last refused its [rowsIndex].
+	indexTried sync.Map
 
 	mutex sync.Mutex
 	idle  []*targetConn
@@ -61,14 +63,8 @@ func (t *target) Acquire(ctx context.Context) (dialect.Session, error) {
 	}
 	if conn == nil {
 		var err error
-		if conn, err = dialTarget(ctx, t.url); err != nil {
+		if conn, err = dialTarget(ctx, t.url, t.mirrors); err != nil {
 			return nil, err
-		}
-		if t.mirrors {
-			if _, err := conn.exec(ctx, "SET foreign_key_checks = 0"); err != nil {
-				conn.close()
-				return nil, err
-			}
 		}
 		t.signedZero.Store(!conn.mariaDB)
 		if !conn.localInfile {
@@ -114,15 +110,13 @@ func (t *target) Close() error {
 type targetSnapshot struct{ conn *targetConn }
 
 func (t *target) Snapshot(ctx context.Context) (dialect.Snapshot, error) {
-	conn, err := dialTarget(ctx, t.url)
+	conn, err := dialTarget(ctx, t.url, t.mirrors)
 	if err != nil {
 		return nil, err
 	}
-	for _, sql := range []string{"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ", "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"} {
-		if _, err := conn.exec(ctx, sql); err != nil {
-			conn.close()
-			return nil, err
-		}
+	if err := conn.play(ctx, step{sql: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"}, step{sql: "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"}); err != nil {
+		conn.close()
+		return nil, err
 	}
 	return targetSnapshot{conn}, nil
 }
@@ -130,7 +124,8 @@ func (t *target) Snapshot(ctx context.Context) (dialect.Snapshot, error) {
 func (s targetSnapshot) Read(ctx context.Context, table *dialect.Table, emit func(change.Rows) error) error {
 	columns := dialect.Join(table.Columns, ", ", func(_ int, c dialect.Column) string { return exactly(c, Quote(c.Name)) })
 	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
-	err := s.conn.scan(ctx, "SELECT "+columns+" FROM "+Quote(table.Name.Table), func(fields []driver.Value) error {
+	// An index that is newer than the snapshot cannot be read.
+	err := s.conn.scan(ctx, "SELECT "+columns+" FROM "+Quote(table.Name.Table)+" USE INDEX ()", func(fields []driver.Value) error {
 		batcher.Rows = change.BeginRow(batcher.Rows, len(fields))
 		for i, field := range fields {
 			batcher.Rows = appendTargetField(batcher.Rows, table.Columns[i].Type.Kind, field)

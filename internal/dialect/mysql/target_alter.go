@@ -105,7 +105,7 @@ func indexChanges(stored *dialect.Table, after []dialect.Column, indexes []store
 			}
 		}
 		switch parts, whole := indexParts(columns); {
-		case orphaned:
+		case orphaned, retyped && index.name == rowsIndex:
 			clauses = append(clauses, "DROP KEY "+Quote(index.name))
 		case retyped && index.isKey() && (!whole || index.name == longKeyIndex):
 			clauses = append(clauses, "DROP KEY "+Quote(index.name), "ADD "+keyClause(columns))

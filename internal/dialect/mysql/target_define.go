@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
@@ -25,8 +26,26 @@ const (
 // storedIndex is an index of a target table.
 type storedIndex struct {
 	name    string
-	unique  bool
 	columns []string
+	// usable says that the planner may be told to use it.
+	usable bool
+	// distinct is about how many different entries it has.
+	distinct int
+}
+
+// parseIndexes takes the result of SHOW INDEX.
+func (c *targetConn) parseIndexes(parts [][]string) (indexes []storedIndex) {
+	// MySQL ends the row with Visible and Expression, and MariaDB with Ignored.
+	const name, column, cardinality, visibility = 2, 4, 6, 13
+	for _, part := range parts {
+		if len(indexes) == 0 || indexes[len(indexes)-1].name != part[name] {
+			indexes = append(indexes, storedIndex{name: part[name], usable: len(part) <= visibility || (part[visibility] == "NO") == c.mariaDB})
+		}
+		index := &indexes[len(indexes)-1]
+		index.columns = append(index.columns, part[column])
+		index.distinct, _ = strconv.Atoi(part[cardinality]) // It may be NULL.
+	}
+	return indexes
 }
 
 func (i storedIndex) isKey() bool { return i.name == primaryIndex || i.name == longKeyIndex }
@@ -39,14 +58,15 @@ func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*diale
 }
 
 func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialect.Table, []storedIndex, error) {
-	var rows [][]string
-	err := s.use(ctx, func() (err error) {
-		if rows, err = s.conn.query(ctx, "SHOW FULL COLUMNS FROM "+name.SQL(s)); ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
-			return nil
+	var rows, parts [][]string
+	err := s.use(ctx, func() error {
+		err := s.conn.play(ctx, keep("SHOW FULL COLUMNS FROM "+name.SQL(s), &rows), keep("SHOW INDEX FROM "+name.SQL(s), &parts))
+		if ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
+			rows, err = nil, nil
 		}
 		return err
 	})
-	if len(rows) == 0 {
+	if len(rows) == 0 || err != nil {
 		return nil, nil, err
 	}
 	table := &dialect.Table{Name: name}
@@ -59,18 +79,13 @@ func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialec
 		}
 		table.Columns = append(table.Columns, dialect.Column{Name: row[0], SQL: sql})
 	}
-	rows, err = s.Query(ctx, "SHOW INDEX FROM "+name.SQL(s))
-	var indexes []storedIndex
-	for _, row := range rows {
-		if len(indexes) == 0 || indexes[len(indexes)-1].name != row[2] {
-			indexes = append(indexes, storedIndex{name: row[2], unique: row[1] == "0"})
-		}
-		index := &indexes[len(indexes)-1]
-		if index.columns = append(index.columns, row[4]); index.isKey() && (len(indexes) == 1 || !indexes[0].isKey()) {
-			table.Key = append(table.Key, dialect.Position(table.Columns, row[4]))
+	indexes := s.conn.parseIndexes(parts)
+	if at := slices.IndexFunc(indexes, storedIndex.isKey); at >= 0 {
+		for _, column := range indexes[at].columns {
+			table.Key = append(table.Key, dialect.Position(table.Columns, column))
 		}
 	}
-	return table, indexes, err
+	return table, indexes, nil
 }
 
 // indexParts lists an index's columns, with long ones cut to fit, and says whether all of each is in it.
@@ -140,6 +155,9 @@ func (s *targetSession) Index(ctx context.Context, table *dialect.Table) error {
 		return errTargetTableGone(table.Name)
 	}
 	var clauses []string
+	if at := slices.IndexFunc(indexes, func(i storedIndex) bool { return i.name == rowsIndex }); at >= 0 && len(table.Key) > 0 {
+		clauses, indexes = append(clauses, "DROP KEY "+rowsIndex), slices.Delete(indexes, at, at+1)
+	}
 	add := func(positions []int, clause string) {
 		var names []string
 		for _, column := range table.Pick(positions[:min(len(positions), maxIndexColumns)]) {

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -13,24 +12,41 @@ var joinedTable = regexp.MustCompile("^(?:UPDATE|DELETE t FROM) \\w+ AS s STRAIG
 // fewRows may each cost a scan, which spares the question for the indexes.
 const fewRows = 3
 
-// forceIndexes keeps a join from reading its table once for each staged row. The
-// planner does that while its statistics still say that the table is empty, as after a load.
-func (s *targetSession) forceIndexes(ctx context.Context, sql string, rows int) (string, error) {
-	found := joinedTable.FindStringSubmatch(sql)
-	if found == nil || rows <= fewRows {
-		return sql, nil
+// joining is the step for a statement on so many staged rows.
+func joining(sql string, rows int) step {
+	if found := joinedTable.FindStringSubmatch(sql); found != nil && rows > fewRows {
+		return step{sql: sql, joined: found[1]}
 	}
-	parts, err := s.Query(ctx, "SHOW INDEX FROM "+found[1])
-	var names []string
-	for _, part := range parts {
-		// MySQL ends the row with Visible and Expression, and MariaDB with Ignored.
-		const visibility = 13
-		if len(part) <= visibility || (part[visibility] == "NO") == s.conn.mariaDB {
-			names = append(names, Quote(part[2]))
+	return step{sql: sql}
+}
+
+// forceIndexes keeps each join from reading its table once for each staged row. The
+// planner does that while its statistics still say that the table is empty, as after a load.
+func (c *targetConn) forceIndexes(ctx context.Context, steps []step) error {
+	var questions []step
+	indexes := map[string][]string{}
+	for _, s := range steps {
+		if _, asked := indexes[s.joined]; asked || s.joined == "" {
+			continue
+		}
+		indexes[s.joined] = nil
+		questions = append(questions, step{sql: "SHOW INDEX FROM " + s.joined, blame: s.blame, result: func(parts [][]string) error {
+			for _, index := range c.parseIndexes(parts) {
+				if index.usable {
+					indexes[s.joined] = append(indexes[s.joined], Quote(index.name))
+				}
+			}
+			return nil
+		}})
+	}
+	if err := c.play(ctx, questions...); err != nil {
+		return err
+	}
+	for i, s := range steps {
+		if names := indexes[s.joined]; len(names) > 0 {
+			head := joinedTable.FindString(s.sql)
+			steps[i].sql = head + " FORCE INDEX (" + strings.Join(names, ", ") + ")" + s.sql[len(head):]
 		}
 	}
-	if len(names) == 0 {
-		return sql, err
-	}
-	return found[0] + " FORCE INDEX (" + strings.Join(slices.Compact(names), ", ") + ")" + sql[len(found[0]):], nil
+	return nil
 }

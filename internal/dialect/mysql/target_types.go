@@ -135,7 +135,10 @@ func (t sqlType) large() bool {
 	return largeTypeName.MatchString(t.base)
 }
 
-var largeTypeName = regexp.MustCompile(`text|blob|json|geom|point|linestring|polygon`)
+var (
+	largeTypeName  = regexp.MustCompile(`text|blob|json|geom|point|linestring|polygon`)
+	plainLargeType = regexp.MustCompile(`text|blob`)
+)
 
 // numbered reports whether the server would misread a number that comes as a string.
 func (t sqlType) numbered() bool { return t.base == "bit" || t.base == "year" }

@@ -19,30 +19,32 @@ import (
 const (
 	// writeSlice is how many bytes of rows go into one LOAD DATA.
 	writeSlice = 2 << 20
-	// smallestLoad is the size below which an INSERT, with its one round trip, is quicker.
-	smallestLoad  = 8 << 10
-	largestInsert = 1 << 20
+	// smallestLoad is the size below which an INSERT is quicker. It is larger for one that can share its round trip.
+	smallestLoad, smallestQueuedLoad = 8 << 10, 64 << 10
 )
 
 // fieldEscapes has the letter that stands for a byte after a backslash in LOAD DATA.
 var fieldEscapes = [256]byte{'\\': '\\', '\t': 't', '\n': 'n'}
 
-// store adds rows to a table. Only a table that Tailrace has just declared is trusted to hold them.
-func (c *targetConn) store(ctx context.Context, table string, columns []dialect.Column, rows change.Rows, trusted bool) error {
+// store pushes the steps that add rows to a table. Only a table that Tailrace has just declared is trusted to hold them.
+func (s *targetSession) store(ctx context.Context, table string, columns []dialect.Column, rows change.Rows, trusted bool) error {
+	c := s.conn
 	defer func() {
 		if cap(c.buffer) > 4*writeSlice {
 			c.buffer = nil
 		}
 	}()
-	if c.localInfile && len(rows) >= smallestLoad {
-		return c.load(ctx, table, columns, rows)
+	if c.localInfile && (len(rows) >= smallestQueuedLoad || len(rows) >= smallestLoad && s.queue.blame == nil) {
+		return s.load(ctx, table, columns, rows)
 	}
-	run := c.write
-	if trusted {
-		run = c.exec
+	insert := func(sql []byte) error {
+		if trusted {
+			return s.push(ctx, step{sql: string(sql)})
+		}
+		return s.push(ctx, step{sql: string(sql)}, step{sql: "SHOW WARNINGS", result: refuseWarnings})
 	}
 	head := "INSERT INTO " + table + " (" + dialect.Join(columns, ",", func(_ int, c dialect.Column) string { return Quote(c.Name) }) + ") VALUES "
-	sql, limit := append(c.buffer[:0], head...), min(largestInsert, c.maxPacket/2)
+	sql, limit := append(c.buffer[:0], head...), min(scriptBytes, c.maxPacket/2)
 	var cells []change.Cell
 	for row := range rows.All() {
 		start, separator := len(sql), byte('(')
@@ -51,7 +53,7 @@ func (c *targetConn) store(ctx context.Context, table string, columns []dialect.
 			sql, separator = appendTargetLiteral(append(sql, separator), &columns[i], cells[i]), ','
 		}
 		if sql = append(sql, "),"...); len(sql) > limit && start > len(head) {
-			if _, err := run(ctx, string(sql[:start-1])); err != nil {
+			if err := insert(sql[:start-1]); err != nil {
 				return err
 			}
 			sql = append(sql[:len(head)], sql[start:]...)
@@ -60,8 +62,7 @@ func (c *targetConn) store(ctx context.Context, table string, columns []dialect.
 	if c.buffer = sql; len(sql) == len(head) {
 		return nil
 	}
-	_, err := run(ctx, string(sql[:len(sql)-1]))
-	return err
+	return insert(sql[:len(sql)-1])
 }
 
 func appendTargetLiteral(dst []byte, column *dialect.Column, cell change.Cell) []byte {
@@ -90,9 +91,9 @@ func appendTargetLiteral(dst []byte, column *dialect.Column, cell change.Cell) [
 }
 
 // load serves rows from memory. The driver gives a server no file that was not registered, and none is.
-func (c *targetConn) load(ctx context.Context, table string, columns []dialect.Column, rows change.Rows) error {
+func (s *targetSession) load(ctx context.Context, table string, columns []dialect.Column, rows change.Rows) error {
 	var cells []change.Cell
-	data, count := c.buffer[:0], int64(0)
+	data, count := s.conn.buffer[:0], int64(0)
 	for row := range rows.All() {
 		cells = row.Cells(cells)
 		for i := range columns {
@@ -101,16 +102,21 @@ func (c *targetConn) load(ctx context.Context, table string, columns []dialect.C
 		data[len(data)-1] = '\n'
 		count++
 	}
-	c.buffer = data
+	s.conn.buffer = data
 	stream := rand.Text()
 	mysqldriver.RegisterReaderHandler(stream, func() io.Reader { return bytes.NewReader(data) })
 	defer mysqldriver.DeregisterReaderHandler(stream)
-	stored, err := c.write(ctx, "LOAD DATA LOCAL INFILE 'Reader::"+stream+"' INTO TABLE "+table+
-		` CHARACTER SET utf8mb4 FIELDS TERMINATED BY x'09' ESCAPED BY x'5c' LINES TERMINATED BY x'0a' `+loadColumns(columns))
-	if err == nil && stored != count {
-		return fault.Table("the server stored %d of %d rows in %s: look for a trigger or unique index on it", stored, count, table)
+	load := step{sql: "LOAD DATA LOCAL INFILE 'Reader::" + stream + "' INTO TABLE " + table +
+		` CHARACTER SET utf8mb4 FIELDS TERMINATED BY x'09' ESCAPED BY x'5c' LINES TERMINATED BY x'0a' ` + loadColumns(columns)}
+	if err := s.push(ctx, counted(load, true, func(stored int64) error {
+		if stored != count {
+			return fault.Table("the server stored %d of %d rows in %s: look for a trigger or unique index on it", stored, count, table)
+		}
+		return nil
+	})...); err != nil {
+		return err
 	}
-	return err
+	return s.flush()
 }
 
 func loadColumns(columns []dialect.Column) string {
