@@ -29,6 +29,8 @@ const (
 var routes = []route{
 	{postgres, "log", postgres, ""}, {postgres, "log", mariaDB, ""}, {postgres, "log", duckDB, ""}, {postgres, "log", sqlite, ""},
 	{postgres, "log", postgres, "soft_delete"}, {postgres, "log", postgres, "history"}, {postgres, "log", postgres, "changelog"},
+	{postgres, "log", mariaDB, "soft_delete"}, {postgres, "log", mariaDB, "history"}, {postgres, "log", duckDB, "soft_delete"},
+	{postgres, "log", duckDB, "history"}, {postgres, "log", sqlite, "soft_delete"}, {postgres, "log", sqlite, "history"},
 	{postgres, "log", kafka, ""}, {postgres, "log", parquet, ""}, {postgres, "log", clickHouse, ""}, {postgres, "log", pull, ""},
 	{postgres, "trigger", postgres, ""}, {mariaDB, "log", postgres, ""}, {mariaDB, "trigger", postgres, ""}, {sqlite, "trigger", postgres, ""},
 }
@@ -45,7 +47,9 @@ const surveyHeader = `| Shape | Route | Load | Drain | Verify | Peak RSS |
 type trip struct {
 	route
 	*rig.Pipeline
-	figures []string
+	// These URLs have no delay.
+	sourceURL, targetURL string
+	figures              []string
 	peakRSS int64
 }
 
@@ -101,7 +105,7 @@ func (t *trip) judge() {
 	t.time("verify")
 	if t.mode == "" {
 		log.Printf("%s: comparing", t.route)
-		check(oracle.Compare(context.Background(), t.Sources[0].URL, t.Subscribers[0].URL, oracle.Options{}))
+		check(oracle.Compare(context.Background(), t.sourceURL, t.targetURL, oracle.Options{}))
 	}
 }
 
@@ -147,8 +151,12 @@ func (l *lab) newTrip(r route, source string, servers map[string]*testdb.Server)
 	default:
 		url = l.eventContender(source, r.target, 0).target
 	}
-	t := &trip{route: r, Pipeline: rig.NewPipeline(l.binary, dir, source, r.capture)}
-	if t.Subscribe("target", url); r.mode != "" {
+	reach := func(end, url string) string {
+		l.distant = slices.Contains(l.farEnds, end)
+		return l.reach(url)
+	}
+	t := &trip{route: r, Pipeline: rig.NewPipeline(l.binary, dir, reach("source", source), r.capture), sourceURL: source, targetURL: url}
+	if t.Subscribe("target", reach("target", url)); r.mode != "" {
 		t.Subscribers[0].More = map[string]string{"mode": r.mode}
 	}
 	return t
