@@ -70,6 +70,9 @@ func (f *Feed) catalogRecords(definitions []Definition) ([]change.Record, error)
 				table = table.After(gone, change.Guessed)
 			}
 		}
+		if known == nil || definition.Stale != "" {
+			table = afterOriginals(table, catalog, definitions)
+		}
 		table = f.withholder.mark(table)
 		if definition.Origin != nil {
 			var err error
@@ -99,6 +102,26 @@ func (f *Feed) catalogRecords(definitions []Definition) ([]change.Record, error)
 		}
 	}
 	return records, nil
+}
+
+// afterOriginals has a table's rules guard the working copy that an online schema change makes of it.
+func afterOriginals(table *change.Table, catalog change.Catalog, definitions []Definition) *change.Table {
+	stems := change.StemsOf(table.Name)
+	if stems.Names == nil {
+		return table
+	}
+	candidates := catalog.Sorted()
+	for _, definition := range definitions {
+		if known := catalog.Tables[definition.Table.ID]; known == nil || known.Name != definition.Table.Name {
+			candidates = append(candidates, definition.Table.After(known, change.Guessed))
+		}
+	}
+	for _, original := range candidates {
+		if original.ID != table.ID && original.Schema == table.Schema && stems.Fit(original.Name) {
+			table = table.After(original, change.Guessed)
+		}
+	}
+	return table
 }
 
 // Sighting is a table in the source's own catalog.

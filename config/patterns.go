@@ -5,10 +5,13 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"tailrace/change"
 )
 
 // Patterns selects tables by globs, which mind case. One with no dot matches in
-// any schema. One that starts with "!" excludes, wherever it stands in the list.
+// any schema. One that starts with "!" excludes, wherever it stands in the list,
+// and also excludes the working copies of those tables that the list does not name.
 // If there are no others, all tables that are not excluded are selected.
 type Patterns []string
 
@@ -21,7 +24,7 @@ func (p Patterns) Match(schema, table string) bool {
 	for _, pattern := range p {
 		glob, excludes := strings.CutPrefix(pattern, "!")
 		matches := TableName{schema, table}.matches(glob)
-		if excludes && matches {
+		if excludes && (matches || TableName{schema, table}.copies(glob) && !slices.Contains(p, table) && !slices.Contains(p, schema+"."+table)) {
 			return false
 		}
 		restricted = restricted || !excludes
@@ -49,6 +52,13 @@ func (p Patterns) Unmatched(names []TableName) []string {
 
 func (n TableName) matches(glob string) bool {
 	return matchGlob(glob, n.Table) || strings.Contains(glob, ".") && matchGlob(glob, n.Schema+"."+n.Table)
+}
+
+// copies reports whether an online schema change may have made the table from one that the glob matches.
+func (n TableName) copies(glob string) bool {
+	stems := change.StemsOf(n.Table)
+	return stems.Fit(strings.TrimPrefix(glob, n.Schema+".")) ||
+		slices.ContainsFunc(stems.Names, func(name string) bool { return TableName{n.Schema, name}.matches(glob) })
 }
 
 func matchGlob(glob, name string) bool {

@@ -208,6 +208,29 @@ func TestDetachedPartitionStaysGuarded(t *testing.T) {
 	})
 }
 
+func TestWorkingCopiesStayGuarded(t *testing.T) {
+	forEach(t, []string{byLog, byTrigger}, func(t *testing.T, capture string) {
+		p := newPipeline(t, newSource(t, testdb.MariaDB), capture, newTarget(t, sqlite))
+		p.source.run(t, people+`CREATE TABLE vault (id int PRIMARY KEY); CREATE TABLE _vault_new LIKE vault;
+			CREATE TABLE __person_new LIKE person; INSERT INTO __person_new SELECT * FROM person`)
+		p.Sources[0].Tables = `["*", "!vault", {name: person, exclude: notes}]`
+		p.shape(`["*", {name: person, hash: email, where: country == "DE"}]`)
+		p.requireSilence(p.catchUp(), "vault")
+		p.source.run(t, `CREATE TABLE _person_gho LIKE person; ALTER TABLE _person_gho CHANGE notes remarks varchar(40);
+			INSERT INTO _person_gho SELECT * FROM person`)
+		p.catchUp()
+		p.source.run(t, "UPDATE _person_gho SET remarks = 'secret 5'")
+		p.catchUp()
+		p.source.run(t, "RENAME TABLE person TO _person_del, _person_gho TO person")
+		p.catchUp()
+		for _, table := range []string{"__person_new", "_person_gho", "_person_del", "person"} {
+			p.requireColumns(table, "age,country,email,id")
+			p.requireRows("SELECT id, length(email) FROM "+table+" ORDER BY 1", "1,64 3,-")
+		}
+		p.requireSilence(logRecords(t, p.StateDir), "secret 5")
+	})
+}
+
 func TestChangedShapingReloadsOnlyItsTable(t *testing.T) {
 	spread(t, []sourceKind{postgresLog}, func(t *testing.T, p *pipeline) {
 		p.source.run(t, people+shopTable)
