@@ -32,6 +32,8 @@ type Config struct {
 	Sources     []Source
 	Subscribers []Subscriber
 	Jobs        []Job
+	// Incomplete, if set by [Outline], is why passwords, addresses or keys are missing. No pipeline may run on such a config.
+	Incomplete error
 }
 
 // Source is a database whose changes are captured.
@@ -59,6 +61,9 @@ type Source struct {
 	PipelineID string
 	Endpoint
 }
+
+// LeavesNothing reports whether capture keeps nothing at the source, as it only reads a log that is there anyway.
+func (s Source) LeavesNothing() bool { return s.Engine() == MySQL && s.Capture == CaptureLog }
 
 // Subscriber is a database that is kept equal to a source.
 type Subscriber struct {

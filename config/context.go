@@ -1,7 +1,6 @@
 package config
 
 import (
-	"context"
 	"errors"
 	"strings"
 
@@ -10,11 +9,6 @@ import (
 	"tailrace/config/contexts"
 	"tailrace/internal/fault"
 )
-
-// Load is [LoadWith] for a program that has no command line and opens no databases for contexts.
-func Load(path string) (*Config, error) {
-	return LoadWith(context.Background(), path, contexts.Loader{})
-}
 
 // decodeSpec reads the context section, whose keys are those of a job's.
 func decodeSpec(value any) (contexts.Spec, error) {

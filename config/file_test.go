@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"tailrace/config/contexts"
 	"tailrace/internal/fault"
 )
 
@@ -18,7 +19,7 @@ func load(t *testing.T, dir, text string) (*Config, error) {
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Load(path)
+	return Load(t.Context(), path, contexts.Loader{})
 }
 
 func TestEveryKeyAndDefault(t *testing.T) {

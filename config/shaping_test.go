@@ -1,8 +1,6 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -26,12 +24,8 @@ func TestMistakesInShapingAreReported(t *testing.T) {
 		`mode: changelog, tables: [{name: t, events: [insert, add]}]`: `is "add"`,
 		`mode: scd2`: "soft_delete or history",
 	} {
-		path := filepath.Join(t.TempDir(), "tailrace.yaml")
 		text := `{sources: [{name: s, url: "sqlite:a"}], subscribers: [{name: w, url: "sqlite:b", ` + keys + `}]}`
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Load(path); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := load(t, t.TempDir(), text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", keys, err)
 		}
 	}

@@ -20,7 +20,9 @@ type builder struct {
 	dir string
 	// variables is nil for a command line, which the shell has expanded.
 	variables *contexts.Context
-	problems  []problem
+	// lacksValues says that a variable or a key to decrypt with is not to be had.
+	lacksValues bool
+	problems    []problem
 }
 
 type problem struct{ key, text string }
@@ -55,6 +57,7 @@ func (b *builder) text(key, written string) string {
 		return written
 	}
 	text, err := b.variables.Expand(written)
+	b.lacksValues = b.lacksValues || err != nil
 	b.check(key, err)
 	return text
 }

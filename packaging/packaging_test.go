@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"tailrace/config"
+	"tailrace/config/contexts"
 )
 
 // edited copies a file with a pattern replaced, and returns the copy's path.
@@ -46,7 +47,7 @@ func TestUnitIsConfined(t *testing.T) {
 }
 
 func TestSampleConfigLoadsOnceUncommented(t *testing.T) {
-	cfg, err := config.Load(edited(t, "tailrace.yaml", `(?m)^#(\w|  - |    \w)`, "$1"))
+	cfg, err := config.Load(t.Context(), edited(t, "tailrace.yaml", `(?m)^#(\w|  - |    \w)`, "$1"), contexts.Loader{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -28,7 +28,7 @@ func newRunner() *jobs.Runner {
 }
 
 func caughtUpPipeline(ctx context.Context, path, name string) (*config.Config, error) {
-	cfg, err := config.LoadWith(ctx, path, new(contextFlags).loader())
+	cfg, err := config.Load(ctx, path, new(contextFlags).loader())
 	if err != nil || cfg.Subscriber(name) == nil {
 		return cfg, err
 	} else if err := requireOwner(cfg.StateDir); err != nil {
@@ -84,12 +84,16 @@ func jobCheckCommand() *cobra.Command {
 	command := &cobra.Command{Use: "check FILE...", Short: "Check jobs and their children, and run nothing", Args: cobra.MinimumNArgs(1)}
 	offline := command.Flags().Bool("offline", false, "do not look at the databases and files that steps read and write")
 	return withRunner(command, func(ctx context.Context, runner *jobs.Runner, paths []string) (err error) {
-		check := runner.CheckData
+		check, verdict := runner.CheckData, "no mistakes found"
 		if *offline {
-			check = runner.Check
+			check, verdict = runner.Check, verdict+"; its databases and files were not looked at"
 		}
 		for _, path := range paths {
-			err = errors.Join(err, check(ctx, path))
+			if mistakes := check(ctx, path); mistakes != nil {
+				err = errors.Join(err, mistakes)
+			} else {
+				fmt.Fprintf(command.ErrOrStderr(), "%s: %s.\n", printable(path), verdict)
+			}
 		}
 		return err
 	})

@@ -31,7 +31,7 @@ func resumeCommand(screen *console) *cobra.Command {
 }
 
 func withSubject(command *cobra.Command, screen *console, done string, act func(*daemon.Daemon, context.Context, daemon.Subject) ([]string, error)) *cobra.Command {
-	var where locator
+	where := locator{outlineWillDo: always}
 	var scope daemon.Scope
 	command.RunE = func(command *cobra.Command, args []string) error {
 		found, err := where.findWithTables(args, &scope)

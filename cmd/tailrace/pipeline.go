@@ -31,6 +31,15 @@ type locator struct {
 	variables contextFlags
 	// command is the one that has the flags.
 	command *cobra.Command
+	// outlineWillDo, if set, reports whether the command can do without the config's secrets.
+	outlineWillDo func(*config.Config) bool
+}
+
+func always(*config.Config) bool { return true }
+
+// daemonDoesTheWork is false if the command would have to run a pipeline itself.
+func daemonDoesTheWork(cfg *config.Config) bool {
+	return status.IsRunning(cfg.StateDir) && !slices.ContainsFunc(cfg.Sources, func(s config.Source) bool { return s.InKafka() })
 }
 
 // pipeline is a config, and the arguments that name it in a later command.
@@ -145,10 +154,12 @@ func (l *locator) fromFile() (pipeline, error) {
 
 func (l *locator) load(path string, arguments ...string) (pipeline, error) {
 	read := func(ctx context.Context) (*config.Config, error) {
-		return config.LoadWith(ctx, path, l.variables.loader())
+		return config.Load(ctx, path, l.variables.loader())
 	}
-	cfg, err := read(l.command.Context())
-	if err == nil {
+	cfg, err := config.Outline(l.command.Context(), path, l.variables.loader())
+	if err == nil && cfg.Incomplete != nil && (l.outlineWillDo == nil || !l.outlineWillDo(cfg)) {
+		err = cfg.Incomplete
+	} else if err == nil {
 		err = actAsOwner(cfg.StateDir)
 	}
 	for _, override := range l.variables.overrides {

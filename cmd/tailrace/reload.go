@@ -14,7 +14,7 @@ import (
 )
 
 func reloadCommand(screen *console) *cobra.Command {
-	var where locator
+	where := locator{outlineWillDo: daemonDoesTheWork}
 	var scope daemon.Scope
 	var all, newSource bool
 	command := &cobra.Command{

@@ -17,7 +17,7 @@ import (
 )
 
 func statusCommand() *cobra.Command {
-	var where locator
+	where := locator{outlineWillDo: always}
 	var asJSON bool
 	var limit lagLimit
 	command := &cobra.Command{

@@ -14,7 +14,7 @@ import (
 )
 
 func verifyCommand() *cobra.Command {
-	var where locator
+	where := locator{outlineWillDo: daemonDoesTheWork}
 	var request daemon.VerifyRequest
 	var asJSON bool
 	command := &cobra.Command{

@@ -87,6 +87,8 @@ func (d *Daemon) tablesToPause(ctx context.Context, subject Subject) (tables []P
 			paused := PausedTable{cfg.Name, table.Schema, table.Name}
 			if !subject.has(paused) {
 				continue
+			} else if cfg.Engine() == "" {
+				return nil, d.Config.Incomplete // Only its address tells whether it takes each change.
 			} else if !mirrors(cfg, table) {
 				return nil, fault.Usage("subscriber %s takes each change of %s, and would miss those made while the table is paused: "+
 					"pause that subscriber as a whole, or name another with --subscriber", cfg.Name, table)

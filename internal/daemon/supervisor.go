@@ -70,7 +70,7 @@ func (s *Supervisor) operate(ctx context.Context, work func(context.Context, []*
 	}
 	defer stopProfile()
 	d := s.inForce.Load()
-	if err := d.checkPlacement(); err != nil {
+	if err := cmp.Or(d.Config.Incomplete, d.checkPlacement()); err != nil {
 		return err
 	}
 	published, _ := status.Read(d.Config.StateDir) // It only serves to describe what is paused.
