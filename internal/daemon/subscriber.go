@@ -82,8 +82,6 @@ func (s *subscriber) pauses(schema, table string) bool {
 	return slices.Contains(s.paused, PausedTable{s.config.Name, schema, table})
 }
 
-func (s *subscriber) ping(ctx context.Context) error { return s.named(s.applier.Target.Ping(ctx)) }
-
 func (s *subscriber) close() {
 	s.joining.Lock()
 	s.gaveUp(errReplaced)
@@ -104,6 +102,9 @@ func (s *subscriber) retrier(started func() bool) retrier {
 
 func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 	group.Go(func() error {
+		if s.lacksFile() {
+			s.pipeline.awaitTables(ctx)
+		}
 		err := s.retrier(func() bool { return s.applier.View().Revision > 0 }).run(ctx, watched("subscriber", s.config.Name, s.applier.Run))
 		if ctx.Err() != nil {
 			return nil
