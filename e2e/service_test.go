@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"os/user"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -160,12 +161,31 @@ func TestCommandsLeaveOnlyFilesOfTheStatesOwner(t *testing.T) {
 	p.expect(0, "pause", "sqlite")
 	p.expect(0, "resume", "sqlite")
 	p.expect(0, "verify")
+
+	// An address with no user means the owner, as it does to the service.
+	account, err := user.LookupId(fmt.Sprint(owner))
+	check(t, err)
+	p.Subscribe("server", "postgres://"+testdb.Postgres.Shared(t).Address()+"/postgres")
+	p.requireMention(p.expect(1, "check"), `"`+account.Username+`"`)
 	check(t, filepath.Walk(all, func(path string, info fs.FileInfo, err error) error {
 		if err == nil && info.Name() != "tailrace.yaml" && int(info.Sys().(*syscall.Stat_t).Uid) != owner {
 			err = fmt.Errorf("%s is another user's", path)
 		}
 		return err
 	}))
+}
+
+func TestStopSuggestsTeardownOnlyIfSomethingStays(t *testing.T) {
+	forAllAtOnce(t, []string{byLog, byTrigger}, func(t *testing.T, capture string) {
+		p := newPipeline(t, newShop(t, testdb.MariaDB), capture, newTarget(t, sqlite))
+		p.start()
+		p.converge()
+		p.daemon.Signal(syscall.SIGINT)
+		p.awaitExit(p.daemon)
+		if said := p.daemon.Output(); !strings.Contains(said, "Stopped.") || strings.Contains(said, "teardown") != (capture == byTrigger) {
+			t.Fatal(said)
+		}
+	})
 }
 
 func TestCommandsAnswerAtOnceWhereverTheLogIs(t *testing.T) {

@@ -5,17 +5,18 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"regexp"
 	"strconv"
-	"strings"
 	"syscall"
 
 	"tailrace/internal/fault"
 	"tailrace/internal/status"
+	"tailrace/internal/systemd"
 )
 
-// otherOwner returns the user whose state is in a directory, unless that is this process's.
+// otherOwner returns the ids of the user whose state is in a directory, unless that is this process's.
 // A directory with none yet is its owner's to root, and anyone else's who may write to it.
-func otherOwner(stateDir string) *user.User {
+func otherOwner(stateDir string) *syscall.Stat_t {
 	info, err := os.Lstat(status.LockPath(stateDir))
 	if err != nil && (os.Geteuid() == 0 || errors.Is(err, os.ErrPermission)) {
 		info, err = os.Stat(stateDir)
@@ -27,6 +28,10 @@ func otherOwner(stateDir string) *user.User {
 	if !known || int(stat.Uid) == os.Geteuid() {
 		return nil
 	}
+	return stat
+}
+
+func userOf(stat *syscall.Stat_t, stateDir string) *user.User {
 	uid := fmt.Sprint(stat.Uid)
 	if owner, err := user.LookupId(uid); err == nil {
 		return owner
@@ -36,20 +41,23 @@ func otherOwner(stateDir string) *user.User {
 
 // requireOwner refuses a process that would leave files which the directory's daemon cannot open.
 func requireOwner(stateDir string) error {
-	if owner := otherOwner(stateDir); owner != nil {
-		return fault.Setting("the state in %s belongs to the user %s: run the command with `sudo -u %[2]s`", stateDir, owner.Username)
+	if ids := otherOwner(stateDir); ids != nil {
+		return fault.Setting("the state in %s belongs to the user %s: run the command with `sudo -u %[2]s`", stateDir, userOf(ids, stateDir).Username)
 	}
 	return nil
 }
 
 // actAsOwner has root become that user instead, for good.
 func actAsOwner(stateDir string) error {
-	owner := otherOwner(stateDir)
-	if owner == nil || os.Geteuid() != 0 {
+	ids := otherOwner(stateDir)
+	if ids == nil || os.Geteuid() != 0 {
 		return requireOwner(stateDir)
 	}
-	uid, _ := strconv.Atoi(owner.Uid) // Ids are numbers on every system that has a root.
-	gid, _ := strconv.Atoi(owner.Gid)
+	// The first look-up of any user fixes for good whom the drivers take for the current one, and whose .pgpass they read.
+	uid := int(ids.Uid)
+	err := syscall.Setreuid(uid, -1)
+	owner := userOf(ids, stateDir)
+	gid, _ := strconv.Atoi(owner.Gid) // Ids are numbers on every system that has a root.
 	groups := []int{gid}
 	memberships, _ := owner.GroupIds() // A user with no entry has none.
 	for _, id := range memberships {
@@ -57,17 +65,21 @@ func actAsOwner(stateDir string) error {
 			groups = append(groups, group)
 		}
 	}
-	err := errors.Join(syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid), os.Setenv("HOME", owner.HomeDir), os.Setenv("USER", owner.Username))
+	err = errors.Join(err, syscall.Setgroups(groups), syscall.Setgid(gid), syscall.Setuid(uid), os.Setenv("HOME", owner.HomeDir), os.Setenv("USER", owner.Username))
 	if err != nil {
 		return fault.Setting("become the user %s, who owns the state in %s: %w", owner.Username, stateDir, err)
 	}
 	return nil
 }
 
-// withIdentity explains a denied permission to root, who was startedAs.
+// withIdentity explains a file that cannot be had to root, who was startedAs, and to the keeper of a confined service.
 func withIdentity(err error, startedAs int) error {
-	if os.Geteuid() == startedAs || !strings.Contains(err.Error(), os.ErrPermission.Error()) {
-		return err
+	switch {
+	case !regexp.MustCompile(`(?i)permission denied|read-only file system|rights to the file`).MatchString(err.Error()):
+	case os.Geteuid() != startedAs:
+		return fmt.Errorf("%w; the command ran as %s, who owns the state directory", err, os.Getenv("USER"))
+	case systemd.RunsThis():
+		return fmt.Errorf("%w; outside its state directory, the service can write only to the unit's ReadWritePaths=", err)
 	}
-	return fmt.Errorf("%w; the command ran as %s, who owns the state directory", err, os.Getenv("USER"))
+	return err
 }

@@ -3,9 +3,13 @@ package systemd
 
 import (
 	"log/slog"
+	"os"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 )
+
+// RunsThis reports whether this process is a service that systemd expects to hear from.
+func RunsThis() bool { return os.Getenv("NOTIFY_SOCKET") != "" }
 
 // Ready says that the daemon has started, or has dealt with a new config.
 func Ready() { notify(daemon.SdNotifyReady) }

@@ -3,7 +3,6 @@ package systemd
 import (
 	"context"
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -15,7 +14,7 @@ const statusEvery = 5 * time.Second
 // Watch keeps the unit's status line current and its watchdog fed until ctx ends. While pulse
 // fails or hangs the watchdog starves, so that systemd starts the daemon again.
 func Watch(ctx context.Context, pulse func() (status string, err error)) {
-	if os.Getenv("NOTIFY_SOCKET") == "" {
+	if !RunsThis() {
 		return
 	}
 	every, feed := statusEvery, ""
