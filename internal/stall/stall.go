@@ -9,11 +9,13 @@ import (
 	"context"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,7 +29,19 @@ func Watch(ctx context.Context, name string, loop func(context.Context) error) (
 }
 
 // Hanging names the loops that hang. The runtime starts to time a wait at the next collection, up to two minutes late.
-func Hanging() []string { return hanging(dump(), Patience) }
+func Hanging() []string {
+	// A dump stops the world and makes garbage, so good news is kept for a while.
+	if at := soundAt.Load(); at != nil && time.Since(*at) < time.Minute {
+		return nil
+	}
+	names := hanging(dump(), Patience)
+	if len(names) == 0 {
+		soundAt.Store(new(time.Now()))
+	}
+	return names
+}
+
+var soundAt atomic.Pointer[time.Time]
 
 var showLabels = sync.OnceFunc(func() {
 	_ = os.Setenv("GODEBUG", os.Getenv("GODEBUG")+",tracebacklabels=1") // Without it, no loop is found.
@@ -35,9 +49,12 @@ var showLabels = sync.OnceFunc(func() {
 
 func dump() string {
 	showLabels()
-	var stacks strings.Builder
-	_ = pprof.Lookup("goroutine").WriteTo(&stacks, 2) // A builder does not fail.
-	return stacks.String()
+	for size := 64 << 10; ; size *= 2 {
+		stacks := make([]byte, size)
+		if length := runtime.Stack(stacks, true); length < size {
+			return string(stacks[:length])
+		}
+	}
 }
 
 func hanging(stacks string, patience time.Duration) (names []string) {
