@@ -91,10 +91,10 @@ func isFixedDecimal(t change.Type) bool {
 	return t.Kind == change.Decimal && t.Precision > 0 && t.Precision <= int128.MaxDigits && t.Scale >= 0 && t.Scale <= t.Precision
 }
 
-// parquetNode takes text for what has no lossless type. Parquet's own interval has no sign and no microseconds.
 // IsParquetText reports whether Parquet files hold a type's values as plain text.
 func IsParquetText(t change.Type) bool { return parquet.EqualNodes(parquetNode(t), parquet.String()) }
 
+// parquetNode takes text for what has no lossless type. Parquet's own interval has no sign and no microseconds.
 func parquetNode(t change.Type) parquet.Node {
 	switch {
 	case isFixedDecimal(t) && t.Precision <= int32Digits:

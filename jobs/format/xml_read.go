@@ -41,10 +41,10 @@ func (d *xmlDecoder) next(into *record) error {
 			return cmp.Or(d.checkSent(), io.EOF)
 		}
 		err := d.advance()
-		if d.ended = errors.Is(err, io.EOF); d.ended {
+		if d.ended = err != nil && errors.Is(err, io.EOF); d.ended {
 			continue
 		}
-		if err == nil && len(d.queue) > 1 && !d.surveyed && d.tokens.InputOffset()-d.queue[0].offset > largeElement {
+		if err == nil && len(d.queue) > 1 && !d.surveyed && d.offset()-d.queue[0].offset > largeElement {
 			err = d.survey()
 		}
 		if err != nil {
@@ -55,7 +55,14 @@ func (d *xmlDecoder) next(into *record) error {
 		return err
 	}
 	row := d.queue[0]
-	d.queue[0], d.queue, d.rows = xmlRow{}, d.queue[1:], d.rows+1
+	if d.rows++; len(d.queue) == 1 {
+		d.queue = d.queue[:0]
+	} else {
+		d.queue[0], d.queue = xmlRow{}, d.queue[1:]
+	}
+	if !d.deep {
+		d.spare = append(d.spare, row)
+	}
 	into.line, into.fields = row.line, into.fields[:0]
 	for i, s := range row.slots {
 		switch {
@@ -107,10 +114,8 @@ func (d *xmlDecoder) survey() error {
 	for depth := range d.frames {
 		open := &d.frames[depth]
 		for i, known := range d.large[open.offset] {
-			if waiting := open.slots[i]; known != nil {
-				d.forget(waiting)
-				*waiting = *known
-			}
+			d.forget(&open.slots[i])
+			open.slots[i] = known
 		}
 	}
 	return nil
@@ -118,8 +123,10 @@ func (d *xmlDecoder) survey() error {
 
 // forget stops the search for a slot's value.
 func (w *xmlWalk) forget(s *slot) {
-	for i := range w.frames {
-		w.frames[i].searches = slices.DeleteFunc(w.frames[i].searches, func(open search) bool { return open.slot == s })
+	for _, f := range w.frames {
+		for _, group := range f.groups {
+			f.searches[group] = slices.DeleteFunc(f.searches[group], func(open search) bool { return open.slot == s })
+		}
 	}
 	w.captures = slices.DeleteFunc(w.captures, func(open capture) bool { return open.slot == s })
 }

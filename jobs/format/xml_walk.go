@@ -1,14 +1,11 @@
 package format
 
 import (
-	"encoding/xml"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
-
-	"tailrace/internal/textfile"
 )
 
 const (
@@ -42,30 +39,39 @@ type capture struct {
 
 // frame is an open element, or the document.
 type frame struct {
-	name     xml.Name
-	offset   int64
-	searches []search
-	slots    []*slot
+	name   []byte
+	offset int64
+	// searches are by the group of their step, and groups lists those that have any.
+	searches [][]search
+	groups   []int
+	// above says that the loop's search is among them.
+	above bool
+	// slots is nil unless a path starts here.
+	slots []slot
 }
 
 type xmlRow struct {
 	line, offset int64
 	slots        []*slot
+	// own are the slots of the row's element.
+	own []slot
 }
 
 // xmlWalk follows the loop and the columns' paths through a document.
 type xmlWalk struct {
-	tokens   *xml.Decoder
+	xmlScanner
 	loop     path
 	paths    []path
+	groups   map[string]int
 	deep     bool
 	frames   []frame
 	captures []capture
 	elements int64
 	// large holds the settled slots of large elements by their offset. A survey fills it, and makes no rows.
-	large     map[int64][]*slot
+	large     map[int64][]slot
 	surveying bool
-	queue     []xmlRow
+	// spare are rows that have left the queue, and whose slots nothing else uses.
+	queue, spare []xmlRow
 }
 
 func (r *Reader) newXMLWalk(surveying bool) (*xmlWalk, error) {
@@ -73,102 +79,128 @@ func (r *Reader) newXMLWalk(surveying bool) (*xmlWalk, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &xmlWalk{tokens: xml.NewDecoder(text), large: map[int64][]*slot{}, surveying: surveying}
-	w.tokens.CharsetReader = func(name string, input io.Reader) (io.Reader, error) {
-		if r.options.Encoding != "" || strings.HasPrefix(strings.ToLower(name), "utf") {
-			return input, nil
-		}
-		return textfile.Decode(input, name)
-	}
+	w := &xmlWalk{xmlScanner: xmlScanner{input: text, recodes: r.options.Encoding == ""}, groups: map[string]int{}, large: map[int64][]slot{}, surveying: surveying}
 	w.loop, _ = parseLoop(r.options.Loop)
 	w.deep = slices.ContainsFunc(w.loop.steps, func(s step) bool { return s.anyDepth })
+	w.group(w.loop.steps)
 	for _, column := range r.options.Columns {
 		p, _ := parsePath(column.from())
 		if !w.deep && p.up > len(w.loop.steps) {
 			return nil, fmt.Errorf("column %q: its path leads above the document", column.Name)
 		}
+		w.group(p.steps)
 		w.paths = append(w.paths, p)
 	}
-	w.frames = []frame{{offset: -1, searches: []search{{path: &w.loop}}}}
-	w.anchor(&xml.StartElement{}, false)
+	w.frames = []frame{{offset: -1}}
+	w.add(&w.frames[0], search{path: &w.loop})
+	w.anchor(false, nil)
 	return w, nil
 }
 
-func (w *xmlWalk) line() int64 {
-	line, _ := w.tokens.InputPos()
-	return int64(line)
+func (w *xmlWalk) group(steps []step) {
+	for i, s := range steps {
+		if !s.anyDepth && s.name.local != "*" {
+			if w.groups[s.name.local] == 0 {
+				w.groups[s.name.local] = len(w.groups) + 1
+			}
+			steps[i].group = w.groups[s.name.local]
+		}
+	}
 }
 
 // advance takes one token. After the last it returns io.EOF.
 func (w *xmlWalk) advance() error {
-	offset := w.tokens.InputOffset()
-	token, err := w.tokens.RawToken()
-	depth := len(w.frames) - 1
-	switch token := token.(type) {
-	case xml.StartElement:
-		if depth == maxXMLDepth {
-			return fmt.Errorf("line %d: elements are nested more than %d deep", w.line(), maxXMLDepth)
+	offset, depth := w.offset(), len(w.frames)-1
+	switch token, err := w.xmlScanner.next(); {
+	case err != nil:
+		if errors.Is(err, io.EOF) && (depth > 0 || w.elements == 0) {
+			return fmt.Errorf("line %d: %w", w.line(), errShort)
+		} else if errors.Is(err, io.EOF) {
+			w.close()
 		}
-		w.open(&token, offset)
-	case xml.EndElement:
-		if depth == 0 || token.Name != w.frames[depth].name {
-			return fmt.Errorf("line %d: </%s> does not close the open element", w.line(), token.Name.Local)
-		}
+		return err
+	case token == startToken && depth == maxXMLDepth:
+		return fmt.Errorf("line %d: elements are nested more than %d deep", w.line(), maxXMLDepth)
+	case token == startToken:
+		w.open(offset)
+	case token == endToken && !bytes.Equal(w.name, w.frames[depth].name):
+		return fmt.Errorf("line %d: </%s> does not close the open element", w.line(), w.name)
+	case token == endToken:
 		w.close()
-	case xml.CharData:
+	case token == textToken:
 		for _, c := range w.captures {
 			if !c.ownText || c.depth == depth {
-				c.slot.text = append(c.slot.text, token...)
+				c.slot.text = append(c.slot.text, w.text...)
 			}
 		}
 	}
-	if errors.Is(err, io.EOF) {
-		if depth > 0 || w.elements == 0 {
-			return fmt.Errorf("line %d: the file ends before the document does", w.line())
-		}
-		w.close()
-	}
-	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok && strings.Contains(syntax.Msg, "UTF-8") {
-		return fmt.Errorf("line %d: %s", syntax.Line, badEncoding)
-	}
-	return err
+	return nil
 }
 
-func (w *xmlWalk) open(element *xml.StartElement, offset int64) {
+func (w *xmlWalk) open(offset int64) {
 	depth := len(w.frames)
 	w.frames, w.elements = slices.Grow(w.frames, 1)[:depth+1], w.elements+1
-	parent, current := &w.frames[depth-1], &w.frames[depth]
-	*current = frame{name: element.Name, offset: offset, searches: current.searches[:0]}
+	current := &w.frames[depth]
+	for _, group := range current.groups {
+		current.searches[group] = current.searches[group][:0]
+	}
+	current.name, current.offset, current.groups = append(current.name[:0], w.name...), offset, current.groups[:0]
+	current.above, current.slots = false, nil
 	loops := false
-	for i := range parent.searches {
-		s := &parent.searches[i]
+	if parent := &w.frames[depth-1]; len(parent.groups) > 0 {
+		prefix, local := splitName(w.name)
+		loops = w.follow(parent.searches[0], prefix, local)
+		if group := w.groups[string(local)]; group != 0 {
+			loops = w.follow(parent.searches[group], prefix, local) || loops
+		}
+	}
+	if loops && !w.surveying {
+		w.enqueue()
+	} else if current.above { // Only rows within a row can wait for it.
+		w.anchor(loops, nil)
+	}
+}
+
+// follow takes searches on to the newest element, and reports whether the loop matches it.
+func (w *xmlWalk) follow(searches []search, prefix, local []byte) (loops bool) {
+	current := &w.frames[len(w.frames)-1]
+	for i := range searches {
+		s := &searches[i]
 		step := &s.path.steps[s.step]
 		if step.anyDepth {
-			current.add(search{path: s.path, slot: s.slot, step: s.step})
+			w.add(current, search{path: s.path, slot: s.slot, step: s.step})
 		}
-		if !step.admits(element) {
+		if !step.name.matches(prefix, local) || !step.admits(&w.xmlScanner) {
 			continue
 		}
 		switch s.siblings++; {
 		case step.position != 0 && step.position != s.siblings:
 		case s.step+1 < len(s.path.steps):
-			current.add(search{path: s.path, slot: s.slot, step: s.step + 1})
+			w.add(current, search{path: s.path, slot: s.slot, step: s.step + 1})
 		case s.slot == nil:
 			loops = true
 		default:
-			w.reach(element, s.path, s.slot)
+			w.reach(s.path, s.slot)
 		}
 	}
-	w.anchor(element, loops)
-	if !loops || w.surveying {
-		return
+	return loops
+}
+
+func (w *xmlWalk) enqueue() {
+	var row xmlRow
+	if last := len(w.spare) - 1; last >= 0 {
+		row, w.spare = w.spare[last], w.spare[:last]
+	} else {
+		row.slots = make([]*slot, len(w.paths))
 	}
-	row := xmlRow{line: w.line(), offset: offset, slots: make([]*slot, len(w.paths))}
-	for i, p := range w.paths {
-		if p.absolute {
-			row.slots[i] = w.frames[0].slots[i]
+	w.anchor(true, row.own)
+	depth := len(w.frames) - 1
+	row.line, row.offset, row.own = w.line(), w.frames[depth].offset, w.frames[depth].slots
+	for i := range w.paths {
+		if p := &w.paths[i]; p.absolute {
+			row.slots[i] = &w.frames[0].slots[i]
 		} else if p.up <= depth {
-			row.slots[i] = w.frames[depth-p.up].slots[i]
+			row.slots[i] = &w.frames[depth-p.up].slots[i]
 		} else {
 			row.slots[i] = &slot{settled: true}
 		}
@@ -176,54 +208,63 @@ func (w *xmlWalk) open(element *xml.StartElement, offset int64) {
 	w.queue = append(w.queue, row)
 }
 
-func (f *frame) add(s search) {
-	if !slices.Contains(f.searches, s) {
-		f.searches = append(f.searches, s)
+func (w *xmlWalk) add(f *frame, s search) {
+	if f.searches == nil {
+		f.searches = make([][]search, len(w.groups)+1)
+	}
+	step := &s.path.steps[s.step]
+	group := &f.searches[step.group]
+	if len(*group) == 0 {
+		f.groups = append(f.groups, step.group)
+	}
+	// Only // can lead to one element in two ways.
+	if !step.anyDepth || !slices.Contains(*group, s) {
+		*group, f.above = append(*group, s), f.above || s.slot == nil
 	}
 }
 
-// anchor starts the paths that may start from the newest element.
-func (w *xmlWalk) anchor(element *xml.StartElement, loops bool) {
+// anchor starts the paths that may start from the newest element, in the spare slots if there are any.
+func (w *xmlWalk) anchor(loops bool, spare []slot) {
 	depth := len(w.frames) - 1
 	current := &w.frames[depth]
 	if current.slots = w.large[current.offset]; current.slots != nil {
 		return
 	}
-	above := slices.ContainsFunc(current.searches, func(s search) bool { return s.slot == nil })
-	var slots []slot
 	for i := range w.paths {
 		p := &w.paths[i]
 		starts := depth == 0
 		if !p.absolute {
-			starts = p.up == 0 && loops || p.up > 0 && above && (w.deep || depth+p.up == len(w.loop.steps))
+			starts = p.up == 0 && loops || p.up > 0 && current.above && (w.deep || depth+p.up == len(w.loop.steps))
 		}
 		if !starts {
 			continue
+		} else if spare == nil {
+			spare = make([]slot, len(w.paths))
 		}
-		if slots == nil {
-			slots, current.slots = make([]slot, len(w.paths)), make([]*slot, len(w.paths))
-		}
-		if current.slots[i] = &slots[i]; len(p.steps) == 0 {
-			w.reach(element, p, &slots[i])
+		current.slots, spare[i] = spare, slot{text: spare[i].text[:0]}
+		if len(p.steps) == 0 {
+			w.reach(p, &spare[i])
 		} else {
-			current.searches = append(current.searches, search{path: p, slot: &slots[i]})
+			w.add(current, search{path: p, slot: &spare[i]})
 		}
 	}
 }
 
+var nilAttribute = &qualified{local: "nil"}
+
 // reach takes the value of the element at the end of a path.
-func (w *xmlWalk) reach(element *xml.StartElement, p *path, into *slot) {
+func (w *xmlWalk) reach(p *path, into *slot) {
 	if p.attribute != nil {
-		if value, found := attributeOf(element, *p.attribute); found {
-			into.text, into.matches, into.complete = []byte(value), into.matches+1, true
+		if value, found := w.attribute(p.attribute); found {
+			into.text, into.matches, into.complete = append(into.text[:0], value...), into.matches+1, true
 		}
 		// An element's own attribute cannot come later.
 		into.settled = into.settled || len(p.steps) == 0
 		return
 	}
 	if into.matches++; into.matches == 1 {
-		null, _ := attributeOf(element, xml.Name{Local: "nil"})
-		into.null = null == "true" || null == "1"
+		null, _ := w.attribute(nilAttribute)
+		into.null = string(null) == "true" || string(null) == "1"
 		w.captures = append(w.captures, capture{into, len(w.frames) - 1, p.ownText})
 	}
 }
@@ -234,12 +275,10 @@ func (w *xmlWalk) close() {
 		w.captures[last].slot.complete, w.captures = true, w.captures[:last]
 	}
 	current := &w.frames[depth]
-	for _, s := range current.slots {
-		if s != nil {
-			s.settled = true
-		}
+	for i := range current.slots {
+		current.slots[i].settled = true
 	}
-	if w.surveying && current.slots != nil && w.tokens.InputOffset()-current.offset >= largeElement {
+	if w.surveying && current.slots != nil && w.offset()-current.offset >= largeElement {
 		w.large[current.offset] = current.slots
 	}
 	w.frames = w.frames[:depth]

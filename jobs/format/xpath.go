@@ -1,7 +1,7 @@
 package format
 
 import (
-	"encoding/xml"
+	"bytes"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -15,16 +15,20 @@ type path struct {
 	up    int
 	steps []step
 	// The path ends at an attribute, at an element's own text, or else at all the text within it.
-	attribute *xml.Name
+	attribute *qualified
 	ownText   bool
 }
 
+type qualified struct{ prefix, local string }
+
 type step struct {
-	name xml.Name
+	name qualified
+	// group is the same for the steps that wait for a child of one local name, and 0 for those that look at every child.
+	group int
 	// anyDepth says that // comes before the step.
 	anyDepth bool
 	// attribute must be there, and have the value if one is given.
-	attribute *xml.Name
+	attribute *qualified
 	value     *string
 	// position counts, from 1, among the siblings that pass the other tests.
 	position int
@@ -37,11 +41,11 @@ var (
 	attributeSyntax = regexp.MustCompile(`^@(` + xmlName + `)$`)
 )
 
-func nameOf(text string) *xml.Name {
+func nameOf(text string) *qualified {
 	if prefix, local, prefixed := strings.Cut(text, ":"); prefixed {
-		return &xml.Name{Space: prefix, Local: local}
+		return &qualified{prefix, local}
 	}
-	return &xml.Name{Local: text}
+	return &qualified{local: text}
 }
 
 func parsePath(text string) (path, error) {
@@ -89,30 +93,36 @@ func parseLoop(text string) (path, error) {
 	return p, err
 }
 
-// isNamed compares prefixes as they are written. A name without one matches any.
-func isNamed(name, wanted xml.Name) bool {
-	return (wanted.Local == name.Local || wanted.Local == "*") && (wanted.Space == "" || wanted.Space == name.Space)
+func splitName(name []byte) (prefix, local []byte) {
+	if colon := bytes.IndexByte(name, ':'); colon > 0 {
+		return name[:colon], name[colon+1:]
+	}
+	return nil, name
 }
 
-func attributeOf(element *xml.StartElement, name xml.Name) (value string, found bool) {
-	for _, attribute := range element.Attr {
-		if attribute.Name == name {
-			return attribute.Value, true
-		} else if !found && isNamed(attribute.Name, name) && attribute.Name.Space != "xmlns" {
-			value, found = attribute.Value, true
+// matches compares prefixes as they are written. A name without one matches any.
+func (q *qualified) matches(prefix, local []byte) bool {
+	return (q.local == string(local) || q.local == "*") && (q.prefix == "" || q.prefix == string(prefix))
+}
+
+func (s *xmlScanner) attribute(name *qualified) (value []byte, found bool) {
+	for _, attribute := range s.attributes {
+		if prefix, local := splitName(attribute.name); !name.matches(prefix, local) {
+			continue
+		} else if name.prefix == string(prefix) {
+			return attribute.value, true
+		} else if !found && string(prefix) != "xmlns" {
+			value, found = attribute.value, true
 		}
 	}
 	return value, found
 }
 
-// admits applies the step's tests other than its position.
-func (s *step) admits(element *xml.StartElement) bool {
-	if !isNamed(element.Name, s.name) {
-		return false
-	}
+// admits applies the step's tests of the current element's attribute.
+func (s *step) admits(element *xmlScanner) bool {
 	if s.attribute == nil {
 		return true
 	}
-	value, found := attributeOf(element, *s.attribute)
-	return found && (s.value == nil || value == *s.value)
+	value, found := element.attribute(s.attribute)
+	return found && (s.value == nil || string(value) == *s.value)
 }
