@@ -29,8 +29,8 @@ type installed struct {
 }
 
 type installedTrigger struct {
-	name, table, statement string
-	tag                    int64
+	trigger
+	tag int64
 	// sealed says that it has been in place since Tailrace last looked.
 	sealed bool
 }
@@ -44,7 +44,7 @@ func (n names) readInstalled(conn *sqlite.Conn) (own installed, err error) {
 	const query = `SELECT name, tbl_name, sql, rowid < (SELECT rowid FROM sqlite_master WHERE name = ?1)
 		FROM sqlite_master WHERE type = 'trigger' AND name GLOB ?2 || '*' AND name <> ?1`
 	err = conn.Each(query, func(row *direct.Stmt) error {
-		trigger := installedTrigger{name: row.ColumnText(0), table: row.ColumnText(1), statement: row.ColumnText(2), sealed: row.ColumnBool(3)}
+		trigger := installedTrigger{trigger: trigger{row.ColumnText(0), row.ColumnText(1), row.ColumnText(2)}, sealed: row.ColumnBool(3)}
 		digits, _, _ := strings.Cut(strings.TrimPrefix(trigger.name, n.prefix), "_")
 		trigger.tag, _ = strconv.ParseInt(digits, 10, 64) // A name without a tag is not among those wanted.
 		own.triggers = append(own.triggers, trigger)
@@ -57,9 +57,9 @@ func (n names) readInstalled(conn *sqlite.Conn) (own installed, err error) {
 type survey struct {
 	tables  []tracked
 	virtual []string
-	// repairs have to run in one transaction. Additions, one for each table whose tag is new, can follow one by one.
-	repairs   []string
-	additions [][]string
+	// room creates or widens the change table.
+	room []string
+	triggerChanges
 	// bare says that the file holds nothing of this pipeline.
 	bare bool
 }
@@ -75,13 +75,13 @@ func (e *engine) survey(conn *sqlite.Conn, read int64) (*survey, error) {
 		return nil, err
 	}
 	s := &survey{virtual: virtual, bare: own.width == 0 && len(own.triggers) == 0}
-	sealedOn, tags := map[string][]installedTrigger{}, map[int64]bool{}
+	sealedOn := map[string][]installedTrigger{}
 	for _, trigger := range own.triggers {
 		if name := strings.ToLower(trigger.table); trigger.sealed {
-			sealedOn[name], tags[trigger.tag] = append(sealedOn[name], trigger), true
+			sealedOn[name] = append(sealedOn[name], trigger)
 		}
 	}
-	missing, width := map[string]string{}, 1
+	missing, width := map[string]trigger{}, 1
 	for _, description := range described {
 		table := tracked{SourceTable: description, imaged: true}
 		table.imaged = len(table.Key) == 0 || e.options.WantsWholeRows("", table.Name) && table.width() <= maxWidth
@@ -92,26 +92,26 @@ func (e *engine) survey(conn *sqlite.Conn, read int64) (*survey, error) {
 		} else {
 			width = max(width, table.width())
 		}
-		if wanted := e.wanted(table); tags[table.tag] {
-			maps.Copy(missing, wanted)
-		} else if len(wanted) > 0 {
-			s.additions = append(s.additions, slices.Sorted(maps.Values(wanted)))
+		for name, statement := range e.wanted(table) {
+			missing[name] = trigger{name, table.Name, statement}
 		}
 		s.tables = append(s.tables, table)
 	}
-	s.repairs = e.makeRoom(own.width, width)
+	s.room = e.makeRoom(own.width, width)
 	for _, trigger := range own.triggers {
-		if missing[trigger.name] == trigger.statement {
+		if missing[trigger.name].statement == trigger.statement {
 			delete(missing, trigger.name)
 		} else {
-			s.repairs = append(s.repairs, dropTrigger(trigger.name))
+			s.drops = append(s.drops, trigger.name)
 		}
 	}
-	s.repairs = append(s.repairs, slices.Sorted(maps.Values(missing))...)
+	for _, name := range slices.Sorted(maps.Keys(missing)) {
+		s.creations = append(s.creations, missing[name])
+	}
 	return s, nil
 }
 
-func (s *survey) complete() bool { return len(s.repairs)+len(s.additions) == 0 }
+func (s *survey) complete() bool { return len(s.room)+len(s.drops)+len(s.creations) == 0 }
 
 // reseal ends each transaction that makes triggers.
 func (n names) reseal() []string {

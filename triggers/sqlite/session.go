@@ -114,6 +114,7 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (*triggers
 			if err = s.install(ctx, from.ID); err == nil {
 				continue
 			}
+			s.Close() // It may remember a schema that was rolled back.
 		}
 		return poll, s.classify(ctx, err)
 	}

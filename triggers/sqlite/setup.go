@@ -2,23 +2,25 @@ package sqlite
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
-	"time"
 
 	"tailrace/capture"
+	"tailrace/internal/dialect/sqlite"
 )
 
-const (
-	// After installHold the write lock is left free for installPause, which is longer than the sleeps of a writer that waits for it.
-	installHold  = 250 * time.Millisecond
-	installPause = 110 * time.Millisecond
-)
+// manyTriggers is the number of changes past which the schema table is written directly.
+// SQLite reads all of that table for each CREATE or DROP TRIGGER.
+const manyTriggers = 200
 
-// install takes turns with the application, since SQLite reads its whole schema table for each new
-// trigger. It may leave the rest to the next call.
+// install makes what is missing, in one transaction.
 func (s *session) install(ctx context.Context, read int64) error {
 	defer s.conn.End()
-	version, err := s.beginWrite()
+	if err := s.conn.Run("BEGIN IMMEDIATE"); err != nil {
+		return err
+	}
+	s.conn.SetInterrupt(ctx.Done())
+	before, err := schemaVersion(s.conn)
 	if err != nil {
 		return err
 	}
@@ -29,47 +31,75 @@ func (s *session) install(ctx context.Context, read int64) error {
 	if read != 0 && found.bare {
 		return capture.OtherDatabase("than this pipeline was following, and has neither its change table nor its triggers")
 	}
-	if err := s.conn.Run(append(found.repairs, s.firstWitness())...); err != nil {
+	if err = s.conn.Run(append(found.room, s.firstWitness())...); err == nil {
+		err = found.apply(s.conn)
+	}
+	if err == nil {
+		err = s.conn.Run(s.reseal()...)
+	}
+	if err != nil {
 		return fmt.Errorf("install triggers: %w", err)
 	}
-	for rest := found.additions; ; {
-		for started := time.Now(); len(rest) > 0 && time.Since(started) < installHold; rest = rest[1:] {
-			if err := s.conn.Run(rest[0]...); err != nil {
-				return fmt.Errorf("install triggers: %w", err)
-			}
-		}
-		if version, err = s.commitInstalled(version); err != nil || len(rest) == 0 {
-			return err
-		}
-		select {
-		case <-time.After(installPause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		// After anyone else's DDL the survey is out of date, and a new seal could cover a trigger that was put back.
-		if now, err := s.beginWrite(); err != nil || now != version {
-			return err
-		}
-	}
-}
-
-func (s *session) beginWrite() (schemaVersion int64, err error) {
-	if err := s.conn.Run("BEGIN IMMEDIATE"); err != nil {
-		return 0, err
-	}
-	return s.conn.Int("PRAGMA schema_version")
-}
-
-// commitInstalled takes the schema's version at the start of the transaction, and returns that at its end.
-func (s *session) commitInstalled(before int64) (after int64, err error) {
-	if err = s.conn.Run(s.reseal()...); err == nil {
-		after, err = s.conn.Int("PRAGMA schema_version")
-	}
+	after, err := schemaVersion(s.conn)
 	if err == nil {
 		err = s.conn.Run("COMMIT")
 	}
 	if err == nil {
 		s.installs = append(s.installs, [2]int64{before, after})
 	}
-	return after, err
+	return err
+}
+
+func schemaVersion(conn *sqlite.Conn) (int64, error) { return conn.Int("PRAGMA schema_version") }
+
+// trigger is one as the schema table holds it.
+type trigger struct{ name, table, statement string }
+
+// triggerChanges drops some triggers, by name, and then makes others.
+type triggerChanges struct {
+	drops     []string
+	creations []trigger
+}
+
+func (c *triggerChanges) statements() (statements []string) {
+	for _, name := range c.drops {
+		statements = append(statements, "DROP TRIGGER "+sqlite.Quote(name))
+	}
+	for _, t := range c.creations {
+		statements = append(statements, t.statement)
+	}
+	return statements
+}
+
+// apply needs a write transaction, which has to be rolled back if it fails.
+func (c *triggerChanges) apply(conn *sqlite.Conn) error {
+	if len(c.drops)+len(c.creations) <= manyTriggers {
+		return conn.Run(c.statements()...)
+	}
+	err := c.writeDirectly(conn)
+	// The schema is read anew, as every other connection will read it. So one that does not parse is never committed.
+	if reset := conn.Run("PRAGMA writable_schema = RESET", "SELECT 1 FROM sqlite_master LIMIT 1"); err == nil {
+		err = reset
+	}
+	return err
+}
+
+// writeDirectly follows the procedure that SQLite's page on ALTER TABLE gives for changes that leave the stored rows alone.
+func (c *triggerChanges) writeDirectly(conn *sqlite.Conn) error {
+	version, err := schemaVersion(conn)
+	if err == nil {
+		err = conn.Run("PRAGMA writable_schema = ON")
+	}
+	if names, _ := json.Marshal(c.drops); err == nil && len(c.drops) > 0 { // Strings always marshal.
+		err = conn.Each("DELETE FROM sqlite_master WHERE type = 'trigger' AND name IN (SELECT value FROM json_each(?))", nil, string(names))
+	}
+	for _, t := range c.creations {
+		if err == nil {
+			err = conn.Each("INSERT INTO sqlite_master (type, name, tbl_name, rootpage, sql) VALUES ('trigger', ?, ?, 0, ?)", nil, t.name, t.table, t.statement)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return conn.Run(fmt.Sprint("PRAGMA schema_version = ", int32(version+1)))
 }

@@ -70,7 +70,7 @@ func (e *engine) Check(ctx context.Context) (plan capture.Plan, err error) {
 			return err
 		}
 		if !found.complete() {
-			for _, statement := range slices.Concat(found.repairs, slices.Concat(found.additions...), e.reseal()) {
+			for _, statement := range slices.Concat(found.room, found.statements(), e.reseal()) {
 				plan.Setup = append(plan.Setup, statement+";")
 			}
 		}
@@ -177,10 +177,13 @@ func (e *engine) Teardown(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		var statements []string
+		var removal triggerChanges
 		for _, trigger := range own.triggers {
-			statements = append(statements, dropTrigger(trigger.name))
+			removal.drops = append(removal.drops, trigger.name)
 		}
-		return conn.Run(append(statements, "DROP TABLE IF EXISTS "+e.changes(), "COMMIT")...)
+		if err := removal.apply(conn); err != nil {
+			return err
+		}
+		return conn.Run("DROP TABLE IF EXISTS "+e.changes(), "COMMIT")
 	})
 }

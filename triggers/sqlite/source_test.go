@@ -256,6 +256,16 @@ func TestApplicationWorksWhileManyTablesGetTheirTriggers(t *testing.T) {
 		t.Fatal(err)
 	}
 	p.Play(Keeps("insert into late values (1); update t0 set u = 'b'; replace into t99 values ('b', 'a')"))
+	if p.Stop(); f.value("pragma integrity_check") != "ok" {
+		t.Error("the file is damaged")
+	}
+	if err := p.Source().Teardown(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	f.run("insert into t1 values ('a', 'a')")
+	if left := f.value("select count(*) from sqlite_master where name glob '_tailrace*'"); left != "0" {
+		t.Errorf("teardown left %s objects", left)
+	}
 }
 
 func TestWidestTableIsStreamed(t *testing.T) {

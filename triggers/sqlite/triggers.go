@@ -27,8 +27,6 @@ func (n names) trigger(tag int64, role string) string {
 	return fmt.Sprintf("%s%d_%s", n.prefix, tag, role)
 }
 
-func dropTrigger(name string) string { return "DROP TRIGGER " + sqlite.Quote(name) }
-
 func valueColumns(count int) string {
 	return dialect.Join(make([]struct{}, count), ", ", func(i int, _ struct{}) string { return fmt.Sprint("v", i) })
 }
