@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kfake"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tailrace/internal/rig"
@@ -43,15 +42,11 @@ func newFleet(p *pipeline, options ...kfake.Opt) *fleet {
 // createTopic is an administrator's doing.
 func (f *fleet) createTopic(name string, partitions int32, settings map[string]string) {
 	f.t.Helper()
-	client, err := kgo.NewClient(kgo.SeedBrokers(f.broker.address))
-	check(f.t, err)
-	defer client.Close()
 	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: 1}
 	for name, value := range settings {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 	}
-	_, err = (&kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}}).RequestWith(f.t.Context(), client)
-	check(f.t, err)
+	f.broker.administer(f.t, &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}})
 }
 
 // onNewHost has the processes from now on start where none has run. A process reads its config some time after it starts.

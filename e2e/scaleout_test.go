@@ -233,7 +233,7 @@ func commandsWorkFromAnyHost(t *testing.T) {
 	f.onNewHost().once()
 }
 
-// Kafka takes a stale daemon's events even after newer ones, so those must come once more.
+// Kafka takes a stale daemon's events even after newer ones, so its successor has to notice them.
 func lateEventsAreOverwritten(t *testing.T) {
 	source, bus := newShop(t, testdb.Postgres), newBroker(t, kfake.NumBrokers(1), kfake.SleepOutOfOrder())
 	target := bus.sink("?schemas=false&partitions=1")
@@ -242,6 +242,7 @@ func lateEventsAreOverwritten(t *testing.T) {
 	stale := f.startHost("events")
 	f.eventually(target.equal(source, "item", "id", "stock"))
 	f.awaitStreaming()
+	f.Env = hasty
 	standby := f.startHost("events")
 	f.awaitLine(standby, standingBy, 1)
 
@@ -264,13 +265,10 @@ func lateEventsAreOverwritten(t *testing.T) {
 	source.run(t, `UPDATE item SET stock = 2 WHERE id = 1`)
 	f.eventually(target.equal(source, "item", "id", "stock"))
 	close(arrives)
-	f.eventually(func() error { return target.holds([]string{"1|1", "2|20", "3|30"}, "item", "id", "stock") })
-	stale.Signal(syscall.SIGCONT)
+	f.awaitLine(standby, "took an old event late", 1)
+	f.killHost(stale)
 	f.eventually(target.equal(source, "item", "id", "stock"))
 	f.stopHosts()
-	if records, err := bus.read("item"); err != nil || strings.Count(fmt.Sprint(records), `"op":"r"`) != 3 {
-		t.Fatalf("the rows were loaded again: %v: %s", err, records)
-	}
 }
 
 func parquetIsExactlyOnceAcrossHosts(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"tailrace/internal/oracle"
 	"tailrace/internal/rig"
@@ -44,13 +46,14 @@ func newSink(t *testing.T, engine string) sink {
 	case kafka:
 		return newBroker(t).sink("")
 	case parquet:
-		dir := t.TempDir()
-		return sink{"parquet:" + dir + "?roll_age=50ms", func(table string, columns ...string) ([]string, error) {
-			return parquetRows(dir, table, columns)
-		}}
+		return parquetSink(t.TempDir())
 	default:
 		return newClickHouse(t).sink()
 	}
+}
+
+func parquetSink(dir string) sink {
+	return sink{"parquet:" + dir + "?roll_age=50ms", func(table string, columns ...string) ([]string, error) { return parquetRows(dir, table, columns) }}
 }
 
 func lines(db *sql.DB, query string) (found []string, err error) {
@@ -149,6 +152,21 @@ func (b *broker) kcat(args ...string) ([]byte, error) {
 		return nil, fmt.Errorf("kcat (`scripts/install-tools test-programs` installs it): %w: %s", err, &complaint)
 	}
 	return output, nil
+}
+
+// administer sends a request as an administrator's tool would.
+func (b *broker) administer(t *testing.T, request kmsg.Request) {
+	t.Helper()
+	client, err := kgo.NewClient(kgo.SeedBrokers(b.ListenAddrs()...))
+	check(t, err)
+	defer client.Close()
+	_, err = client.Request(t.Context(), request)
+	check(t, err)
+}
+
+func (b *broker) deleteTopic(t *testing.T, name string) {
+	t.Helper()
+	b.administer(t, &kmsg.DeleteTopicsRequest{TopicNames: []string{name}, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: &name}}})
 }
 
 // record is as kcat prints it.

@@ -24,8 +24,6 @@ const (
 	Reset  Op = "reset"
 	Read   Op = "read"
 	Loaded Op = "loaded"
-	// Resume comes first in a session for each table that the target should have.
-	Resume Op = "resume"
 	// Redefine gives the table other columns than Former has.
 	Redefine Op = "redefine"
 	Truncate Op = "truncate"
@@ -85,9 +83,14 @@ type Sink interface {
 	Write(context.Context, *Event) error
 	// Patience is how long after a Write the Flush should come.
 	Patience() time.Duration
-	// Flush is called between transactions. It calls commit once nothing that was
-	// written can be lost. A receipt is stored with the progress before commit returns.
-	Flush(ctx context.Context, commit func(receipt json.RawMessage) error) error
+	// Flush is called between transactions. It calls commit once nothing that was written can
+	// be lost. If that is urgent, the progress and the receipt are stored before commit returns.
+	Flush(ctx context.Context, commit func(urgent bool) error) error
+	// Receipt is what the next session has to know of this one. It is asked for only while nothing is held back.
+	Receipt() (json.RawMessage, error)
+	// Audit is given the live tables at the start of a session, and now and then while nothing is held back. It says
+	// why some have to be loaded again: the target has lost what it took, or has taken old events after newer ones.
+	Audit(context.Context, []*change.Table) (flaws map[change.TableID]string, err error)
 	Close()
 }
 
@@ -122,6 +125,16 @@ type Settings struct {
 
 // Address reads the target's URL, and with it the password.
 func (s Settings) Address() (*address.Address, error) { return address.Read(s.URL) }
+
+// ReadReceipt fills a sink's receipt, unless none was stored.
+func ReadReceipt[Receipt any](stored json.RawMessage, receipt *Receipt) error {
+	if stored == nil {
+		return nil
+	} else if err := json.Unmarshal(stored, receipt); err != nil {
+		return fmt.Errorf("read what the target had taken: %w", err)
+	}
+	return nil
+}
 
 // Reload returns the [ErrReload] for an event.
 func (e *Event) Reload() error { return fmt.Errorf("%w (%s)", ErrReload, e.Op) }

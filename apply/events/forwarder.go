@@ -32,12 +32,6 @@ type Snapshot interface {
 	Close()
 }
 
-// Fence surrounds each batch of events. Its methods fail if another daemon has taken the subscriber over.
-type Fence interface {
-	Begin(context.Context) error
-	End(context.Context) error
-}
-
 // Options are the parts of a [Forwarder].
 type Options struct {
 	Target  Target
@@ -47,8 +41,8 @@ type Options struct {
 	Cursors *subscribe.Cursors
 	Cursor  *subscribe.Cursor
 	Logger  *slog.Logger
-	// Fence may be nil.
-	Fence Fence
+	// Fence, if set, precedes each batch of events, and fails if another daemon has taken the subscriber over.
+	Fence func(context.Context) error
 
 	Wants             func(*change.Table) bool
 	Rules             *subscribe.Rules

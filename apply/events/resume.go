@@ -60,15 +60,12 @@ func (s *session) resume(ctx context.Context) error {
 			}
 		}
 	}
-	at := s.changes.Place()
 	for _, t := range s.Tables {
 		if t.Stale != "" {
 			continue
 		} else if err := s.obstacle(t); err != nil {
 			return fault.Setting("table %s: %w", t.source, err)
-		} else if err := s.send(ctx, t, &Event{Op: Resume, Table: t.placed, Offset: at.Offset, Committed: at.Committed}); err != nil {
-			return err
 		}
 	}
-	return nil
+	return s.audit(ctx)
 }

@@ -140,7 +140,7 @@ func (s *session) endRound(ctx context.Context) error {
 	}
 	r, now := s.round, time.Now()
 	r.end()
-	s.round, s.altered = nil, true
+	s.round, s.altered, s.auditAt = nil, true, now
 	took := now.Sub(r.began)
 	for _, t := range r.tables {
 		if t.loading = false; t.notBefore.After(now) {

@@ -17,7 +17,7 @@ const (
 	burst = 4096
 	// longestBacklog is how long a sink with no patience goes without a flush while there is more to read.
 	longestBacklog = time.Second
-	// storeEvery bounds what is sent again after a crash, unless the sink gives receipts.
+	// storeEvery bounds what is sent again after a crash, unless the sink finds its commits urgent.
 	storeEvery = 500 * time.Millisecond
 	tick       = 100 * time.Millisecond
 )
@@ -38,10 +38,11 @@ type session struct {
 	written time.Time
 	// altered says that the tables' states have to be stored.
 	altered bool
-	// flushed is the progress that the target has. It is stored if it has the offset stored.
+	// flushed is the progress that the target has, with the receipt that was last stored. It is stored if it has the offset stored.
 	flushed  subscribe.Progress
 	stored   change.Offset
 	storedAt time.Time
+	auditAt  time.Time
 }
 
 func (f *Forwarder) run(ctx context.Context, goal <-chan change.Offset) (unsettled, err error) {
@@ -68,6 +69,7 @@ func (f *Forwarder) run(ctx context.Context, goal <-chan change.Offset) (unsettl
 		if behind {
 			advanced = ready
 		} else if s.goal > 0 && s.round == nil {
+			s.storedAt = time.Time{}
 			return s.unsettled(), s.flush(ctx)
 		}
 		var deliveries <-chan delivery
@@ -123,6 +125,10 @@ func (s *session) maintain(ctx context.Context, behind bool) error {
 	}
 	if len(due) > 0 {
 		s.startRound(ctx, due)
+	} else if !s.finite && s.round == nil && s.written.IsZero() && time.Now().After(s.auditAt) {
+		if err := s.audit(ctx); err != nil {
+			return err
+		}
 	}
 	if len(requests) > 0 {
 		s.mu.Lock()
@@ -138,7 +144,7 @@ func (s *session) maintain(ctx context.Context, behind bool) error {
 func (s *session) send(ctx context.Context, t *table, event *Event) error {
 	if s.written.IsZero() {
 		if s.Fence != nil {
-			if err := s.Fence.Begin(ctx); err != nil {
+			if err := s.Fence(ctx); err != nil {
 				return err
 			}
 		}
@@ -161,41 +167,40 @@ func (s *session) send(ctx context.Context, t *table, event *Event) error {
 
 func (s *session) flush(ctx context.Context) error {
 	if s.written.IsZero() {
-		return s.commit(nil)
+		return s.commit(false)
 	}
 	s.written = time.Time{}
-	if err := s.sink.Flush(ctx, s.commit); err != nil || s.Fence == nil {
-		return err
-	}
-	return s.Fence.End(ctx)
+	return s.sink.Flush(ctx, s.commit)
 }
 
-func (s *session) commit(receipt json.RawMessage) (err error) {
-	urgent := s.altered || receipt != nil
-	if receipt != nil {
-		s.Receipt = receipt
-	}
-	if urgent {
-		if s.flushed.Detail, err = json.Marshal(s.detail); err != nil {
-			return err
-		}
-	} else if s.stored == s.changes.Offset() {
+func (s *session) commit(urgent bool) (err error) {
+	if urgent = urgent || s.altered; !urgent && s.stored == s.changes.Offset() {
 		return nil
 	}
-	s.flushed.Place = s.changes.Place()
 	if urgent || time.Since(s.storedAt) >= storeEvery {
 		fault.Reach(fault.EventsAcknowledged)
-		if err := s.store(); err != nil {
+		if err := s.storeAll(); err != nil {
 			s.flushed = subscribe.Progress{}
 			return err
 		}
 	}
+	s.flushed.Place = s.changes.Place()
 	s.show(func(v *View) {
 		if *v = (View{Ready: true, Started: true, Place: s.flushed.Place, Tables: v.Tables}); s.altered {
 			v.Tables, s.altered = s.tableStates(), false
 		}
 	})
 	return nil
+}
+
+func (s *session) storeAll() (err error) {
+	if s.Receipt, err = s.sink.Receipt(); err != nil {
+		return err
+	} else if s.flushed.Detail, err = json.Marshal(s.detail); err != nil {
+		return err
+	}
+	s.flushed.Place = s.changes.Place()
+	return s.store()
 }
 
 func (s *session) store() error {

@@ -67,10 +67,7 @@ func (p *pipeline) newForwarder(cfg *config.Subscriber) (*forwarder, error) {
 	}
 	if t := p.supervisor.tenure; t != nil {
 		settings.Home, settings.Shared = t.home(), &events.Shared{Subscriber: cfg.Name, Epoch: t.lease.Epoch()}
-		// Files appear only once the progress names them, which a stale daemon cannot bring about.
-		if engine := cfg.Engine(); engine != config.Parquet && engine != config.S3 {
-			options.Fence = fence{t}
-		}
+		options.Fence = t.lease.Confirm
 	}
 	if options.Target, err = p.Engines.Events(cfg, settings); err != nil {
 		return nil, err

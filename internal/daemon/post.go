@@ -26,8 +26,6 @@ type post struct {
 	nearby     *nearby
 	// seasoned says that a mistake at the start is no longer likely, and no reason to end the daemon.
 	seasoned bool
-	// rewind is a note that the next tenure has yet to be left.
-	rewind []byte
 	// unit is nil for the post of a command.
 	unit *unit
 	// overdue is that of the unit's supervisor.
@@ -107,9 +105,6 @@ func (p *post) namedOnce(err error) error {
 // standBy takes the post again each time that it was taken away.
 func (p *post) standBy(ctx context.Context, log *kafka.Log) error {
 	for {
-		if err := p.leaveRewind(ctx, log); err != nil {
-			return err
-		}
 		if !log.IsFree(unitOf(p.subscriber)) {
 			p.show(status.Standby, "")
 			p.logger().Info("standing by while another daemon runs it")
@@ -145,15 +140,14 @@ func (p *post) hold(ctx context.Context, log *kafka.Log, lease *kafka.Lease, wor
 		err := t.run(ctx, work)
 		_, own := errors.AsType[tenureError](err)
 		p.seasoned = p.seasoned || t.hasBegun() && !own
-		if errors.Is(err, staged.ErrFenced) && !p.finite {
-			// If the lease holds, the target's new owner may be a stale daemon that has claimed it late.
-			if err := lease.Renew(ctx); err != nil {
-				return err
-			}
-			retaken, p.seasoned = true, true
-		} else if !errors.Is(err, errRewound) {
+		if !errors.Is(err, staged.ErrFenced) || p.finite {
 			return err
 		}
+		// If the lease holds, the target's new owner may be a stale daemon that has claimed it late.
+		if err := lease.Renew(ctx); err != nil {
+			return err
+		}
+		retaken, p.seasoned = true, true
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"reflect"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -43,18 +41,13 @@ type tenure struct {
 	writer *kafka.Writer
 	relay  relay.Server
 
-	// These are a subscriber's. sending says that the target may lack, or have yet to get, some of what was written.
-	cache   *cache
-	sending atomic.Bool
-	shelved atomic.Pointer[[]byte]
+	// cache is a subscriber's.
+	cache *cache
 }
 
 func (t *tenure) run(ctx context.Context, work func(context.Context, *tenure) error) error {
 	t.held, t.abort = t.lease.Within(t.wearing(ctx, t.log))
 	defer t.abort(nil)
-	if err := t.followRewinds(t.held); err != nil {
-		return ended(t.held, err)
-	}
 	d := *t.Daemon
 	d.Board, d.Beside = new(status.Board), nil
 	t.inner, t.began = d.supervisor(t.mode), time.Now()
@@ -167,8 +160,6 @@ func (t *tenure) tend(ctx context.Context) error {
 		}
 		if !t.hasBegun() {
 			continue
-		} else if len(t.rewinds()) > 0 {
-			return errRewound
 		} else if err := t.storeCursor(ctx); err != nil {
 			return err
 		}
@@ -199,8 +190,5 @@ func (t *tenure) part(ctx context.Context) {
 	defer cancel()
 	if t.lease.Confirm(ctx) == nil {
 		_ = cmp.Or(t.storeStatus(ctx, t.status()), t.storeCursor(ctx)) // An older cursor only keeps more of the log.
-	} else if t.sending.Load() {
-		t.rewind = slices.Clone(*t.shelved.Load())
-		_ = t.leaveRewind(ctx, t.log) // Otherwise the next connection does.
 	}
 }

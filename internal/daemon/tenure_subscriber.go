@@ -151,11 +151,7 @@ func (s shelf) String() string {
 	return "the progress of subscriber " + s.subscriber.Name + " in Kafka"
 }
 
-func (s shelf) Get() []byte {
-	content := s.log.Value(unitOf(s.subscriber), progressValue)
-	s.shelved.CompareAndSwap(nil, &content)
-	return content
-}
+func (s shelf) Get() []byte { return s.log.Value(unitOf(s.subscriber), progressValue) }
 
 func (s shelf) Put(content []byte) error {
 	// A session that is told to end stores its progress first.
@@ -165,9 +161,5 @@ func (s shelf) Put(content []byte) error {
 		sleep(ctx, partingTime)
 		cancel()
 	})()
-	err := s.lease.Put(ctx, progressValue, content)
-	if err == nil {
-		s.shelved.Store(&content)
-	}
-	return err
+	return s.lease.Put(ctx, progressValue, content)
 }

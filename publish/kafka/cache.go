@@ -70,7 +70,7 @@ func (c *Cache) Run(ctx context.Context, awaitRoom func(context.Context) error) 
 		if err != nil || len(c.entries.messages) > 0 {
 			continue
 		} else if err = c.Sync(); err == nil {
-			c.update(func() { c.copied = c.entries.fetched.next })
+			c.update(func() { c.copied = c.entries.fetched.Next })
 		}
 		if err == nil && awaitRoom != nil {
 			err = awaitRoom(ctx)
@@ -89,7 +89,7 @@ func (c *Cache) Reach(ctx context.Context, offset change.Offset) error {
 	}
 	ctx, cancel := within(ctx, c.alive)
 	defer cancel(nil)
-	_, end, err := c.entries.bounds(ctx)
+	end, err := c.entries.Partition.End(ctx)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ type Handler func(ctx context.Context, request []byte, reply func([]byte) error)
 // lane is where the replies of a call go.
 func (l *Log) lane(id string) partition {
 	lane := l.calls
-	lane.index = 1 + int(crc32.ChecksumIEEE([]byte(id))%replyLanes)
+	lane.Index = 1 + int(crc32.ChecksumIEEE([]byte(id))%replyLanes)
 	return lane
 }
 
@@ -53,7 +53,7 @@ func (l *Log) Call(ctx context.Context, to Unit, body []byte, receive func([]byt
 		cancel(ErrNoHolder)
 	})
 	c := &outbound{log: l, head: head, wake: make(chan struct{}, 1)}
-	_, from, err := l.lane(head.key).bounds(ctx)
+	from, err := l.lane(head.key).End(ctx)
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func (c *outbound) listen(ctx context.Context, from int64, receive func([]byte) 
 				c.wake <- struct{}{}
 			}
 		}
-		from = got.next
+		from = got.Next
 	}
 }
 

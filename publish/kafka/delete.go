@@ -50,12 +50,12 @@ type deleteResponse struct {
 func (*deleteResponse) ApiKey() protocol.ApiKey { return protocol.DeleteRecords }
 
 func (p partition) deleteBefore(ctx context.Context, offset int64) error {
-	err := p.cluster.Retry(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, p.cluster.Timeout)
+	err := p.Cluster.Retry(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, p.Cluster.Timeout)
 		defer cancel()
-		response, err := p.cluster.Transport.RoundTrip(ctx, p.cluster.Addr, &deleteRequest{
-			Topics:    []deleteTopic{{Name: p.topic, Partitions: []deletePartition{{Index: int32(p.index), Before: offset}}}},
-			TimeoutMs: int32(p.cluster.Timeout.Milliseconds() / 2),
+		response, err := p.Cluster.Transport.RoundTrip(ctx, p.Cluster.Addr, &deleteRequest{
+			Topics:    []deleteTopic{{Name: p.Topic, Partitions: []deletePartition{{Index: int32(p.Index), Before: offset}}}},
+			TimeoutMs: int32(p.Cluster.Timeout.Milliseconds() / 2),
 		})
 		if err != nil {
 			return err
@@ -71,7 +71,7 @@ func (p partition) deleteBefore(ctx context.Context, offset int64) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("delete old records of topic %s: %w", p.topic, err)
+		return fmt.Errorf("delete old records of topic %s: %w", p.Topic, err)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"tailrace/change"
+	"tailrace/internal/broker"
 	"tailrace/publish"
 )
 
@@ -36,7 +37,7 @@ type entries struct {
 }
 
 func (l *Log) entriesAt(from place) *entries {
-	return &entries{partition: l.records, joiner: joiner{next: from.Sequence}, fetched: fetched{next: from.At}, epoch: from.Epoch}
+	return &entries{partition: l.records, joiner: joiner{next: from.Sequence}, fetched: fetched{Fetched: broker.Fetched{Next: from.At}}, epoch: from.Epoch}
 }
 
 // enter reads a segment's checkpoint.
@@ -46,12 +47,12 @@ func (l *Log) enter(ctx context.Context, id string, s segment) (*entries, error)
 		m, err := e.read(ctx)
 		if err != nil {
 			return nil, err
-		} else if m == nil && e.fetched.next < e.end {
+		} else if m == nil && e.fetched.Next < e.fetched.End {
 			continue
 		}
 		var about description
 		if m == nil || m.kind != checkpoint || json.Unmarshal(m.body, &about) != nil || about.ID != id || about.Start.Offset != s.Offset {
-			return nil, fmt.Errorf("%w: topic %s has no checkpoint at Kafka offset %d", publish.ErrDamaged, e.topic, s.Place.At)
+			return nil, fmt.Errorf("%w: topic %s has no checkpoint at Kafka offset %d", publish.ErrDamaged, e.Topic, s.Place.At)
 		}
 		e.id, e.size = id, s.Before
 		e.passed.Reset(about.Start)
@@ -62,7 +63,7 @@ func (l *Log) enter(ctx context.Context, id string, s segment) (*entries, error)
 // read returns the next whole entry, or nil after a fetch that completed none.
 func (e *entries) read(ctx context.Context) (*message, error) {
 	if len(e.messages) == 0 {
-		got, err := e.fetch(ctx, e.fetched.next)
+		got, err := e.fetch(ctx, e.fetched.Next)
 		if err != nil {
 			return nil, err
 		}
@@ -98,7 +99,7 @@ func (e *entries) play(ctx context.Context, each func(*change.Record) error) (ab
 	case checkpoint:
 		var about description
 		if json.Unmarshal(m.body, &about) != nil || about.ID != e.id || about.Start.Offset != e.passed.Offset() {
-			return false, fmt.Errorf("%w: another log begins in topic %s", publish.ErrNotRetained, e.topic)
+			return false, fmt.Errorf("%w: another log begins in topic %s", publish.ErrNotRetained, e.Topic)
 		}
 		return false, nil
 	default:
@@ -110,7 +111,7 @@ func (e *entries) play(ctx context.Context, each func(*change.Record) error) (ab
 			err = e.passed.Append(&record)
 		}
 		if err != nil {
-			return false, fmt.Errorf("%w: topic %s at Kafka offset %d: %w", publish.ErrDamaged, e.topic, m.at, err)
+			return false, fmt.Errorf("%w: topic %s at Kafka offset %d: %w", publish.ErrDamaged, e.Topic, m.at, err)
 		} else if err := each(&record); err != nil {
 			return false, err
 		}

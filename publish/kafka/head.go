@@ -12,13 +12,13 @@ func (l *Log) Head(ctx context.Context) (head change.Checkpoint, err error) {
 	if err != nil {
 		return head, err
 	}
-	_, end, err := l.records.bounds(ctx)
+	end, err := l.records.End(ctx)
 	if err != nil {
 		return head, err
 	}
 	e, err := l.enter(ctx, found.ID, found.Segments[len(found.Segments)-1])
 	if err == nil {
-		err = e.skip(ctx, func() bool { return len(e.messages) == 0 && e.fetched.next >= end })
+		err = e.skip(ctx, func() bool { return len(e.messages) == 0 && e.fetched.Next >= end })
 	}
 	if err != nil {
 		return head, err

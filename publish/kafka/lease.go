@@ -77,7 +77,7 @@ func (l *Log) Acquire(ctx context.Context, of Unit, waits bool) (*Lease, error) 
 	} else if err := l.until(ctx, func() bool { return l.isFree(l.unit(of)) }); err != nil {
 		return nil, err
 	}
-	_, requests, err := l.calls.bounds(ctx)
+	requests, err := l.calls.End(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"tailrace/internal/broker"
 	"tailrace/publish"
 )
 
@@ -96,7 +97,7 @@ func (t Topics) Open(ctx context.Context, create bool) (_ *Log, err error) {
 func (l *Log) Close() {
 	l.end(publish.ErrClosed)
 	<-l.stopped
-	l.state.cluster.Disconnect()
+	l.state.Cluster.Disconnect()
 }
 
 // until waits for a condition of the state.
@@ -115,18 +116,18 @@ func (l *Log) follow(present int64) error {
 			return err
 		}
 		l.update(func() {
-			if got.retried {
+			if got.Retried {
 				for _, u := range l.units {
 					u.heardAt = l.listened
 				}
-			} else if got.next >= got.end {
+			} else if got.Next >= got.End {
 				// A fetch that took longer was held up, here or there.
-				l.listened += min(time.Since(began), 2*fetchWait)
+				l.listened += min(time.Since(began), 2*broker.FetchWait)
 			}
 			for i := range got.messages {
 				l.take(&got.messages[i], got.messages[i].at >= present)
 			}
-			l.read = got.next
+			l.read = got.Next
 		})
 	}
 }

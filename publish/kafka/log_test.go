@@ -161,7 +161,7 @@ func TestTrimmedLogKeepsItsCatalog(t *testing.T) {
 	}
 
 	// With its last checkpoint gone, it cannot pass for the same log.
-	_, end, err := w.log.records.bounds(t.Context())
+	end, err := w.log.records.End(t.Context())
 	check(t, errors.Join(err, w.log.records.deleteBefore(t.Context(), end)))
 	if anew := f.write(lease, 400); anew.ID() == w.ID() || anew.Head().Offset != 0 {
 		t.Fatalf("the log goes on at %d", anew.Head().Offset)
@@ -233,8 +233,8 @@ func TestNewerAndForeignRecordsAreRefused(t *testing.T) {
 	f := newFixture(t)
 	lease := f.acquire(Source)
 	put := func(p partition, content string) {
-		must(p.cluster.Produce(t.Context(), &kafka.ProduceRequest{
-			Topic: p.topic, RequiredAcks: kafka.RequireAll, Records: kafka.NewRecordReader(kafka.Record{Value: kafka.NewBytes([]byte(content))}),
+		must(p.Cluster.Produce(t.Context(), &kafka.ProduceRequest{
+			Topic: p.Topic, RequiredAcks: kafka.RequireAll, Records: kafka.NewRecordReader(kafka.Record{Value: kafka.NewBytes([]byte(content))}),
 		}))
 	}
 	put(lease.log.records, `{"an":"application's own record"}`)

@@ -34,7 +34,7 @@ func (l *Log) index() (found index, err error) {
 	if stored == nil {
 		return found, ErrNoLog
 	} else if err := json.Unmarshal(stored, &found); err != nil || len(found.Segments) == 0 {
-		return found, fmt.Errorf("%w: topic %s has no list of segments", publish.ErrDamaged, l.state.topic)
+		return found, fmt.Errorf("%w: topic %s has no list of segments", publish.ErrDamaged, l.state.Topic)
 	}
 	return found, nil
 }

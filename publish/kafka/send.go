@@ -81,7 +81,7 @@ func (w *Writer) confirm(piece outgoing, entry place, at int64) place {
 // checkForClaim reads what came between two of this writer's requests.
 func (w *Writer) checkForClaim(from, until int64) error {
 	if until < from {
-		return fmt.Errorf("%w: topic %s has lost records that it had acknowledged", publish.ErrDamaged, w.log.records.topic)
+		return fmt.Errorf("%w: topic %s has lost records that it had acknowledged", publish.ErrDamaged, w.log.records.Topic)
 	}
 	for from < until {
 		got, err := w.log.records.fetch(w.alive, from)
@@ -93,7 +93,7 @@ func (w *Writer) checkForClaim(from, until int64) error {
 				return ErrFenced
 			}
 		}
-		from = got.next
+		from = got.Next
 	}
 	return nil
 }

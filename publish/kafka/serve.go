@@ -61,7 +61,7 @@ func (lease *Lease) Serve(ctx context.Context, handle Handler) error {
 				delete(calls, id)
 			}
 		}
-		from = got.next
+		from = got.Next
 	}
 }
 

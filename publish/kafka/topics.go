@@ -101,7 +101,7 @@ func (t Topics) find(ctx context.Context, create bool) (found [len(layouts)]part
 		} else if count != l.partitions {
 			return found, fault.Setting("topic %s has %d partitions and needs %d: delete it, or name another", topic.Topic, count, l.partitions)
 		}
-		found[i] = partition{cluster: t.cluster, topic: topic.Topic}
+		found[i] = partition{Partition: broker.Partition{Cluster: t.cluster, Topic: topic.Topic}}
 		if found[i].limit, err = t.examine(ctx, topic.Topic, l.required); err != nil {
 			return found, err
 		}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -18,7 +19,11 @@ import (
 	"tailrace/internal/fault"
 )
 
-const requestTimeout = 5 * time.Minute
+const (
+	requestTimeout = 5 * time.Minute
+	// maxRequests is how many tables take rows at once.
+	maxRequests = 8
+)
 
 type client struct {
 	http                     http.Client
@@ -36,7 +41,7 @@ func newClient(settings events.Settings) (*client, error) {
 		scheme, port = "https", "8443"
 	}
 	c := &client{
-		http:     http.Client{Transport: &http.Transport{TLSClientConfig: secure, IdleConnTimeout: 2 * time.Second}, Timeout: fault.Patience(requestTimeout)},
+		http:     http.Client{Transport: &http.Transport{TLSClientConfig: secure, MaxIdleConnsPerHost: maxRequests, IdleConnTimeout: 2 * time.Second}, Timeout: fault.Patience(requestTimeout)},
 		address:  url.URL{Scheme: scheme, Host: net.JoinHostPort(address.Hostname(), cmp.Or(address.Port(), port)), Path: "/"},
 		database: cmp.Or(strings.Trim(address.Path, "/"), "default"), user: cmp.Or(address.User.Username(), "default"),
 	}
@@ -47,6 +52,27 @@ func newClient(settings events.Settings) (*client, error) {
 // run returns a statement's output.
 func (c *client) run(ctx context.Context, statement string) ([]byte, error) {
 	return c.post(ctx, []byte(statement), nil)
+}
+
+// runAll names a statement that fails by its verb.
+func (c *client) runAll(ctx context.Context, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := c.run(ctx, statement); err != nil {
+			verb, _, _ := strings.Cut(statement, " ")
+			return fmt.Errorf("%s a table: %w", strings.ToLower(verb), err)
+		}
+	}
+	return nil
+}
+
+// query matches the columns of a SELECT with the fields of Row by name.
+func query[Row any](ctx context.Context, c *client, statement string) (rows []Row, err error) {
+	output, err := c.run(ctx, statement+" SETTINGS output_format_json_quote_64bit_integers = 0 FORMAT JSONEachRow")
+	for decoder := json.NewDecoder(bytes.NewReader(output)); err == nil && decoder.More(); {
+		rows = append(rows, *new(Row))
+		err = decoder.Decode(&rows[len(rows)-1])
+	}
+	return rows, err
 }
 
 // post sends a statement, followed by rows in its format.
@@ -89,7 +115,7 @@ func refusal(status int, output []byte) error {
 	case unknownDatabase:
 		return fault.Setting("%w: create the database", err)
 	case readOnly, accessDenied:
-		return fault.Setting("%w: grant the user SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE and TRUNCATE on the database", err)
+		return fault.Setting("%w: grant the user %s on the database", err, neededRights)
 	case unknownUser, wrongPassword, needsPassword, authenticationFailed:
 		return fault.Setting("%w: correct the user or password", err)
 	default:

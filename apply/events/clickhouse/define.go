@@ -4,8 +4,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"slices"
 	"strings"
+	"time"
 
 	"tailrace/apply/events"
 	"tailrace/change"
@@ -21,32 +21,19 @@ func (t *target) mark() string {
 
 // replaceable refuses a table with the rows of users, or that of another source.
 func (s *sink) replaceable(ctx context.Context, name string) (exists bool, err error) {
-	found, err := s.describe(ctx, name)
-	if taken := found.mayHoldRows || strings.HasPrefix(found.comment, markOpening); taken && found.comment != s.mark() && !s.settings.Adopt {
+	if exists, err := s.mayExist(ctx, name); !exists {
+		return false, err
+	}
+	all, err := s.describe(ctx, name)
+	found := all[name]
+	if taken := found.MayHoldRows || strings.HasPrefix(found.Comment, markOpening); taken && found.Comment != s.mark() && !s.settings.Adopt {
 		return true, fault.Table("%s exists at the target, and is not this source's: drop it, or replace it with --adopt", name)
 	}
-	return found.columns != nil, err
-}
-
-// resume makes sure that a table is as the last session left it.
-func (s *sink) resume(ctx context.Context, source *change.Table) error {
-	t, err := newTable(source, s.Name(source))
-	if err != nil {
-		return err
-	}
-	found, err := s.describe(ctx, t.name)
-	if err != nil {
-		return err
-	}
-	if s.tables[source.ID] = t; found.comment != s.mark() || slices.ContainsFunc(t.declarations(), func(d declaration) bool { return !slices.Contains(found.columns, d) }) ||
-		len(found.columns) != len(t.declarations()) {
-		return fmt.Errorf("%w: the table is missing there, or has other columns", events.ErrReload)
-	}
-	return s.requireNewest(ctx, t)
+	return len(found.Columns) > 0, err
 }
 
 // startLoad fills a shadow, so that readers keep the old rows meanwhile.
-func (s *sink) startLoad(ctx context.Context, source *change.Table) error {
+func (s *sink) startLoad(ctx context.Context, source *change.Table, cut change.Offset) error {
 	if old := s.tables[source.ID]; old != nil {
 		if err := s.send(ctx, old); err != nil {
 			return err
@@ -56,13 +43,16 @@ func (s *sink) startLoad(ctx context.Context, source *change.Table) error {
 	if _, err := s.replaceable(ctx, name); err != nil {
 		return err
 	}
-	t, err := newTable(source, fmt.Sprintf("%s_load_%.8x", change.OwnPrefix, sha256.Sum256([]byte(s.mark()+name))))
+	t, err := newTable(source, fmt.Sprintf("%s_load_%.8x", change.OwnPrefix, sha256.Sum256([]byte(s.mark()+name))), &versions{Floor: cut})
 	if err != nil {
 		return err
 	}
-	s.tables[source.ID] = t
-	s.receipt.note(source.ID, 0)
-	return s.runAll(ctx, "DROP TABLE IF EXISTS "+quote(t.name)+" SYNC", t.createStatement(s.mark()))
+	statements := []string{t.createStatement(s.mark())}
+	if s.names[t.name] {
+		statements = []string{"DROP TABLE IF EXISTS " + quote(t.name) + " SYNC", statements[0]}
+	}
+	s.tables[source.ID], s.Versions[source.ID], s.names[t.name], t.seenAt = t, t.versions, true, time.Now()
+	return s.runAll(ctx, statements...)
 }
 
 func (s *sink) endLoad(ctx context.Context, t *table) error {
@@ -73,14 +63,14 @@ func (s *sink) endLoad(ctx context.Context, t *table) error {
 	t.name = s.Name(t.source)
 	if exists, err := s.replaceable(ctx, t.name); err != nil {
 		return err
-	} else if !exists {
+	} else if s.names[t.name] = true; !exists {
 		return s.runAll(ctx, "RENAME TABLE "+shadow+" TO "+quote(t.name))
 	}
 	return s.runAll(ctx, "EXCHANGE TABLES "+shadow+" AND "+quote(t.name), "DROP TABLE "+shadow+" SYNC")
 }
 
 func (s *sink) redefine(ctx context.Context, t *table, event *events.Event) error {
-	next, err := newTable(event.Table, t.name)
+	next, err := newTable(event.Table, t.name, t.versions)
 	if err != nil {
 		return err
 	}
@@ -96,6 +86,15 @@ func (s *sink) redefine(ctx context.Context, t *table, event *events.Event) erro
 			return fmt.Errorf("%w: %w", events.ErrReload, err)
 		}
 	}
-	s.tables[event.Table.ID] = next
+	s.tables[event.Table.ID], next.uuid = next, t.uuid
 	return nil
+}
+
+func (s *sink) truncate(ctx context.Context, t *table, at change.Offset) error {
+	s.discard(t)
+	if t.Floor, t.Newest = at, 0; s.settings.Shared == nil {
+		return s.runAll(ctx, "TRUNCATE TABLE "+quote(t.name))
+	}
+	// This does no harm if it arrives after a successor's rows.
+	return s.runAll(ctx, fmt.Sprintf("ALTER TABLE %s DELETE WHERE _version < %d SETTINGS mutations_sync = 1", quote(t.name), at))
 }

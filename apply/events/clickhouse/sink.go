@@ -3,10 +3,13 @@ package clickhouse
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"tailrace/apply/events"
 	"tailrace/change"
@@ -22,8 +25,10 @@ const (
 type sink struct {
 	*target
 	*client
-	identity      string
-	receipt       receipt
+	receipt
+	identity string
+	// names are those of the database's tables, or nil.
+	names         map[string]bool
 	tables        map[change.TableID]*table
 	size          int
 	before, after []change.Cell
@@ -34,19 +39,14 @@ func (s *sink) Identity() string { return s.identity }
 func (s *sink) Write(ctx context.Context, event *events.Event) (err error) {
 	t := s.tables[event.Table.ID]
 	switch event.Op {
-	case events.Resume:
-		return s.resume(ctx, event.Table)
 	case events.Reset:
-		return s.startLoad(ctx, event.Table)
+		return s.startLoad(ctx, event.Table, event.Offset)
 	case events.Loaded:
 		return s.endLoad(ctx, t)
 	case events.Redefine:
 		return s.redefine(ctx, t, event)
 	case events.Truncate:
-		s.discard(t)
-		s.receipt.note(t.source.ID, 0)
-		_, err = s.run(ctx, "TRUNCATE TABLE "+quote(t.name))
-		return err
+		return s.truncate(ctx, t, event.Offset)
 	case events.Read, events.Insert:
 		if t.loaded++; event.Op == events.Insert {
 			t.loaded = 0
@@ -71,7 +71,7 @@ func (s *sink) add(t *table, cells []change.Cell, stored map[int][]byte, event *
 		event.Rejected(int64(len(t.rejects)))
 	}
 	if len(t.rows) > before {
-		s.size, t.newest = s.size+len(t.rows)-before, event.Offset
+		s.size, t.last = s.size+len(t.rows)-before, event.Offset
 	}
 	return err
 }
@@ -138,38 +138,38 @@ func (s *sink) lookUp(ctx context.Context, t *table, old []change.Cell, version 
 
 func (s *sink) discard(t *table) { s.size, t.rows = s.size-len(t.rows), nil }
 
-func (s *sink) send(ctx context.Context, t *table) error {
-	if len(t.rows) == 0 {
-		return nil
+func (s *sink) send(ctx context.Context, tables ...*table) error {
+	tables = slices.DeleteFunc(tables, func(t *table) bool { return len(t.rows) == 0 })
+	if err := s.checkUnseen(ctx, tables); err != nil {
+		return err
 	}
-	if _, err := s.post(ctx, []byte(t.insertStatement()), t.rows); err != nil {
-		return fmt.Errorf("insert into %s: %w", t.name, err)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(maxRequests)
+	for _, t := range tables {
+		rows := t.rows
+		s.discard(t)
+		group.Go(func() error {
+			if _, err := s.post(ctx, []byte(t.insertStatement()), rows); err != nil {
+				return fmt.Errorf("insert into %s: %w", t.name, err)
+			}
+			t.Newest, t.seenAt = t.last, time.Now()
+			return nil
+		})
 	}
-	s.discard(t)
-	s.receipt.note(t.source.ID, t.newest)
-	return nil
+	return group.Wait()
 }
 
 func (s *sink) sendAll(ctx context.Context) error {
-	for _, t := range s.tables {
-		if err := s.send(ctx, t); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.send(ctx, slices.Collect(maps.Values(s.tables))...)
 }
 
 func (*sink) Patience() time.Duration { return batchAge }
 
-func (s *sink) Flush(ctx context.Context, commit func(json.RawMessage) error) error {
+func (s *sink) Flush(ctx context.Context, commit func(urgent bool) error) error {
 	if err := s.sendAll(ctx); err != nil {
 		return err
 	}
-	taken, err := s.receipt.take()
-	if err != nil {
-		return err
-	}
-	return commit(taken)
+	return commit(false)
 }
 
 func (s *sink) Close() { s.http.CloseIdleConnections() }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"tailrace/change"
 	"tailrace/internal/fault"
@@ -21,17 +22,22 @@ var (
 // table is a source table at the target, with its rows that have not been sent.
 type table struct {
 	source *change.Table
+	*versions
 	// name is that of a shadow while the table is being loaded.
 	name    string
 	columns []column
 	rows    []byte
-	newest  change.Offset
+	// last is the version of the last of those.
+	last    change.Offset
 	loaded  uint64
 	rejects []int
+	// uuid is empty until the first audit. seenAt is when the table was last known to have all its rows.
+	uuid   string
+	seenAt time.Time
 }
 
-func newTable(source *change.Table, name string) (*table, error) {
-	t := &table{source: source, name: name}
+func newTable(source *change.Table, name string, held *versions) (*table, error) {
+	t := &table{source: source, name: name, versions: held}
 	for at, c := range source.Columns {
 		if c.Name == rowNumber.name || slices.ContainsFunc(ownColumns, func(own declaration) bool { return own.name == c.Name }) {
 			return nil, fault.Table("the target has its own column %s: rename the table's", c.Name)
@@ -69,7 +75,9 @@ func (t *table) createStatement(mark string) string {
 	for _, d := range t.declarations() {
 		columns = append(columns, quote(d.name)+" "+d.declared)
 	}
-	return fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY (%s) SETTINGS fsync_after_insert = 1, fsync_part_directory = 1 COMMENT %s",
+	// All rows are in one partition. Its key is there to have the range of versions at hand.
+	return fmt.Sprintf("CREATE TABLE %s (%s) ENGINE = ReplacingMergeTree(_version, _deleted) PARTITION BY bitShiftRight(_version, 63) ORDER BY (%s) "+
+		"SETTINGS fsync_after_insert = 1, fsync_part_directory = 1 COMMENT %s",
 		quote(t.name), strings.Join(columns, ", "), t.key(), literal(mark))
 }
 

@@ -101,7 +101,7 @@ func (e *Encoder) Encode(event *events.Event, emit func(*Message) error) (err er
 		return emit(&e.message)
 	}
 	switch event.Op {
-	case events.Resume, events.Loaded, events.Redefine:
+	case events.Loaded, events.Redefine:
 		return nil
 	case events.Reset:
 		return send("t", nil, nil, nil, Header{resetHeader, []byte(event.Reason)})
@@ -192,7 +192,7 @@ func (e *Encoder) envelope(p *plan, event *events.Event, op string, before, afte
 	if e.rejects > 0 && event.Rejected != nil {
 		event.Rejected(e.rejects)
 	}
-	dst = append(append(e.appendSource(dst, p, event), `,"transaction":null,"op":"`...), op...)
+	dst = append(append(e.appendSource(dst, p, event), opOpening...), op...)
 	dst = append(dst, e.times.processed...)
 	if event.Op == events.Indirect {
 		e.message.Headers = append(e.message.Headers, Header{"__tailrace.through", []byte(event.Reason)})

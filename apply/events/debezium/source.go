@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"strconv"
@@ -16,6 +17,9 @@ const (
 	mysql     = "mysql"
 	sqlServer = "sqlserver"
 )
+
+// offsetLabel opens the last field of the source block, and opOpening follows the block.
+const offsetLabel, opOpening = `,"offset":`, `,"transaction":null,"op":"`
 
 // connector is an engine in Debezium, with its own fields of the source block.
 type connector struct {
@@ -135,7 +139,18 @@ func (e *Encoder) appendSource(dst []byte, p *plan, event *events.Event) []byte 
 	} else {
 		dst = append(dst, b.nowhere...)
 	}
-	return append(strconv.AppendUint(append(dst, `,"offset":`...), uint64(event.Offset), 10), '}')
+	return append(strconv.AppendUint(append(dst, offsetLabel...), uint64(event.Offset), 10), '}')
+}
+
+// Origin reads the offset of a message's event. It is not known for a tombstone, or a record that Tailrace did not write.
+func Origin(value []byte) (offset change.Offset, voids, known bool) {
+	end := bytes.LastIndex(value, []byte("}"+opOpening))
+	if end < 0 {
+		return 0, false, false
+	}
+	label := bytes.TrimRight(value[:end], "0123456789")
+	n, err := strconv.ParseUint(string(value[len(label):end]), 10, 64)
+	return change.Offset(n), bytes.HasPrefix(value[end+1+len(opOpening):], []byte(`t"`)), err == nil && bytes.HasSuffix(label, []byte(offsetLabel))
 }
 
 func (e *Encoder) appendSequence(dst []byte, previous change.Position, lsn uint64) []byte {

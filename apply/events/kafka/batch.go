@@ -23,10 +23,9 @@ const recordOverhead = 16
 
 // batch is what waits to be sent to one partition.
 type batch struct {
-	topic     string
-	partition int
-	arena     []byte
-	records   []record
+	to      *partition
+	arena   []byte
+	records []record
 }
 
 // record's key and value are in its batch's arena. Neither is ever empty, so empty means null.
@@ -63,28 +62,26 @@ func (c *cluster) send(ctx context.Context, b *batch) error {
 			limit = size / 2
 		case broker.IsTooLarge(err):
 			return fmt.Errorf("%w: the record for offset %d has %d bytes, more than topic %s takes: raise its max.message.bytes or set compression, and start again",
-				events.ErrRefused, rest[0].offset, size, b.topic)
+				events.ErrRefused, rest[0].offset, size, b.to.Topic)
 		case broker.IsAboutRecords(err):
 			return fmt.Errorf("%w: topic %s finds the record for offset %d invalid; a table without a key needs a topic that is not compacted: %w",
-				events.ErrRefused, b.topic, rest[0].offset, err)
+				events.ErrRefused, b.to.Topic, rest[0].offset, err)
 		default:
-			return fmt.Errorf("write to topic %s: %w", b.topic, err)
+			return err
 		}
 	}
 	return nil
 }
 
 func (c *cluster) produce(ctx context.Context, b *batch, records []record) error {
-	return c.Retry(ctx, func() error {
-		response, err := c.Produce(ctx, &kafka.ProduceRequest{
-			Topic: b.topic, Partition: b.partition, RequiredAcks: kafka.RequireAll, Compression: c.compression,
-			Records: &recordReader{arena: b.arena, rest: records},
-		})
-		if err != nil {
-			return err
-		}
-		return response.Error
-	})
+	first, err := b.to.Produce(ctx, c.compression, func() kafka.RecordReader { return &recordReader{arena: b.arena, rest: records} })
+	if err == nil {
+		err = b.to.follow(ctx, first)
+	}
+	if err == nil {
+		b.to.trail.End, b.to.trail.Newest = first+int64(len(records)), records[len(records)-1].offset
+	}
+	return err
 }
 
 // recordReader gives records to the library without allocating.

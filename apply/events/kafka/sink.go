@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -12,7 +11,7 @@ import (
 
 	"tailrace/apply/events"
 	"tailrace/apply/events/debezium"
-	"tailrace/change"
+	"tailrace/internal/broker"
 )
 
 const (
@@ -25,6 +24,7 @@ const (
 // sink sends in waves, each of which is acknowledged before the next starts.
 type sink struct {
 	*cluster
+	receipt
 	clusterID string
 	encoder   debezium.Encoder
 	topics    map[string]*topic
@@ -38,15 +38,16 @@ type sink struct {
 }
 
 type topic struct {
-	name       string
-	partitions []int
-	batches    []*batch
+	partitions []*partition
+	// indexes count them, for the balancer.
+	indexes []int
 }
 
-func newSink(ctx context.Context, c *cluster, clusterID string) *sink {
-	s := &sink{cluster: c, clusterID: clusterID, encoder: debezium.Encoder{Format: c.format}, topics: make(map[string]*topic)}
-	s.sending, s.cancel = context.WithCancel(ctx)
-	return s
+type partition struct {
+	broker.Partition
+	trail *trail
+	// pending is nil until there is something to send.
+	pending *batch
 }
 
 // Identity has the format too, since that decides the keys.
@@ -63,14 +64,14 @@ func (s *sink) Write(ctx context.Context, event *events.Event) error {
 		if err != nil {
 			return err
 		} else if message.Voids {
-			return s.void(ctx, t, message, event.Offset)
+			return s.void(ctx, t, message, event)
 		}
 		// Without a key, a table's events stay in order in one partition.
 		partition := 0
 		if message.Key != nil && len(t.partitions) > 1 {
-			partition = kafka.Murmur2Balancer{Consistent: true}.Balance(kafka.Message{Key: message.Key}, t.partitions...)
+			partition = kafka.Murmur2Balancer{Consistent: true}.Balance(kafka.Message{Key: message.Key}, t.indexes...)
 		}
-		s.size += s.batch(t, partition).add(message, event.Offset)
+		s.size += s.batch(t.partitions[partition]).add(message, event.Offset)
 		return nil
 	})
 	if err == nil && s.size >= waveBytes {
@@ -83,51 +84,61 @@ func (s *sink) topic(ctx context.Context, name string) (*topic, error) {
 	if t := s.topics[name]; t != nil {
 		return t, nil
 	}
-	count, err := s.partitionsOf(ctx, name)
+	count, err := s.Ensure(ctx, kafka.TopicConfig{Topic: name, NumPartitions: s.partitions})
 	if err != nil {
 		return nil, err
 	}
-	t := &topic{name: name, batches: make([]*batch, count)}
-	for partition := range count {
-		t.partitions = append(t.partitions, partition)
+	t, trails := new(topic), s.trailsOf(name, count)
+	for i := range trails {
+		t.indexes = append(t.indexes, i)
+		t.partitions = append(t.partitions, &partition{Partition: broker.Partition{Cluster: s.Cluster, Topic: name, Index: i}, trail: &trails[i]})
 	}
 	s.topics[name] = t
 	return t, nil
 }
 
-func (s *sink) batch(t *topic, partition int) *batch {
-	if t.batches[partition] == nil {
+func (s *sink) batch(p *partition) *batch {
+	if p.pending == nil {
 		b := new(batch)
 		if last := len(s.spare) - 1; last >= 0 {
 			b, s.spare = s.spare[last], s.spare[:last]
 		}
-		*b = batch{topic: t.name, partition: partition, arena: b.arena[:0], records: b.records[:0]}
-		t.batches[partition], s.pending = b, append(s.pending, b)
+		*b = batch{to: p, arena: b.arena[:0], records: b.records[:0]}
+		p.pending, s.pending = b, append(s.pending, b)
 	}
-	return t.batches[partition]
+	return p.pending
 }
 
 // compactedKey is for a compacted topic, which takes no record without a key.
 const compactedKey = `{"__tailrace":"reset"}`
 
 // void puts a message into each partition that has anything to be voided, since only a partition has an order.
-func (s *sink) void(ctx context.Context, t *topic, message *debezium.Message, offset change.Offset) error {
+func (s *sink) void(ctx context.Context, t *topic, message *debezium.Message, event *events.Event) error {
 	if err := s.drain(); err != nil {
 		return err
 	}
-	used, err := s.usedPartitions(ctx, t)
-	for i := 0; i < len(used) && err == nil; i++ {
-		b := &batch{topic: t.name, partition: used[i]}
-		b.add(message, offset)
-		if err = s.send(ctx, b); errors.Is(err, kafka.InvalidRecord) && message.Key == nil {
-			message.Key, err = []byte(compactedKey), nil
-			if s.format.Schemas {
-				message.Key = []byte(`{"schema":null,"payload":` + compactedKey + `}`)
-			}
-			i--
-		}
+	keyed := *message
+	if keyed.Key = []byte(compactedKey); s.format.Schemas {
+		keyed.Key = []byte(`{"schema":null,"payload":` + compactedKey + `}`)
 	}
-	return err
+	return eachEnd(ctx, []*topic{t}, func(ctx context.Context, p *partition, end int64) (err error) {
+		if event.Op == events.Reset {
+			*p.trail = trail{}
+		}
+		if end == 0 {
+			err = p.follow(ctx, end)
+			p.trail.Newest = event.Offset
+			return err
+		}
+		for _, marker := range []*debezium.Message{message, &keyed} {
+			b := &batch{to: p}
+			b.add(marker, event.Offset)
+			if err = s.send(ctx, b); !errors.Is(err, kafka.InvalidRecord) {
+				break
+			}
+		}
+		return err
+	})
 }
 
 // launch starts to send what is pending.
@@ -136,7 +147,7 @@ func (s *sink) launch() error {
 		return err
 	}
 	for _, b := range s.pending {
-		s.topics[b.topic].batches[b.partition] = nil
+		b.to.pending = nil
 	}
 	wave, sent := s.pending, make(chan error, 1)
 	s.pending, s.inFlight, s.size, s.sent = nil, wave, 0, sent
@@ -175,11 +186,11 @@ func (s *sink) drain() error {
 
 func (*sink) Patience() time.Duration { return 0 }
 
-func (s *sink) Flush(_ context.Context, commit func(json.RawMessage) error) error {
+func (s *sink) Flush(_ context.Context, commit func(urgent bool) error) error {
 	if err := s.drain(); err != nil {
 		return err
 	}
-	return commit(nil)
+	return commit(false)
 }
 
 func (s *sink) Close() {

@@ -15,6 +15,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/address"
 	"tailrace/internal/broker"
+	"tailrace/internal/preflight"
 )
 
 type target struct {
@@ -77,14 +78,22 @@ func (t *target) Ping(ctx context.Context) error {
 	return err
 }
 
-func (t *target) Open(ctx context.Context, _ json.RawMessage) (events.Sink, error) {
+func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink, error) {
 	c, err := parse(t.settings)
 	if err != nil {
 		return nil, err
 	}
-	id, err := c.ID(ctx)
-	if err != nil {
+	s := &sink{cluster: c, receipt: receipt{Trails: make(map[string][]trail)}, encoder: debezium.Encoder{Format: c.format}, topics: make(map[string]*topic)}
+	if err := events.ReadReceipt(stored, &s.receipt); err != nil {
+		return nil, err
+	} else if s.clusterID, err = c.ID(ctx); err != nil {
 		return nil, err
 	}
-	return newSink(ctx, c, id), nil
+	s.sending, s.cancel = context.WithCancel(ctx)
+	return s, nil
+}
+
+// Check leaves out the rights on topics, which only a write puts to the test.
+func (t *target) Check(context.Context, []*change.Table) (preflight.Findings, error) {
+	return t.settings.Inspect()
 }

@@ -2,8 +2,6 @@ package parquet
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -39,7 +37,7 @@ func (s *sink) Identity() string { return s.store.String() + s.mark }
 
 func (s *sink) Write(_ context.Context, event *events.Event) error {
 	switch event.Op {
-	case events.Resume, events.Loaded:
+	case events.Loaded:
 		return nil
 	case events.Redefine:
 		if !onlyAddsNulls(event.Former, event.Table) {
@@ -47,6 +45,7 @@ func (s *sink) Write(_ context.Context, event *events.Event) error {
 		}
 		return nil
 	case events.Reset, events.Truncate:
+		delete(s.Folders, s.Name(event.Table))
 		return s.add(event, event.Op, nil)
 	case events.Read, events.Insert:
 		return s.add(event, event.Op, event.After)
@@ -161,22 +160,21 @@ func (s *sink) Patience() time.Duration {
 	return s.rollAge
 }
 
-func (s *sink) Flush(ctx context.Context, commit func(json.RawMessage) error) error {
+func (s *sink) Flush(ctx context.Context, commit func(urgent bool) error) error {
 	for _, f := range s.files {
 		if err := s.finish(f); err != nil {
 			return err
 		}
 	}
 	if s.full = false; len(s.Files) == 0 {
-		return commit(nil)
+		return commit(false)
+	} else if err := s.addWitness(); err != nil {
+		return err
 	} else if err := s.park(ctx); err != nil {
 		return err
-	}
-	encoded, err := json.Marshal(s.receipt)
-	if err = errors.Join(err, durable.Sync(s.drafts)); err != nil {
+	} else if err := durable.Sync(s.drafts); err != nil {
 		return err
-	}
-	if err := commit(encoded); err != nil {
+	} else if err := commit(true); err != nil {
 		return err
 	}
 	fault.Reach(fault.FilesRecorded)

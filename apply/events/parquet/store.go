@@ -52,6 +52,10 @@ func (d directory) put(_ context.Context, name, draft string) error {
 	return err
 }
 
+func (d directory) read(_ context.Context, name string) ([]byte, error) {
+	return os.ReadFile(filepath.Join(string(d), name))
+}
+
 func copyWhole(from, to string) error {
 	source, err := os.Open(from)
 	if err != nil {
@@ -113,6 +117,22 @@ func (b *bucket) ping(ctx context.Context) error {
 func (b *bucket) put(ctx context.Context, name, draft string) error {
 	_, err := b.client.FPutObject(ctx, b.name, path.Join(b.prefix, name), draft, minio.PutObjectOptions{ContentType: "application/vnd.apache.parquet"})
 	return classify(err)
+}
+
+func (b *bucket) read(ctx context.Context, name string) (content []byte, err error) {
+	object, err := b.client.GetObject(ctx, b.name, path.Join(b.prefix, name), minio.GetObjectOptions{})
+	if err == nil {
+		defer object.Close()
+		content, err = io.ReadAll(object)
+	}
+	switch minio.ToErrorResponse(err).Code {
+	case minio.NoSuchKey:
+		return nil, fs.ErrNotExist
+	case minio.AccessDenied:
+		return nil, fs.ErrPermission
+	default:
+		return content, classify(err)
+	}
 }
 
 func classify(err error) error {

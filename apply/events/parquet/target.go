@@ -31,6 +31,9 @@ type store interface {
 	fmt.Stringer
 	parking
 	ping(context.Context) error
+	// read fails with [fs.ErrNotExist] or [fs.ErrPermission] where those apply.
+	read(ctx context.Context, name string) ([]byte, error)
+	lacksFolder(name string) bool
 	// put makes a local file appear whole under a name with slashes. It may remove the file.
 	put(ctx context.Context, name, path string) error
 }
@@ -88,8 +91,11 @@ func (t *target) Ping(ctx context.Context) error {
 
 // receipt is covered by the version of the progress that holds it.
 type receipt struct {
-	Sequence int64  `json:"sequence"`
-	Files    []made `json:"files,omitempty"`
+	Sequence int64   `json:"sequence"`
+	Files    []made  `json:"files,omitempty"`
+	Witness  witness `json:"witness,omitzero"`
+	// Folders are those of the tables that have files, and true if one was deleted since its table's last reset.
+	Folders map[string]bool `json:"folders,omitempty"`
 }
 
 // made is a finished file: its name in the drafts' directory, and that in the store.
@@ -106,10 +112,9 @@ func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink,
 		return nil, err
 	}
 	s := &sink{target: t, layout: l, drafts: filepath.Join(t.settings.Home.Dir, "drafts"), files: make(map[change.TableID]*file)}
-	if stored != nil {
-		if err := json.Unmarshal(stored, &s.receipt); err != nil {
-			return nil, fmt.Errorf("read the list of finished files: %w", err)
-		}
+	s.Folders = make(map[string]bool)
+	if err := events.ReadReceipt(stored, &s.receipt); err != nil {
+		return nil, err
 	}
 	// The clock keeps the sequence rising even if the state directory was lost.
 	s.Sequence = max(s.Sequence, time.Now().UnixMicro()*sequencePerMicro)
@@ -126,6 +131,14 @@ const sequencePerMicro = 1000
 
 func (s *sink) publish(ctx context.Context) error {
 	for _, f := range s.Files {
+		if f.Name == s.Witness.Name {
+			// A witness that is missing stays so until the next audit.
+			if whole, err := s.witnessed(ctx, s.Witness.Former); err != nil {
+				return err
+			} else if !whole {
+				break
+			}
+		}
 		if f.Parked != "" {
 			if err := s.store.move(ctx, f.Parked, f.Name); err != nil {
 				return fmt.Errorf("put %s into %s: %w", f.Name, s.store, err)
