@@ -21,20 +21,28 @@ var (
 	errNoZone = errors.New("the timestamp names no time zone: set time_zone")
 )
 
-// Layout turns a pattern in the manner of Java, such as dd/MM/yyyy HH:mm, into one for [Parser.Layout].
-func Layout(pattern string, kind change.Kind) (string, error) {
-	var layout strings.Builder
+// PartialLayout turns a pattern in the manner of Java, such as dd/MM/yyyy HH:mm, into one of package time.
+func PartialLayout(pattern string) (string, error) {
+	var layout string
 	for _, part := range patternPart.FindAllString(pattern, -1) {
-		if known, found := layoutParts[part]; found {
+		if part[0] == 'S' && !strings.HasSuffix(layout, ".") && !strings.HasSuffix(layout, ",") { // Go would take it for three zeros.
+			return "", fmt.Errorf("the pattern %q needs a point or comma before %s", pattern, part)
+		} else if known, found := layoutParts[part]; found {
 			part = known
 		} else if strings.Trim(part, " /.,:-") != "" {
 			return "", fmt.Errorf("the pattern %q has the unknown part %s; an example is dd/MM/yyyy HH:mm:ss", pattern, part)
 		}
-		layout.WriteString(part)
+		layout += part
 	}
+	return layout, nil
+}
+
+// Layout is PartialLayout for [Parser.Layout], whose pattern must tell a whole value of the kind.
+func Layout(pattern string, kind change.Kind) (string, error) {
+	layout, err := PartialLayout(pattern)
 	has := func(letter string) bool { return strings.Contains(pattern, letter) }
 	switch {
-	case pattern == "":
+	case pattern == "" || err != nil:
 	case kind != change.Date && kind != change.Time && kind != change.Timestamp && kind != change.TimestampTZ:
 		return "", errors.New("only dates, times and timestamps have a pattern")
 	case kind != change.Time && (!has("y") || !has("M") || !has("d")):
@@ -44,7 +52,7 @@ func Layout(pattern string, kind change.Kind) (string, error) {
 	case kind != change.TimestampTZ && (has("X") || has("Z")):
 		return "", fmt.Errorf("the pattern %q has a time zone, so the type must be timestamptz", pattern)
 	}
-	return layout.String(), nil
+	return layout, err
 }
 
 func (p *Parser) appendMoment(dst, text []byte) ([]byte, error) {

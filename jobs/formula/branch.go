@@ -128,8 +128,18 @@ func either(a, b *Formula, eval func() (Value, error)) (_ *Formula, err error) {
 		f.Type = a.Type
 	case x.isNumber() && y.isNumber():
 		f.Type, err = resultType([]*Formula{a, b}, "", func(v []Value) (Value, error) { return add(v[0], v[1]) })
-	case x.Kind == y.Kind || x.isText() && y.isText():
+		// Operations go by a value's kind, and an integer divides otherwise than a decimal.
+		f.Eval = func() (Value, error) {
+			v, err := eval()
+			if err != nil || v.IsNull() || v.Kind == f.Type.Kind {
+				return v, err
+			}
+			return v.as(f.Type.Kind)
+		}
+	case x.Kind == y.Kind:
 		f.Type.Kind = y.Kind
+	case x.isText() && y.isText():
+		f.Type.Kind = change.Text
 	default:
 		err = fmt.Errorf("the alternatives are %s and %s: convert one of them", x.Kind, y.Kind)
 	}

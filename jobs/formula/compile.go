@@ -182,10 +182,15 @@ func (c compiler) call(name string, arguments []ast.Node) (*Formula, error) {
 	if len(arguments) < len(required) || len(arguments) > len(takes) {
 		return nil, fmt.Errorf("%s does not take %d arguments", name, len(arguments))
 	}
-	compiled, err := c.strict(f.gives, func(args []Value) (Value, error) {
+	patterns := layouts{kind: f.gives}
+	compiled, err := c.strict(f.gives, func(args []Value) (_ Value, err error) {
 		for i, arg := range args {
 			if wanted := argumentKinds[takes[i]]; !wanted.admits(arg) {
 				return Value{}, mismatch(fmt.Sprintf("argument %d of %s must be %s, not %s", i+1, name, wanted.name, arg.Kind))
+			} else if takes[i] != 'p' {
+				continue
+			} else if args[i], err = patterns.of(arg); err != nil {
+				return Value{}, err
 			}
 		}
 		return f.call(args)

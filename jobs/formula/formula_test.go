@@ -40,6 +40,9 @@ func TestValuesAndTypes(t *testing.T) {
 		"abs(1 - n)":                            "6 int64/0",
 		"none + 1":                              " int64/0",
 		"none ?? price":                         "0.10 decimal/2",
+		"(n > 0 ? 10 : price) / 3":              "3.3333333333333333 decimal/16",
+		"-price * 999999999999999999":           "-99999999999999999.90 decimal/2",
+		`format(day, "yyyy-MM")`:                "2024-01 text/0",
 		"none > 1 || n == 7":                    "true bool/0",
 		"!(none > 1 && n == 7)":                 " bool/0",
 		"none == nil && n not in [1, nil]":      "true bool/0",
@@ -63,17 +66,19 @@ func TestValuesAndTypes(t *testing.T) {
 
 func TestErrors(t *testing.T) {
 	for source, want := range map[string]string{
-		"n = 1":                   `compile: unexpected token Operator("="), at character 3 of "n = 1": compare with ==`,
-		"n +":                     "compile: unexpected token",
-		`n > "5"`:                 "compile: a comparison does not take int64 and text",
-		`n == "5"`:                "compile: a comparison",
-		"n && true":               "compile: a condition is needed",
-		"upper(n)":                "compile: argument 1 of upper must be text",
-		`n > 1 ? n : "x"`:         "compile: the alternatives are",
-		`"a" matches "("`:         "compile: the pattern",
-		"9223372036854775807 + n": "eval: the result is too large",
-		"n / (n - 7)":             "eval: division by zero",
-		"int(price)":              "eval: ",
+		"n = 1":                              `compile: unexpected token Operator("="), at character 3 of "n = 1": compare with ==`,
+		"n +":                                "compile: unexpected token",
+		`n > "5"`:                            "compile: a comparison does not take int64 and text",
+		`n == "5"`:                           "compile: a comparison",
+		"n && true":                          "compile: a condition is needed",
+		"upper(n)":                           "compile: argument 1 of upper must be text",
+		`n > 1 ? n : "x"`:                    "compile: the alternatives are",
+		`"a" matches "("`:                    "compile: the pattern",
+		"9223372036854775807 + n":            "eval: the result is too large",
+		"n / (n - 7)":                        "eval: division by zero",
+		"add_days(day, 4294967296)":          "eval: the result is beyond the calendar",
+		`format(now(), "yyyyMMddHHmmssSSS")`: "compile: the pattern",
+		"int(price)":                         "eval: ",
 	} {
 		stage := "compile"
 		f, err := Compile(source, scope)
@@ -93,6 +98,21 @@ func TestTemplate(t *testing.T) {
 		t.Fatal(err)
 	}
 	if v, err := f.Eval(); v.String() != "$5 ${n} 8}" {
+		t.Errorf("got %s (%v)", v, err)
+	}
+}
+
+func TestAnUnknownNameWithAHyphenIsADifference(t *testing.T) {
+	f, err := Template("${n-1}${no-such}", func(name string) (*Formula, error) {
+		if found, err := scope(name); err == nil {
+			return found, nil
+		}
+		return Constant(Value{}), nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if v, err := f.Eval(); v.String() != "6" {
 		t.Errorf("got %s (%v)", v, err)
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 // function takes arguments that are not NULL.
 type function struct {
-	// takes has a letter for each argument: text, integer, number, moment or any. Those after | may be left out.
+	// takes has a letter for each argument: text, pattern, integer, number, moment or any. Those after | may be left out.
 	takes string
 	// gives is empty if the kind follows from the arguments.
 	gives change.Kind
@@ -32,7 +32,7 @@ var argumentKinds = map[byte]struct {
 	admits func(Value) bool
 }{
 	't': {"text", Value.isText}, 'n': {"a number", Value.isNumber}, 'm': {"a date or timestamp", Value.isMoment},
-	'i': {"an integer", func(v Value) bool { return v.Kind == change.Int64 }}, 'a': {"", func(Value) bool { return true }},
+	'p': {"text", Value.isText}, 'i': {"an integer", func(v Value) bool { return v.Kind == change.Int64 }}, 'a': {"", func(Value) bool { return true }},
 }
 
 var functions = map[string]function{
@@ -70,20 +70,19 @@ var functions = map[string]function{
 
 	"now":        {"", change.TimestampTZ, func([]Value) (Value, error) { return moment(change.TimestampTZ, time.Now()), nil }},
 	"today":      {"", change.Date, func([]Value) (Value, error) { return moment(change.Date, time.Now()), nil }},
-	"year":       onMoment("m", change.Int64, func(at time.Time, _ []Value) Value { return Int(int64(at.Year())) }),
-	"month":      onMoment("m", change.Int64, func(at time.Time, _ []Value) Value { return Int(int64(at.Month())) }),
-	"day":        onMoment("m", change.Int64, func(at time.Time, _ []Value) Value { return Int(int64(at.Day())) }),
-	"add_days":   onMoment("mi", "", func(at time.Time, a []Value) Value { return moment(a[0].Kind, at.AddDate(0, 0, int(a[1].number))) }),
-	"add_months": onMoment("mi", "", addMonths),
+	"year":       partOfDate(time.Time.Year),
+	"month":      partOfDate(time.Time.Month),
+	"day":        partOfDate(time.Time.Day),
+	"add_days":   shifting(func(at time.Time, days int) time.Time { return at.AddDate(0, 0, days) }),
+	"add_months": shifting(addMonths),
 	"days_between": {"mm", change.Int64, func(a []Value) (Value, error) {
 		from, errFrom := a[0].time()
 		to, errTo := a[1].time()
 		return Int(moment(change.Date, to).number - moment(change.Date, from).number), errors.Join(errFrom, errTo)
 	}},
-	"format": {"mt", change.Text, func(a []Value) (Value, error) {
+	"format": {"mp", change.Text, func(a []Value) (Value, error) {
 		at, err := a[0].time()
-		layout, layoutErr := spelling.Layout(a[1].String(), change.TimestampTZ)
-		return Text(at.Format(layout)), errors.Join(err, layoutErr)
+		return Value{Kind: change.Text, content: at.AppendFormat([]byte{}, a[1].String())}, err
 	}},
 }
 
@@ -96,16 +95,14 @@ func conversion(kind change.Kind) function {
 
 // reading takes a moment, or text and perhaps its pattern.
 func reading(kind change.Kind) function {
-	return function{"a|t", kind, func(a []Value) (_ Value, err error) {
+	return function{"a|p", kind, func(a []Value) (Value, error) {
 		if a[0].isMoment() {
 			at, err := a[0].time()
 			return moment(kind, at), err
 		}
 		to := To(change.Type{Kind: kind})
 		if len(a) > 1 {
-			if to.parser.Layout, err = spelling.Layout(a[1].String(), kind); err != nil {
-				return Value{}, err
-			}
+			to.parser.Layout = a[1].String()
 		}
 		cell, err := to.Append(nil, a[0])
 		if err != nil {
@@ -119,20 +116,52 @@ func onText(transform func([]byte) []byte) function {
 	return function{"t", change.Text, func(a []Value) (Value, error) { return Value{Kind: change.Text, content: transform(a[0].content)}, nil }}
 }
 
-func onMoment(takes string, gives change.Kind, call func(time.Time, []Value) Value) function {
-	return function{takes, gives, func(a []Value) (Value, error) {
+func partOfDate[Part ~int](part func(time.Time) Part) function {
+	return function{"m", change.Int64, func(a []Value) (Value, error) {
 		at, err := a[0].time()
-		return call(at, a), err
+		return Int(int64(part(at))), err
+	}}
+}
+
+func shifting(shift func(at time.Time, by int) time.Time) function {
+	// Timestamps hold these years, and so many days lead out of them from anywhere.
+	const firstYear, lastYear, tooFar = -4712, 294_000, 1 << 27
+	return function{"mi", "", func(a []Value) (Value, error) {
+		at, err := a[0].time()
+		if at = shift(at, int(min(max(a[1].number, -tooFar), tooFar))); err == nil && (at.Year() < firstYear || at.Year() > lastYear) {
+			err = errors.New("the result is beyond the calendar")
+		}
+		return moment(a[0].Kind, at), err
 	}}
 }
 
 // addMonths ends on the month's last day if it has no later one.
-func addMonths(at time.Time, a []Value) Value {
-	moved := at.AddDate(0, int(a[1].number), 0)
+func addMonths(at time.Time, months int) time.Time {
+	moved := at.AddDate(0, months, 0)
 	if moved.Day() != at.Day() {
-		moved = moved.AddDate(0, 0, -moved.Day())
+		return moved.AddDate(0, 0, -moved.Day())
 	}
-	return moment(a[0].Kind, moved)
+	return moved
+}
+
+// layouts turns a function's patterns into Go's layouts, and keeps the last one.
+type layouts struct {
+	kind            change.Kind
+	pattern, layout []byte
+}
+
+func (l *layouts) of(pattern Value) (Value, error) {
+	if !bytes.Equal(pattern.content, l.pattern) {
+		layout, err := spelling.Layout(pattern.String(), l.kind)
+		if l.kind == change.Text {
+			layout, err = spelling.PartialLayout(pattern.String())
+		}
+		if err != nil {
+			return Value{}, mismatch(err.Error())
+		}
+		l.pattern, l.layout = bytes.Clone(pattern.content), []byte(layout)
+	}
+	return Value{Kind: change.Text, content: l.layout}, nil
 }
 
 // substring counts characters from 1.

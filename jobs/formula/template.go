@@ -27,12 +27,18 @@ func Placeholder(text string) (source string, length int, _ error) {
 
 // Embedded compiles what stands in a ${...}, where a name may also have hyphens.
 func Embedded(source string, scope Scope) (*Formula, error) {
-	if strings.Contains(source, "-") && !strings.ContainsAny(source, ` ("'`) {
-		if f, err := scope(source); err == nil {
-			return f, nil
+	if !strings.Contains(source, "-") || strings.ContainsAny(source, ` ("'`) {
+		return Compile(source, scope)
+	}
+	named, err := scope(source)
+	if err != nil {
+		return Compile(source, scope)
+	} else if named.Type.Kind == "" { // A relaxed job has nil for any name, n-1 too.
+		if difference, err := Compile(source, scope); err == nil {
+			return difference, nil
 		}
 	}
-	return Compile(source, scope)
+	return named, nil
 }
 
 // Template compiles text in which each ${...} stands for its value. Text that is just one keeps that value's type.

@@ -12,6 +12,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"tailrace/change"
+	"tailrace/internal/int128"
 	"tailrace/internal/spelling"
 )
 
@@ -41,7 +42,14 @@ func Bool(truth bool) Value {
 
 func float(f float64) Value { return Value{Kind: change.Float64, number: int64(math.Float64bits(f))} }
 
+// smallDigits is how many an int64 holds. Such decimals need not go through text.
+const smallDigits = 18
+
 func exact(d decimal.Decimal) (Value, error) {
+	if scale := int(-d.Exponent()); 0 <= scale && scale <= smallDigits && d.NumDigits() <= smallDigits {
+		n := d.CoefficientInt64()
+		return Of(change.Decimal, int128.AppendScaled(make([]byte, 0, 32), int128.Int{Low: uint64(n), High: uint64(n >> 63)}, scale)), nil
+	}
 	cell, err := change.AppendParsed(nil, change.Decimal, []byte(d.StringFixed(max(-d.Exponent(), 0))))
 	if err != nil {
 		return Value{}, err
@@ -126,6 +134,12 @@ func (v Value) float() float64 {
 func (v Value) decimal() (decimal.Decimal, error) {
 	if v.Kind == change.Int64 {
 		return decimal.NewFromInt(v.number), nil
+	} else if v.Kind == change.Decimal {
+		if scale := change.SplitDecimal(v.content).Scale; scale <= smallDigits {
+			if n, fits := int128.Unscaled(v.content, smallDigits, scale); fits {
+				return decimal.New(int64(n.Low), int32(-scale)), nil
+			}
+		}
 	}
 	d, err := decimal.NewFromString(v.String())
 	if err != nil {
