@@ -86,7 +86,7 @@ func (c checker) knowing(names ...string) checker {
 
 func (c checker) names(name string) (*formula.Formula, error) {
 	prefix, _, _ := strings.Cut(name, ".")
-	value, found := c.find(name)
+	value, found, _ := c.find(name) // The scope reports it.
 	for _, column := range []string{name, strings.TrimPrefix(name, "row.")} {
 		if t, isColumn := c.columns[column]; isColumn {
 			return formula.Column(t, &change.Null), nil

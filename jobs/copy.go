@@ -190,8 +190,8 @@ func (c copier) copySelections(ctx context.Context, db *database, tables []*chan
 	if err != nil {
 		return err
 	}
-	// A file has one session, which the writing needs.
-	if needed := db.syntax.Untyped && slices.Contains(targets, db); !needed && !c.shared.covers(db) && c.preview == nil {
+	// The writing may need the only session.
+	if needed := db.syntax.OneSession && slices.Contains(targets, db); !needed && !c.shared.covers(db) && c.preview == nil {
 		if c.snapshot, err = db.beginWith(ctx, dialect.JobSession.BeginSnapshot); err != nil {
 			return err
 		}

@@ -94,6 +94,30 @@ func TestModesOnAnExistingTable(t *testing.T) {
 	})
 }
 
+func TestTheLastRowOfAKeyWinsAcrossBatches(t *testing.T) {
+	onEachEngine(t, func(p *project) {
+		p.sql("CREATE TABLE t (id int PRIMARY KEY, n int, extra int DEFAULT 7); INSERT INTO t VALUES (1, 1, 1), (2, 2, 2), (3, 3, 3)")
+		p.file("in.csv", "id,n\n1,10\n4,40\n2,20\n5,50\n1,11\n2,\n5,\n6,\n6,60\n4,41\n")
+		p.run("\n- {name: w, batch: 3, read: {file: in.csv}, write: {database: db, table: t, mode: upsert, delete_when: n == nil}}")
+		p.expect("SELECT * FROM t ORDER BY id", "1 11 1; 3 3 3; 4 41 7; 6 60 7")
+	})
+}
+
+func TestCommentsWithinComments(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "duckdb")
+	p.sql("CREATE TABLE t AS SELECT 1; /*/ /* old */ DROP TABLE t; */ INSERT INTO t VALUES (2)")
+	p.expect("SELECT count(*) FROM t", "2")
+}
+
+func TestSecretsOfTheEnvironment(t *testing.T) {
+	p := newProject(t, "sqlite")
+	t.Setenv("SHOP_TOKEN", "sesame")
+	t.Setenv("SEALED", "ENC(v1:AAAA)")
+	p.fails("\n- {name: a, fail: 'using ${SHOP_TOKEN}'}", "using ********")
+	p.fails("\ncontext: {relaxed: true}\nsteps: [{name: a, warn: '${SEALED}'}]", "the variable SEALED, from the environment")
+}
+
 func TestRerunAfterCommitEvery(t *testing.T) {
 	onEachEngine(t, func(p *project) {
 		p.sql("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (100)")

@@ -89,23 +89,6 @@ func TestWhatEarlierStepsMayMakeIsNotMissed(t *testing.T) {
 	})
 }
 
-func TestLookupPastItsMemoryIsRefused(t *testing.T) {
-	t.Parallel()
-	p := newProject(t, "sqlite")
-	var rows strings.Builder
-	for n := range 5000 {
-		fmt.Fprintf(&rows, "1,%d\n", n)
-	}
-	p.file("many.csv", "id,n\n"+rows.String())
-	p.file("one.csv", "id\n1\n")
-	const step = "\n- {name: a, read: {file: one.csv}, lookups: [{name: l, read: {file: many.csv}, on: {id: id}, %s}], write: {database: db, table: found, map: {n: int(l.n)}}}"
-	p.fails(fmt.Sprintf(step, "match: first, max_memory: 100KiB"), "take more than 100 KiB")
-	p.fails(fmt.Sprintf(step, "max_memory: 1MiB"), "several matches")
-	p.run(fmt.Sprintf(step, "match: first, max_memory: 1MiB"))
-	p.run(fmt.Sprintf(step, "match: last"))
-	p.expect("SELECT n FROM found ORDER BY n", "0; 4999")
-}
-
 func TestCheckAheadCallsNoFunctionForGood(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, "mysql")

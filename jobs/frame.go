@@ -69,31 +69,34 @@ func (j *job) at(line spec.Line, err error) error {
 }
 
 // find returns a variable, or a result of a step.
-func (f *frame) find(name string) (formula.Value, bool) {
+func (f *frame) find(name string) (_ formula.Value, found bool, _ error) {
 	if value, found := f.items[name]; found {
-		return value, true
+		return value, true, nil
 	}
 	f.state.Lock()
 	defer f.state.Unlock()
 	if value, found := f.computed[name]; found {
-		return value, true
+		return value, true, nil
 	}
 	if rest, found := strings.CutPrefix(name, "steps."); found {
 		step, field, _ := strings.Cut(rest, ".")
 		result, exists := f.results[step]
 		value, known := result.fields()[field]
-		return value, exists && known
+		return value, exists && known, nil
 	}
-	if variable, found := f.context.Lookup(name); found {
-		return formula.Of(variable.Type.Kind, variable.Cell()), true
+	variable, found, err := f.context.Lookup(name)
+	if !found || err != nil {
+		return formula.Value{}, found, err
 	}
-	return formula.Value{}, false
+	return formula.Of(variable.Type.Kind, variable.Cell()), true, nil
 }
 
 // scope is a [formula.Scope] of the variables as they are now.
 func (f *frame) scope(name string) (*formula.Formula, error) {
-	value, found := f.find(name)
+	value, found, err := f.find(name)
 	switch {
+	case err != nil:
+		return nil, err
 	case !found && strings.HasPrefix(name, "steps.") && strings.HasSuffix(name, ".last_insert_id"):
 		return nil, fmt.Errorf("there is no %s: only MySQL and SQLite report one, so take the id with RETURNING or OUTPUT, and into", name)
 	case !found && strings.HasPrefix(name, "steps."):
@@ -115,10 +118,8 @@ func (f *frame) assign(a assignment) error {
 	value := formula.Of(a.Kind, a.Cell)
 	f.state.Lock()
 	defer f.state.Unlock()
-	for _, variable := range f.context.Values() {
-		if variable.Name == a.Name {
-			return f.context.Set(a.Name, value.String())
-		}
+	if f.context.Has(a.Name) {
+		return f.context.Set(a.Name, value.String())
 	}
 	f.computed[a.Name] = value
 	return nil

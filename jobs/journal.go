@@ -9,12 +9,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"tailrace/internal/dialect"
+	"tailrace/internal/durable"
 	"tailrace/internal/fault"
 )
 
@@ -32,7 +34,7 @@ type journal struct {
 }
 
 func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *journal, err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := durable.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("%w: name a place for the job's history with --state-dir", err)
 	}
 	j := &journal{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), done: map[string]*StepRecord{}, commitments: map[string]*commitment{}}
@@ -64,21 +66,24 @@ func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *
 	if j.file, err = os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600); err != nil {
 		return nil, err
 	}
-	return j, j.write(start)
+	return j, errors.Join(j.write(start), durable.Sync(dir))
 }
 
+// historyID reads or makes a file that holds its version, a space and the id.
 func historyID(dir string) (string, error) {
+	const version = "1 "
 	path := filepath.Join(dir, "id")
-	if id, err := os.ReadFile(path); len(id) > 0 || err != nil && !errors.Is(err, os.ErrNotExist) {
-		return string(id), err
+	content, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		content = []byte(version + rand.Text())
+		err = durable.WriteFile(path, content)
 	}
-	file, err := os.Create(path)
-	if err != nil {
-		return "", err
+	// An id alone is of version 1 too.
+	id := strings.TrimPrefix(string(content), version)
+	if err == nil && (id == "" || strings.Contains(id, " ")) {
+		err = fmt.Errorf("%s is damaged, or a newer Tailrace wrote it", path)
 	}
-	id := rand.Text()
-	_, err = file.WriteString(id)
-	return id, errors.Join(err, file.Sync(), file.Close())
+	return id, err
 }
 
 func (j *journal) recall(path, overrides string, into *caches) error {

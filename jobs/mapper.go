@@ -25,8 +25,9 @@ type mapper struct {
 	// names has what expressions can use of the row.
 	names map[string]*formula.Formula
 	// row is the current one, and cells its cells, at which formulas point.
-	row   change.Row
-	cells []change.Cell
+	row    change.Row
+	cells  []change.Cell
+	coming []change.Row
 	// splits says that the cells are needed.
 	splits  bool
 	lookups []*lookup
@@ -48,11 +49,6 @@ type let struct {
 
 // rowError is a fault of one row.
 type rowError struct{ error }
-
-// errNoMatch rejects a row, and never fails the step.
-type errNoMatch string
-
-func (e errNoMatch) Error() string { return "no match in the lookup " + string(e) }
 
 func (d *delivery) newMapper(ctx context.Context, in *stream) (*mapper, error) {
 	m := &mapper{delivery: d, names: map[string]*formula.Formula{}, cells: make([]change.Cell, len(in.table.Columns))}
@@ -85,7 +81,7 @@ func (d *delivery) newMapper(ctx context.Context, in *stream) (*mapper, error) {
 func (m *mapper) rowScope(name string) (*formula.Formula, error) {
 	if found := cmp.Or(m.names[name], m.names[strings.TrimPrefix(name, "row.")]); found != nil {
 		return found, nil
-	} else if _, found := m.find(name); found {
+	} else if _, found, _ := m.find(name); found {
 		return m.scope(name)
 	}
 	return nil, errNoColumn(name, maps.Keys(m.names))
@@ -115,6 +111,7 @@ func (m *mapper) feed(ctx context.Context, in *stream, readers int) error {
 				m.cells[i] = change.Null
 			}
 			m.counts.Read++
+			m.forget(m.lookups, m.lets)
 			return m.reject(ctx, reject, change.AppendCell(nil, strings.ToValidUTF8(strings.ReplaceAll(reject.Record, "\x00", "\uFFFD"), "\uFFFD")))
 		}
 	}
@@ -155,19 +152,23 @@ func (m *mapper) isInput(f *formula.Formula) bool {
 	return false
 }
 
-// take passes rows on in windows, for each of which the lookups are warmed.
+// take lets the lookups prepare for the rows: a database for all, and an index for as many as the processor's cache holds.
 func (m *mapper) take(ctx context.Context, rows change.Rows) error {
 	const windowSize = 64
-	window := make([]change.Row, 0, windowSize)
-	for row := range rows.All() {
-		if window = append(window, row); len(window) == windowSize {
-			if err := m.takeWindow(ctx, window); err != nil {
+	m.coming = slices.AppendSeq(m.coming[:0], rows.All())
+	for _, l := range m.lookups {
+		if l.ahead != nil {
+			if err := l.ahead(ctx, m.coming); err != nil {
 				return err
 			}
-			window = window[:0]
 		}
 	}
-	return m.takeWindow(ctx, window)
+	for window := range slices.Chunk(m.coming, windowSize) {
+		if err := m.takeWindow(ctx, window); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (m *mapper) takeWindow(ctx context.Context, rows []change.Row) error {
@@ -202,10 +203,9 @@ func (m *mapper) takeWindow(ctx context.Context, rows []change.Row) error {
 
 // setAside takes the current row out of all outputs and rejects it, if the error allows that.
 func (m *mapper) setAside(ctx context.Context, err error) error {
-	_, unmatched := errors.AsType[errNoMatch](err)
-	if _, ofRow := errors.AsType[rowError](err); !ofRow && !unmatched {
+	if _, ofRow := errors.AsType[rowError](err); !ofRow {
 		return err
-	} else if m.rejects == nil && !unmatched {
+	} else if m.rejects == nil {
 		return fmt.Errorf("row %d: %w (a rejects output would take such rows)", m.counts.Read, err)
 	}
 	for _, o := range m.outputs {
@@ -225,15 +225,28 @@ func (m *mapper) reject(ctx context.Context, reason error, record change.Cell) e
 	return m.rejects.sendIfFull(ctx)
 }
 
-// join routes the row once for each combination of its matches.
+// forget keeps a rejected row from showing an earlier row's values, where it has come to none of its own.
+func (m *mapper) forget(lookups []*lookup, lets []*let) {
+	for _, l := range lookups {
+		l.nulls.Cells(l.cells)
+	}
+	for _, l := range lets {
+		l.value = formula.Value{}
+	}
+}
+
+// join routes the row once for each combination of its matches. One that misses an inner lookup takes no other with it.
 func (m *mapper) join(ctx context.Context, lookups []*lookup) error {
 	if len(lookups) == 0 {
 		return m.route()
 	}
 	l := lookups[0]
 	matches, err := l.matches(ctx)
-	if err != nil {
-		return err
+	if len(matches) == 0 {
+		if m.forget(lookups, m.lets); err != nil {
+			return err
+		}
+		return m.reject(ctx, l.miss, change.Null)
 	}
 	for _, match := range matches {
 		match.Cells(l.cells)
@@ -245,8 +258,9 @@ func (m *mapper) join(ctx context.Context, lookups []*lookup) error {
 }
 
 func (m *mapper) route() (err error) {
-	for _, l := range m.lets {
+	for i, l := range m.lets {
 		if l.value, err = l.formula.Eval(); err != nil {
+			m.forget(nil, m.lets[i:])
 			return rowError{fmt.Errorf("%s: %w", l.name, err)}
 		}
 	}

@@ -47,7 +47,7 @@ func (db *database) progressTable(ctx context.Context) (table *dialect.Table, er
 // openProgress decodes the row into value, if it exists.
 func (f *frame) openProgress(ctx context.Context, s session, value any, subject ...string) (*progressRow, error) {
 	ensure := s.progressTable
-	if s.syntax.Untyped { // A file has one session.
+	if s.syntax.OneSession {
 		ensure = s.ensureProgress
 	}
 	table, err := ensure(ctx)

@@ -10,12 +10,19 @@ import (
 
 	"tailrace/config"
 	"tailrace/internal/fault"
+	"tailrace/jobs/spec"
 )
 
 // Schedule checks the jobs, then runs each at its times until ctx ends.
 // A time that comes while the job is still running is left out.
 func (r Runner) Schedule(ctx context.Context, scheduled []config.Job) error {
+	files := map[string]string{}
 	for _, job := range scheduled {
+		name := (&spec.Job{Path: job.File}).Name()
+		if other := cmp.Or(files[name], job.File); other != job.File && r.StateDir != "" {
+			return fault.Usage("the jobs %s and %s would share one history and one lock: rename either", other, job.File)
+		}
+		files[name] = job.File
 		// A context's database may just be down, and each run checks again.
 		r.Context = job.Context
 		if err := r.Check(ctx, job.File); fault.IsUsage(err) {

@@ -137,13 +137,7 @@ func (s *splitter) next() error {
 		line, _, _ := strings.Cut(s.rest, "\n")
 		s.blank(len(line))
 	case starts("/*"):
-		comment, _, closed := strings.Cut(s.rest, "*/")
-		if !closed {
-			return errors.New("a comment is not closed")
-		} else if starts("/*!") { // MySQL runs what this holds.
-			s.keep("")
-		}
-		s.blank(len(comment) + len("*/"))
+		return s.comment()
 	case s.rest[0] <= ' ':
 		s.blank(1)
 	case starts("${"):
@@ -166,6 +160,25 @@ func (s *splitter) blank(length int) {
 	if text := s.skip(length); s.current != nil {
 		s.keep(text)
 	}
+}
+
+// comment passes over a /* */, within which PostgreSQL, DuckDB and SQL Server can have further ones.
+func (s *splitter) comment() error {
+	if strings.HasPrefix(s.rest, "/*!") { // MySQL runs what this holds.
+		s.keep("")
+	}
+	for at, depth := len("/*"), 1; at < len(s.rest); at++ {
+		if strings.HasPrefix(s.rest[at:], "*/") {
+			at, depth = at+1, depth-1
+		} else if strings.HasPrefix(s.rest[at:], "/*") && (s.syntax.DollarQuotes || s.syntax.Batches) {
+			at, depth = at+1, depth+1
+		}
+		if depth == 0 {
+			s.blank(at + 1)
+			return nil
+		}
+	}
+	return errors.New("a comment is not closed")
 }
 
 func (s *splitter) hole() error {

@@ -11,6 +11,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/textfile"
 	"tailrace/jobs/formula"
 	"tailrace/jobs/spec"
 )
@@ -30,7 +31,7 @@ func compileScript(path string, text spec.Text, syntax dialect.JobSyntax, scope 
 }
 
 func loadScript(path string, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
-	content, err := spec.ReadText(path)
+	content, err := textfile.Read(path, "")
 	if err != nil {
 		return script{}, err
 	}

@@ -24,7 +24,7 @@ func (t *target) writeStaged(ctx context.Context, into *sink) error {
 		stage.Key = nil
 	}
 	t.cleanups = append(t.cleanups, func() { t.dropStage(ctx, t.db, stage.Name) })
-	if into.writers, into.parallel = t.step.Writers, !t.db.syntax.Untyped; into.parallel {
+	if into.writers, into.parallel = t.step.Writers, !t.db.syntax.OneSession; into.parallel {
 		into.writers = cmp.Or(into.writers, defaultWriters)
 	}
 	into.drain = func(ctx context.Context, rows change.RowReader) error {

@@ -196,7 +196,11 @@ func (t *target) writeDirectly(ctx context.Context, w *spec.Write, into *sink) e
 		return s.Append(ctx, t.table, rows.Reader())
 	}
 	if into.counts = t.mode == spec.Upsert; into.counts {
-		write = (&upserter{target: t, flagged: w.DeleteWhen.Given()}).write
+		u := &upserter{t, &dialect.Table{Columns: dialect.StageColumns(t.table.Columns)}, w.DeleteWhen.Given()}
+		if write = u.write; t.db.syntax.Scans && progress == nil {
+			g := &gatherer{upserter: u}
+			write, into.finish = g.write, g.finish
+		}
 	}
 	into.drain = func(ctx context.Context, batches change.RowReader) error {
 		return batches(func(rows change.Rows) error {

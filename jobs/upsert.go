@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
 
 	"tailrace/change"
@@ -12,6 +13,8 @@ import (
 // upserter writes the last row of each key in a batch.
 type upserter struct {
 	*target
+	// staged has the table's columns under the names that statements use.
+	staged *dialect.Table
 	// flagged rows end with a cell that says whether to delete them.
 	flagged bool
 }
@@ -42,35 +45,110 @@ func (u *upserter) write(ctx context.Context, s session, batch change.Rows) erro
 			}
 		}
 	}
-	return u.apply(ctx, s, kept, doomed)
-}
-
-func (u *upserter) apply(ctx context.Context, s session, kept, doomed change.Rows) (err error) {
-	name, key, staged := u.table.Name.SQL(s), u.table.Pick(u.table.Key), &dialect.Table{Columns: dialect.StageColumns(u.table.Columns)}
-	stagedKey := staged.Pick(u.table.Key)
-	on := dialect.Join(key, " AND ", func(i int, c dialect.Column) string { return "t." + s.Quote(c.Name) + " = s." + stagedKey[i].Name })
-	var set []dialect.Assignment
-	for at, column := range u.table.Columns {
-		if !slices.Contains(u.table.Key, at) {
-			set = append(set, dialect.Assignment{Column: s.Quote(column.Name), Value: "s." + staged.Columns[at].Name})
-		}
-	}
 	exec := s.ExecStaged
 	if seeker, seeks := s.JobSession.(dialect.IndexSeeker); seeks && (u.byPrimaryKey || !u.exists) {
 		exec = seeker.ExecSeeking
 	}
+	over := func(columns []dialect.Column, rows change.Rows) relation {
+		if len(rows) == 0 {
+			return nil
+		}
+		return func(statement func(string) string) (int64, error) { return exec(ctx, columns, rows, statement) }
+	}
+	return u.apply(s, over(u.staged.Columns, kept), over(u.staged.Pick(u.table.Key), doomed))
+}
+
+// relation runs a statement over some rows, as [dialect.Bulk.ExecStaged] does. Nil has none.
+type relation func(statement func(string) string) (int64, error)
+
+func (u *upserter) apply(s session, kept, doomed relation) (err error) {
+	name := u.table.Name.SQL(s)
+	on := dialect.Join(u.table.Key, " AND ", func(_, at int) string {
+		return "t." + s.Quote(u.table.Columns[at].Name) + " = s." + u.staged.Columns[at].Name
+	})
+	var set []dialect.Assignment
+	for at, column := range u.table.Columns {
+		if !slices.Contains(u.table.Key, at) {
+			set = append(set, dialect.Assignment{Column: s.Quote(column.Name), Value: "s." + u.staged.Columns[at].Name})
+		}
+	}
 	var counts Counts
-	if len(doomed) > 0 {
-		counts.Deleted, err = exec(ctx, stagedKey, doomed, func(relation string) string { return s.DeleteJoined(name, relation, on) })
+	if doomed != nil {
+		counts.Deleted, err = doomed(func(relation string) string { return s.DeleteJoined(name, relation, on) })
 	}
-	if len(kept) > 0 && set != nil && err == nil {
-		counts.Updated, err = exec(ctx, staged.Columns, kept, func(relation string) string { return s.UpdateJoined(name, relation, on, set) })
+	if kept != nil && set != nil && err == nil {
+		counts.Updated, err = kept(func(relation string) string { return s.UpdateJoined(name, relation, on, set) })
 	}
-	if len(kept) > 0 && err == nil {
-		counts.Inserted, err = exec(ctx, staged.Columns, kept, func(relation string) string {
+	if kept != nil && err == nil {
+		counts.Inserted, err = kept(func(relation string) string {
 			return u.insertInto() + "SELECT s.* FROM " + relation + " WHERE NOT EXISTS (SELECT 1 FROM " + name + " AS t WHERE " + on + ")"
 		})
 	}
 	u.count(counts)
 	return err
+}
+
+// gatherer is an upserter for an engine that would scan the table for each batch. It applies all rows at the end.
+type gatherer struct {
+	*upserter
+	// first is the first batch, which needs no table if it is the only one.
+	first change.Rows
+	// name is that of the temporary table, in which each row has its number.
+	name     string
+	numbered []byte
+	rows     int64
+}
+
+func (g *gatherer) write(ctx context.Context, s session, batch change.Rows) error {
+	if g.first == nil {
+		g.first = slices.Clone(batch)
+		return nil
+	} else if g.name == "" {
+		g.name = dialect.OwnName("upsert", rand.Text())
+		if err := g.gather(ctx, s, g.first, func(relation string) string { return s.CreateTemporary(g.name, "*", relation) }); err != nil {
+			return err
+		}
+	}
+	return g.gather(ctx, s, batch, func(relation string) string {
+		return "INSERT INTO " + s.Temporary(g.name) + " SELECT * FROM " + relation
+	})
+}
+
+func (g *gatherer) gather(ctx context.Context, s session, batch change.Rows, statement func(string) string) error {
+	columns := slices.Clip(g.staged.Columns)
+	if g.flagged {
+		columns = append(columns, dialect.Column{Name: "doomed", Type: change.Type{Kind: change.Bool}, SQL: "BOOLEAN"})
+	}
+	columns = append(columns, dialect.Column{Name: "number", Type: change.Type{Kind: change.Int64}, SQL: "BIGINT"})
+	g.numbered = g.numbered[:0]
+	for row := range batch.All() {
+		g.numbered, g.rows = change.AppendInt(append(change.BeginRow(g.numbered, len(columns)), row.Body()...), change.Int64, g.rows), g.rows+1
+	}
+	_, err := s.ExecStaged(ctx, columns, g.numbered, statement)
+	return err
+}
+
+func (g *gatherer) finish(ctx context.Context) error {
+	return g.within(ctx, g.db, func(s session) error {
+		if g.name == "" {
+			return g.upserter.write(ctx, s, g.first)
+		}
+		table := s.Temporary(g.name)
+		over := func(condition string) relation {
+			return func(statement func(string) string) (int64, error) {
+				return s.Exec(ctx, statement("(SELECT "+dialect.Names(s, g.staged.Columns)+" FROM "+table+condition+") AS s"))
+			}
+		}
+		kept, doomed := over(""), relation(nil)
+		if g.flagged {
+			kept, doomed = over(" WHERE NOT doomed"), over(" WHERE doomed")
+		}
+		latest := "SELECT max(number) FROM " + table + " GROUP BY " + dialect.Names(s, g.staged.Pick(g.table.Key))
+		if _, err := s.Exec(ctx, "DELETE FROM "+table+" AS t WHERE NOT EXISTS (SELECT 1 FROM ("+latest+") AS l (number) WHERE l.number = t.number)"); err != nil {
+			return err
+		} else if err := g.apply(s, kept, doomed); err != nil {
+			return err
+		}
+		return dialect.ExecAll(ctx, s, s.DropTemporary(g.name))
+	})
 }

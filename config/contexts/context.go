@@ -26,27 +26,50 @@ type Context struct {
 	pinned map[string]bool
 	// unused names the values of the command line that nothing has declared or asked for.
 	unused map[string]bool
+	// borrowed has the values that were asked for and are no variables. Their secrets are masked too.
+	borrowed map[string]Value
 }
 
 // Lookup returns a variable. A name that is no variable may be one of the environment, or a credential.
-func (c *Context) Lookup(name string) (Value, bool) {
-	value, found, err := c.lookup(name)
-	return value, found && err == nil
-}
-
-func (c *Context) lookup(name string) (Value, bool, error) {
+func (c *Context) Lookup(name string) (Value, bool, error) {
 	c.mutex.Lock()
-	value, found := c.values[name]
+	defer c.mutex.Unlock()
 	delete(c.unused, name)
-	c.mutex.Unlock()
-	if found {
-		return value, true, nil
+	for _, values := range []map[string]Value{c.values, c.borrowed} {
+		if value, found := values[name]; found {
+			return value, true, nil
+		}
 	}
 	given, found, err := c.undeclared(name)
-	if found && err == nil {
-		value, err = c.evaluate(given)
+	if !found || err != nil {
+		return Value{}, found, err
 	}
-	return value, found, err
+	value, err := c.evaluate(given)
+	if err == nil {
+		c.borrowed[name] = value
+	}
+	return value, true, err
+}
+
+// Has reports whether a name is a variable's.
+func (c *Context) Has(name string) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	_, found := c.values[name]
+	return found
+}
+
+// secrets lists their texts, the longest first.
+func (c *Context) secrets() (texts []string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	for _, value := range slices.AppendSeq(slices.Collect(maps.Values(c.values)), maps.Values(c.borrowed)) {
+		if value.Secret && value.Text != "" {
+			texts = append(texts, value.Text)
+		}
+	}
+	slices.SortFunc(texts, func(a, b string) int { return len(b) - len(a) })
+	return texts
 }
 
 // Values lists the variables by name.
@@ -59,25 +82,23 @@ func (c *Context) Values() []Value {
 // Mask hides the values of secrets in a message, but for those so short that they occur by chance.
 func (c *Context) Mask(message string) string {
 	const shortest = 4
-	values := c.Values()
-	slices.SortFunc(values, func(a, b Value) int { return len(b.Text) - len(a.Text) })
-	for _, value := range values {
-		if value.Secret && len(value.Text) >= shortest {
-			message = strings.ReplaceAll(message, value.Text, Mask)
+	for _, text := range c.secrets() {
+		if len(text) >= shortest {
+			message = strings.ReplaceAll(message, text, Mask)
 		}
 	}
 	return message
 }
 
-// Accepts reports whether a variable of that name can be set. Where none is declared, any can.
-func (c *Context) Accepts(name string) bool {
+// accepts reports whether a variable of that name can be set. Where none is declared, any can.
+func (c *Context) accepts(name string) bool {
 	_, declared := c.declared[name]
 	return declared || c.relaxed || len(c.declared) == 0
 }
 
 // Set gives a variable a value that a job has computed. The text is taken as it is, never decrypted.
 func (c *Context) Set(name, text string) error {
-	if !c.Accepts(name) {
+	if !c.accepts(name) {
 		return unknown(setting{name: name, origin: "the job"})
 	}
 	return c.store(setting{name: name, text: text, origin: "the job", opened: true})
@@ -96,16 +117,6 @@ func (c *Context) store(given setting) error {
 
 func unknown(given setting) error {
 	return fmt.Errorf("the variable %s, from %s, is not declared: declare it, or set relaxed: true", given.name, given.origin)
-}
-
-// Clone returns a context whose values change apart from this one's.
-func (c *Context) Clone() *Context {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	return &Context{
-		loader: c.loader, dir: c.dir, relaxed: c.relaxed, declared: c.declared,
-		values: maps.Clone(c.values), pinned: c.pinned,
-	}
 }
 
 // Unused lists the names given on the command line that are not declared and
@@ -137,7 +148,7 @@ func (c *Context) Expand(text string) (string, error) {
 			first = cmp.Or(first, errors.New("write a variable as ${NAME}, or $${ for the characters ${"))
 			return ""
 		}
-		value, found, err := c.lookup(name[1])
+		value, found, err := c.Lookup(name[1])
 		if !found && !c.relaxed {
 			err = fmt.Errorf("the context or environment variable %s is not set", name[1])
 		}

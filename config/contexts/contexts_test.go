@@ -56,8 +56,8 @@ groups: [shop.yaml]
 variables: [{name: n, type: int, default: " +7"}, {name: day, type: date}, {name: since, type: timestamp, default: ""}]
 load: [{file: "${stage}.properties"}, {file: local.properties, optional: true}]`), dir))
 	expectDump(t, c, "day=2024-02-29 n=7 on=true since= stage=prod zip=01234")
-	n, _ := c.Lookup("n")
-	since, _ := c.Lookup("since")
+	n, _, _ := c.Lookup("n")
+	since, _, _ := c.Lookup("since")
 	if change.Int(n.Cell().Value()) != 7 || !since.Cell().IsNull() {
 		t.Error(n.Cell(), since.Cell())
 	}

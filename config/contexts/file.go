@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -49,15 +48,7 @@ func isDelimited(path string) bool {
 }
 
 func readText(path, encoding string) ([]byte, error) {
-	raw, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	decoded, err := textfile.Decode(bytes.NewReader(raw), encoding)
-	if err != nil {
-		return nil, err
-	}
-	content, err := io.ReadAll(decoded)
+	content, err := textfile.Read(path, encoding)
 	if err == nil && (!utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0) {
 		err = spelling.ErrEncoding
 	}

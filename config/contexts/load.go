@@ -65,14 +65,13 @@ func (c *Context) Child(ctx context.Context, spec Spec, dir string, given map[st
 	if err != nil {
 		return nil, err
 	}
-	values := c.Values()
 	var own []setting
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		revealing := func(v Value) bool { return v.Secret && v.Text != "" && strings.Contains(given[name], v.Text) }
-		own = append(own, setting{name: name, text: given[name], origin: "the parent job", opened: true, secret: slices.ContainsFunc(values, revealing)})
+		revealing := func(secret string) bool { return strings.Contains(given[name], secret) }
+		own = append(own, setting{name: name, text: given[name], origin: "the parent job", opened: true, secret: slices.ContainsFunc(c.secrets(), revealing)})
 	}
 	problems := []error{child.pin(own)}
-	for _, value := range values {
+	for _, value := range c.Values() {
 		if !child.pinned[value.Name] && value.Origin != "" {
 			child.pinned[value.Name] = true
 			problems = append(problems, child.store(setting{value.Name, value.Text, value.Origin, true, value.Secret, value.sealed}))
@@ -93,7 +92,7 @@ func (s Spec) Check(dir string) error {
 func (l Loader) declare(spec Spec, dir string) (*Context, error) {
 	c := &Context{
 		loader: l, dir: dir, relaxed: spec.Relaxed, declared: map[string]declaration{},
-		values: map[string]Value{}, pinned: map[string]bool{}, unused: map[string]bool{},
+		values: map[string]Value{}, borrowed: map[string]Value{}, pinned: map[string]bool{}, unused: map[string]bool{},
 	}
 	problems := []error{group{spec.Groups, spec.Variables}.declare(c.declared, dir, nil)}
 	for i, source := range spec.Load {
@@ -107,7 +106,7 @@ func (l Loader) declare(spec Spec, dir string) (*Context, error) {
 func (c *Context) pin(settings []setting) error {
 	var problems []error
 	for _, given := range settings {
-		if c.pinned[given.name] = true; c.Accepts(given.name) {
+		if c.pinned[given.name] = true; c.accepts(given.name) {
 			problems = append(problems, c.store(given))
 		} else {
 			problems = append(problems, unknown(given))
@@ -199,7 +198,7 @@ func (c *Context) apply(settings []setting) error {
 			c.mutex.Lock()
 			delete(c.unused, given.name)
 			c.mutex.Unlock()
-		case c.Accepts(given.name):
+		case c.accepts(given.name):
 			problems = append(problems, c.store(given))
 		default:
 			problems = append(problems, unknown(given))

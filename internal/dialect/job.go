@@ -81,6 +81,14 @@ type JobSyntax struct {
 	InsertIDs bool
 	// HidesNewTables says that a transaction does not see the tables that others create meanwhile.
 	HidesNewTables bool
+	// UnordersSubqueries says that the ORDER BY of a query has no effect once it stands within another.
+	UnordersSubqueries bool
+	// Scans says that any statement reads its whole table, however few rows it asks for.
+	Scans bool
+	// LookupWindow is how many rows a lookup asks for in one statement, or 0 if each asks for itself.
+	LookupWindow int
+	// OneSession says that there is only one, at which all take turns.
+	OneSession bool
 	// Untyped says that any column takes any value.
 	Untyped bool
 }

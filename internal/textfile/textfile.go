@@ -4,6 +4,7 @@ package textfile
 import (
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -35,4 +36,18 @@ func Decode(input io.Reader, name string) (io.Reader, error) {
 		return nil, err
 	}
 	return transform.NewReader(input, unicode.BOMOverride(found.NewDecoder())), nil
+}
+
+// Read is [Decode] for the whole of a file.
+func Read(path, name string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := Decode(file, name)
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(text)
 }

@@ -51,26 +51,13 @@ func (p *Problems) Err() error {
 	return errors.Join(slices.CompactFunc(p.found, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
-// ReadText reads a file that a person wrote.
-func ReadText(path string) ([]byte, error) {
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	text, err := textfile.Decode(bytes.NewReader(content), "")
-	if err != nil {
-		return nil, err
-	}
-	return io.ReadAll(text)
-}
-
 // Load reads a job file, and checks its keys and its plan.
 func Load(path string) (*Job, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	content, err := ReadText(path)
+	content, err := textfile.Read(path, "")
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +97,7 @@ func (d decoder) decode(node *yaml.Node, into reflect.Value, tag reflect.StructT
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	_, isNamed := into.Interface().(interface{ named() })
+	named, isNamed := into.Addr().Interface().(interface{ decode(decoder, *yaml.Node) })
 	switch t := into.Type(); {
 	case strings.HasPrefix(node.Tag, "!") && !strings.HasPrefix(node.Tag, "!!"):
 		d.Add(at, "a value that starts with ! needs quotes")
@@ -122,12 +109,7 @@ func (d decoder) decode(node *yaml.Node, into reflect.Value, tag reflect.StructT
 		into.Set(reflect.New(t.Elem()))
 		d.decode(node, into.Elem(), tag)
 	case isNamed:
-		for key, value := range d.pairs(node) {
-			entry := reflect.New(t.Elem()).Elem()
-			entry.Field(0).SetString(key.Value)
-			d.decode(value, entry.Field(1), "")
-			into.Set(reflect.Append(into, entry))
-		}
+		named.decode(d, node)
 	case t.Kind() == reflect.Slice:
 		items := node.Content
 		if node.Kind != yaml.SequenceNode {
@@ -146,7 +128,13 @@ func (d decoder) decode(node *yaml.Node, into reflect.Value, tag reflect.StructT
 	}
 }
 
-func (Named[T]) named() {}
+func (n *Named[T]) decode(d decoder, node *yaml.Node) {
+	for key, value := range d.pairs(node) {
+		entry := Entry[T]{Name: key.Value}
+		d.decode(value, reflect.ValueOf(&entry.Value).Elem(), "")
+		*n = append(*n, entry)
+	}
+}
 
 func (d decoder) decodeScalar(node *yaml.Node, into reflect.Value, enum string) {
 	switch at := (Line{node.Line}); {

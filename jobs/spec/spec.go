@@ -182,7 +182,7 @@ type Lookup struct {
 	Join      string      `yaml:"join" enum:"left,inner" doc:"The default is left. With inner, a row with no match is rejected."`
 	Match     string      `yaml:"match" enum:"one,first,last,all" doc:"What several matches mean. The default, one, makes them an error."`
 	Load      string      `yaml:"load" enum:"once,per_row" doc:"The default is once, into memory. A query that runs per row can use the row's columns."`
-	MaxMemory Text        `yaml:"max_memory" doc:"With once: the step fails if the lookup needs more. The default is 1GiB."`
+	MaxMemory Text        `yaml:"max_memory" doc:"With once: the rows beyond this go to a temporary file. The default is 1GiB."`
 	CacheSize int         `yaml:"cache_size" doc:"With per_row: how many of the latest answers to remember."`
 }
 

@@ -27,6 +27,7 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, HidesNewTables: true, Explain: "EXPLAIN ",
+		Scans: true, LookupWindow: 4096,
 		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
 		Tables:    "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
 	}

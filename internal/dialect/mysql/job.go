@@ -77,6 +77,7 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true, InsertIDs: true, Explain: "EXPLAIN ",
+		UnordersSubqueries: true, LookupWindow: 64,
 		Undefined: func(err error) bool {
 			return ErrorNumber(err) == wire.ER_BAD_FIELD_ERROR || ErrorNumber(err) == wire.ER_NO_SUCH_TABLE
 		},

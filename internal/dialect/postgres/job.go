@@ -33,7 +33,7 @@ func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatab
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, Explain: "EXPLAIN ",
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, Explain: "EXPLAIN ", LookupWindow: 64,
 		Undefined:     func(err error) bool { return Code(err) == UndefinedTable || Code(err) == UndefinedColumn },
 		TransactionID: "SELECT txid_current_if_assigned()", TransactionStatus: "SELECT txid_status($1)",
 		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

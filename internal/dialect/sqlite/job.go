@@ -27,7 +27,7 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, InsertIDs: true, Explain: "EXPLAIN ",
+		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, OneSession: true, InsertIDs: true, Explain: "EXPLAIN ",
 		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
 		Tables:    `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
 	}

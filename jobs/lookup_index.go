@@ -3,13 +3,10 @@ package jobs
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"hash/maphash"
 	"math"
 	"math/bits"
 	"slices"
-
-	"github.com/dustin/go-humanize"
 
 	"tailrace/change"
 	"tailrace/jobs/formula"
@@ -25,6 +22,8 @@ type lookupIndex struct {
 	match string
 	// budget bounds size, which is what the index will take once it has its buckets.
 	budget, size int64
+	// overflow has the rows that come after those.
+	overflow overflow
 	// blocks hold each entry's key and then its row.
 	blocks  [][]byte
 	entries []indexEntry
@@ -65,12 +64,12 @@ func (x *lookupIndex) load(columns []change.Column, names []string, rows change.
 			for i, at := range key {
 				complete = complete && x.addToKey(i, formula.Of(columns[at].Type.Kind, cells[at]))
 			}
-			if complete {
+			if !complete {
+				continue
+			} else if x.size < x.budget && len(x.entries) < math.MaxInt32 {
 				x.add(row)
-			}
-			if x.size > x.budget || len(x.entries) == math.MaxInt32 {
-				return fmt.Errorf("its first %d rows take more than %s: read fewer columns or rows, raise max_memory, "+
-					"set load: per_row, or join in a query with inputs, which spills to disk", len(x.entries), humanize.IBytes(uint64(x.budget)))
+			} else if err := x.overflow.add(x.hash(), x.key, row); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -87,8 +86,10 @@ func (x *lookupIndex) load(columns []change.Column, names []string, rows change.
 		bucket := &x.buckets[x.entries[i-1].hash&uint32(len(x.buckets)-1)]
 		x.entries[i-1].next, *bucket = *bucket, uint32(i)
 	}
-	return nil
+	return x.overflow.arrange()
 }
+
+func (x *lookupIndex) hash() uint32 { return uint32(maphash.Bytes(x.seed, x.key)) }
 
 // addToKey is false for NULL, and for a value that equals none of the key's kind.
 func (x *lookupIndex) addToKey(i int, value formula.Value) bool {
@@ -110,7 +111,7 @@ func (x *lookupIndex) add(row change.Row) {
 	start := len(x.blocks[last])
 	x.blocks[last] = append(append(x.blocks[last], x.key...), row...)
 	x.entries = append(x.entries, indexEntry{
-		hash: uint32(maphash.Bytes(x.seed, x.key)), block: uint32(last), start: uint32(start), keyEnd: uint32(start + len(x.key)), end: uint32(start + size),
+		hash: x.hash(), block: uint32(last), start: uint32(start), keyEnd: uint32(start + len(x.key)), end: uint32(start + size),
 	})
 }
 
@@ -132,21 +133,32 @@ func (x *lookupIndex) probe() (hash uint32, _ bool, _ error) {
 			return 0, false, err
 		}
 	}
-	return uint32(maphash.Bytes(x.seed, x.key)), true, nil
+	return x.hash(), true, nil
 }
 
 func (x *lookupIndex) find(_ context.Context, found []change.Row) ([]change.Row, error) {
 	hash, possible, err := x.probe()
 	if err != nil {
 		return found, rowError{err}
+	} else if !possible {
+		return found, nil
 	}
-	for at := x.buckets[hash&uint32(len(x.buckets)-1)]; possible && at != 0; at = x.entries[at-1].next {
+	for at := x.buckets[hash&uint32(len(x.buckets)-1)]; at != 0; at = x.entries[at-1].next {
 		if e := &x.entries[at-1]; e.hash == hash && bytes.Equal(x.blocks[e.block][e.start:e.keyEnd], x.key) {
-			found = append(found, x.blocks[e.block][e.keyEnd:e.end])
-			possible = x.match == "all" || len(found) == 1 && x.match != "first" && x.match != "last"
+			if found = append(found, x.blocks[e.block][e.keyEnd:e.end]); !needsMore(x.match, len(found)) {
+				break
+			}
 		}
 	}
+	if x.overflow.count > 0 {
+		return x.overflow.find(found, hash, x.key, x.match)
+	}
 	return found, nil
+}
+
+// needsMore reports whether further matches count. A second one is an error unless match chooses.
+func needsMore(match string, found int) bool {
+	return found == 0 || match == "all" || found == 1 && match != "first" && match != "last"
 }
 
 // cachedEntries is the size up to which an index stays in the processor's cache by itself.
