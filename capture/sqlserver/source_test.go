@@ -331,18 +331,36 @@ func TestExportRefusesWhatItCannotReadExactly(t *testing.T) {
 	}
 }
 
-func TestMemoryOptimizedTableHoldsUpNoOther(t *testing.T) {
-	l := newLab(t, sqlserver.New, shop)
-	l.model.Set(func(s *sourcemodel.Settings) { s.Snapshots, s.InMemory = true, "item" })
-	snapshot, catalog, err := l.Source().Export(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer snapshot.Close()
-	if err := readAll(t.Context(), snapshot, catalog.Tables[1]); !fault.IsTable(err) || !strings.Contains(err.Error(), "memory-optimized") {
-		t.Errorf("reading item gave %v", err)
-	}
-	if err := readAll(t.Context(), snapshot, catalog.Tables[2]); err != nil {
-		t.Error(err)
+func TestUnreadableTableHoldsUpNoOther(t *testing.T) {
+	for reason, set := range map[string]func(*sourcemodel.Settings){
+		"memory-optimized": func(s *sourcemodel.Settings) { s.Snapshots, s.InMemory = true, "item" },
+		"REBUILD":          func(s *sourcemodel.Settings) { s.Snapshots, s.Disabled = true, "item" },
+	} {
+		t.Run(reason, func(t *testing.T) {
+			l := newLab(t, sqlserver.NewTracking, shop)
+			l.model.Set(set)
+			exported, catalog, err := l.Source().Export(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer exported.Close()
+			check := func(snapshot capture.Snapshot, catalog change.Catalog) {
+				if err := readAll(t.Context(), snapshot, catalog.Tables[1]); !fault.IsTable(err) || !strings.Contains(err.Error(), reason) {
+					t.Errorf("reading item gave %v", err)
+				}
+				if err := readAll(t.Context(), snapshot, catalog.Tables[2]); err != nil {
+					t.Error(err)
+				}
+			}
+			check(exported, catalog)
+			l.Start()
+			l.CatchUp()
+			snapshot, err := l.Capture().Snapshot(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer snapshot.Close()
+			check(snapshot, l.Capture().Log.Head().Catalog)
+		})
 	}
 }

@@ -111,7 +111,8 @@ const traitsQuery = `SELECT t.object_id,
  (SELECT COUNT(*) FROM sys.partitions AS p WHERE p.object_id = t.object_id AND p.index_id < 2),
  (SELECT CONCAT(COUNT(*), N' ', SUM(CONVERT(decimal(38, 0), p.partition_id))) FROM sys.partitions AS p WHERE p.object_id = t.object_id AND p.index_id < 2),
  (SELECT COUNT(*) FROM sys.security_predicates AS f JOIN sys.security_policies AS o ON o.object_id = f.object_id
-  WHERE f.target_object_id = t.object_id AND f.predicate_type = 0 AND o.is_enabled = 1)
+  WHERE f.target_object_id = t.object_id AND f.predicate_type = 0 AND o.is_enabled = 1),
+ (SELECT COUNT(*) FROM sys.indexes AS i WHERE i.object_id = t.object_id AND i.index_id = 1 AND i.is_disabled = 1)
 FROM sys.tables AS t WHERE ` + sqlserver.UserTables
 
 const oddColumnsQuery = `SELECT c.object_id, c.column_id, c.name, c.is_computed, COALESCE(f.definition, N''),
@@ -150,10 +151,10 @@ func (d *database) readTables(ctx context.Context, s *session) (*survey, error) 
 
 func readTraits(ctx context.Context, s *session, tables map[int32]*table) error {
 	var (
-		object, column                                         int32
-		filters, partitionCount                                int
-		readable, inMemory, columnSet, computed, deterministic bool
-		partitions, name, formula                              string
+		object, column                                                   int32
+		filters, partitionCount                                          int
+		readable, inMemory, disabled, columnSet, computed, deterministic bool
+		partitions, name, formula                                        string
 	)
 	err := sqlserver.Each(ctx, s, oddColumnsQuery, []any{&object, &column, &name, &computed, &formula, &deterministic}, func() error {
 		switch t := tables[object]; {
@@ -170,15 +171,18 @@ func readTraits(ctx context.Context, s *session, tables map[int32]*table) error 
 	if err != nil {
 		return err
 	}
-	return sqlserver.Each(ctx, s, traitsQuery, []any{&object, &readable, &inMemory, &columnSet, &partitionCount, &partitions, &filters}, func() error {
+	return sqlserver.Each(ctx, s, traitsQuery, []any{&object, &readable, &inMemory, &columnSet, &partitionCount, &partitions, &filters, &disabled}, func() error {
 		t := tables[object]
 		if t == nil {
 			return nil
 		}
 		t.partitions, t.partitioned, t.filtered, t.columnSet = partitions, partitionCount > 1, filters > 0, columnSet
-		if inMemory {
+		switch {
+		case inMemory:
 			t.unreadable = "it is memory-optimized, and the server allows no snapshot of such a table: exclude it"
-		} else if !readable {
+		case disabled:
+			t.unreadable = "its clustered index is disabled, so nobody can read it: run ALTER INDEX ALL ON " + t.SQL() + " REBUILD, or exclude it"
+		case !readable:
 			t.unreadable = "the user may not read it: grant SELECT on it, or exclude it"
 		}
 		if t.unreadable != "" {

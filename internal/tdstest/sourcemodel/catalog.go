@@ -25,8 +25,8 @@ var catalogRoutes = []route{
 		return q.answer("int int name bit name int", rows...)
 	}),
 	on(`sys.security_predicates`, func(q *query) error {
-		return q.answer("int int bit int int name int", each(q.tables, func(t *table) row {
-			return row{t.object, 1, t.name == q.settings.InMemory, count(t.name == q.settings.ColumnSet), 1, fmt.Sprint("1 ", t.storage), 0}
+		return q.answer("int int bit int int name int int", each(q.tables, func(t *table) row {
+			return row{t.object, 1, t.name == q.settings.InMemory, count(t.name == q.settings.ColumnSet), 1, fmt.Sprint("1 ", t.storage), 0, count(t.name == q.settings.Disabled)}
 		})...)
 	}),
 	on(`sys.dm_server_services`, func(q *query) error { return q.answer("int", row{count(q.settings.AgentStopped)}) }),

@@ -31,6 +31,8 @@ type Settings struct {
 	Held, Masked string
 	// InMemory names a memory-optimized table, and ColumnSet one with a set of sparse columns.
 	InMemory, ColumnSet string
+	// Disabled names a table whose clustered index is.
+	Disabled string
 	// DropWithin is part of a query in whose answer the connection will drop once, before the last row.
 	DropWithin string
 }

@@ -66,6 +66,8 @@ var sessionRoutes = []route{
 	on(`^SELECT COUNT\(\*\) FROM \(SELECT TOP \(1\) 1 AS one FROM \S+\) AS s$`, func(q *query) error {
 		if strings.Contains(q.sql, "["+q.settings.InMemory+"]") {
 			return tdstest.Error{Number: 41332, Message: "Memory optimized tables cannot be accessed under SNAPSHOT isolation."}
+		} else if strings.Contains(q.sql, "["+q.settings.Disabled+"]") {
+			return tdstest.Error{Number: 8655, Message: "The query processor is unable to produce a plan because the index is disabled."}
 		}
 		return q.fix()
 	}),
