@@ -106,7 +106,8 @@ func TestSQLServerModelKeylessTable(t *testing.T) {
 	w := a.s.Writer(a.source, layout)
 	a.must(w.Add(a.record(layout, change.Delete, "a|NULL|NULL", "")))
 	a.must(w.Flush(a.ctx, a.s, new(fold.Net)))
-	a.expectSent(t, "[[a <nil> <nil> 1]]", "DELETE t FROM (SELECT digest, ROW_NUMBER()", "CONVERT(date, kept.[day])", "t.nth <= s.copies")
+	a.expectSent(t, "CREATE INDEX [_tailrace_rows] ON [dbo].[_tailrace_load_1] ([day])", "[[a <nil> <nil> 1]]", "DELETE t FROM (SELECT digest, ROW_NUMBER()",
+		"CONVERT(date, kept.[day])", "(SELECT kept.[day] INTERSECT SELECT s.c2)", "t.nth <= s.copies")
 }
 
 // oneChild shows a cascade the same layout for every table.

@@ -131,20 +131,3 @@ func (s *targetSession) toCodePages(ctx context.Context, columns []storedColumn)
 	}
 	return nil
 }
-
-// RemoveCopies matches rows by a digest of their bytes, which no collation or padding makes equal.
-func (s *targetSession) RemoveCopies(ctx context.Context, table *dialect.Table, rows change.Rows) (int64, error) {
-	digest := func(alias string, columns []dialect.Column) string {
-		cells := dialect.Join(storedColumns(columns), " + ", func(_ int, c storedColumn) string {
-			return fmt.Sprintf("COALESCE(0x01 + HASHBYTES('SHA2_256', CONVERT(varbinary(max), CONVERT(%s, %s.%s))), 0x00)", c.staged(), alias, Quote(c.Name))
-		})
-		return "CONVERT(binary(32), HASHBYTES('SHA2_256', CONVERT(varbinary(max), 0x00) + " + cells + "))"
-	}
-	staged := dialect.StageColumns(table.Columns)
-	count := dialect.Column{Name: "copies", Type: change.Type{Kind: change.Int64}, SQL: "bigint"}
-	return s.ExecStaged(ctx, append(slices.Clip(staged), count), rows, func(relation string) string {
-		return fmt.Sprintf(`DELETE t FROM (SELECT digest, ROW_NUMBER() OVER (PARTITION BY digest ORDER BY digest) AS nth
-FROM (SELECT %[1]s AS digest FROM %[2]s AS kept) AS hashed WHERE digest IN (SELECT %[3]s FROM %[4]s)) AS t
-JOIN %[4]s ON t.digest = %[3]s AND t.nth <= s.copies`, digest("kept", table.Columns), table.Name.SQL(s), digest("s", staged), relation)
-	})
-}
