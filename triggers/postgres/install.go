@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -172,4 +173,34 @@ func (n names) leafSetup(leaf *postgres.Relation, seed bool) []string {
 func run(ctx context.Context, conn *pgx.Conn, statements ...string) error {
 	_, err := conn.Exec(ctx, strings.Join(statements, ";\n"))
 	return postgres.Classify(err)
+}
+
+// transactionsPerTrip bounds what is sent again after each that fails.
+const transactionsPerTrip = 100
+
+// runEach is run for many transactions, without a round trip for each. It passes each failure
+// to failed, and goes on with the next transaction unless that returns an error.
+func runEach(ctx context.Context, conn *pgx.Conn, transactions [][]string, failed func(transaction int, err error) error) error {
+	for at := 0; at < len(transactions); {
+		script := ""
+		for _, statements := range transactions[at:min(at+transactionsPerTrip, len(transactions))] {
+			script += "BEGIN;\n" + strings.Join(statements, ";\n") + ";\nCOMMIT;\n"
+		}
+		results, err := conn.PgConn().Exec(ctx, script).ReadAll()
+		for _, result := range results {
+			if result.CommandTag.String() == "COMMIT" {
+				at++
+			}
+		}
+		if err == nil {
+			continue
+		} else if at == len(transactions) {
+			return postgres.Classify(err)
+		}
+		if err := errors.Join(failed(at, postgres.Classify(err)), run(ctx, conn, "ROLLBACK")); err != nil {
+			return err
+		}
+		at++
+	}
+	return nil
 }

@@ -43,39 +43,54 @@ func (s *session) install(ctx context.Context, found *survey, catalog change.Cat
 			known[oid] = true
 		}
 	}
+	var leaves, roots []*postgres.Relation
+	var setups [][]string
 	for _, table := range found.tables {
 		if found.unfit(table) != "" {
 			continue
 		}
 		for _, leaf := range found.bareLeaves(table) {
-			err := s.equip(ctx, leaf, known[table.OID] && !known[leaf.OID] && len(found.triggersOn[leaf.OID]) == 0)
-			switch {
-			case postgres.IsBusy(err):
-				s.obstacles[table.OID] = fmt.Sprintf("%s gets its triggers once the transactions that write to it have ended", leaf)
-			case postgres.Code(err) == postgres.NoPrivilege:
-				s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %s", leaf, capture.RemedySetup)
-			case fault.IsTable(err):
-				s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %v", leaf, err)
-			case err != nil:
-				return fmt.Errorf("give %s its triggers: %w", leaf, err)
+			seed, err := s.maySeed(ctx, leaf, known[table.OID] && !known[leaf.OID] && len(found.triggersOn[leaf.OID]) == 0)
+			if err == nil {
+				leaves, roots, setups = append(leaves, leaf), append(roots, table), append(setups, s.leafSetup(leaf, seed))
+			} else if err := s.noteFailure(table, leaf, err); err != nil {
+				return err
 			}
 		}
 	}
+	if err := runEach(ctx, s.writer, setups, func(i int, err error) error { return s.noteFailure(roots[i], leaves[i], err) }); err != nil {
+		return err
+	}
+	var drops [][]string
 	for _, trigger := range found.unwanted() {
-		// One that stays only costs time: its rows are purged unread.
-		if err := run(ctx, s.writer, trigger.drop()); err != nil && postgres.Code(err) == "" {
-			return err
+		drops = append(drops, []string{trigger.drop()})
+	}
+	return runEach(ctx, s.writer, drops, func(_ int, err error) error {
+		if postgres.Code(err) != "" {
+			return nil // One that stays only costs time: its rows are purged unread.
 		}
+		return err
+	})
+}
+
+// noteFailure keeps an error that concerns only this table, and returns any other.
+func (s *session) noteFailure(table, leaf *postgres.Relation, err error) error {
+	switch {
+	case postgres.IsBusy(err):
+		s.obstacles[table.OID] = fmt.Sprintf("%s gets its triggers once the transactions that write to it have ended", leaf)
+	case postgres.Code(err) == postgres.NoPrivilege:
+		s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %s", leaf, capture.RemedySetup)
+	case fault.IsTable(err):
+		s.obstacles[table.OID] = fmt.Sprintf("%s has no triggers: %v", leaf, err)
+	case err != nil:
+		return fmt.Errorf("give %s its triggers: %w", leaf, err)
 	}
 	return nil
 }
 
-func (s *session) equip(ctx context.Context, leaf *postgres.Relation, isNewPartition bool) error {
-	seed := isNewPartition && leaf.Readable && !leaf.RowSecurity
-	if seed {
-		if err := s.writer.QueryRow(ctx, "SELECT coalesce(pg_table_size($1::oid), 0) <= $2", leaf.OID, seedLimit).Scan(&seed); err != nil {
-			return postgres.Classify(err)
-		}
+func (s *session) maySeed(ctx context.Context, leaf *postgres.Relation, isNewPartition bool) (seed bool, err error) {
+	if isNewPartition && leaf.Readable && !leaf.RowSecurity {
+		err = s.writer.QueryRow(ctx, "SELECT coalesce(pg_table_size($1::oid), 0) <= $2", leaf.OID, seedLimit).Scan(&seed)
 	}
-	return run(ctx, s.writer, s.leafSetup(leaf, seed)...)
+	return seed, postgres.Classify(err)
 }
