@@ -27,28 +27,30 @@ func CatalogOf(identity string, tables []*Table) Catalog {
 	return catalog
 }
 
-// With returns the catalog as it is after the record.
-func (c Catalog) With(r *Record) (Catalog, error) {
+// Clone returns a catalog that may be altered.
+func (c Catalog) Clone() Catalog {
+	if c.Tables = maps.Clone(c.Tables); c.Tables == nil {
+		c.Tables = make(map[TableID]*Table)
+	}
+	return c
+}
+
+// Alter makes the catalog what it is after the record. Catalogs are shared, so it is for a [Catalog.Clone].
+func (c *Catalog) Alter(r *Record) error {
 	switch r.Kind {
 	case Identify:
 		c.Source = r.Text()
 	case Schema:
 		table := new(Table)
 		if err := json.Unmarshal(r.New, table); err != nil {
-			return c, fmt.Errorf("decode the definition of table %d: %w", r.Table, err)
+			return fmt.Errorf("decode the definition of table %d: %w", r.Table, err)
 		}
-		tables := maps.Clone(c.Tables) // Many times as fast as maps.Copy.
-		if tables == nil {
-			tables = make(map[TableID]*Table)
-		}
-		tables[table.ID] = table
-		c.Tables, c.LastID = tables, max(c.LastID, table.ID)
+		c.Tables[table.ID], c.LastID = table, max(c.LastID, table.ID)
 	case Drop:
-		c.Tables = maps.Clone(c.Tables)
 		delete(c.Tables, r.Table)
 	default:
 	}
-	return c, nil
+	return nil
 }
 
 // Sorted lists the tables by id.

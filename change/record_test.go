@@ -28,11 +28,12 @@ func TestCatalogIsAValue(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defined, err := Catalog{}.With(&definition)
-	if err != nil {
+	defined := Catalog{}.Clone()
+	if err := defined.Alter(&definition); err != nil {
 		t.Fatal(err)
 	}
-	dropped, err := defined.With(&Record{Kind: Drop, Table: 7})
+	dropped := defined.Clone()
+	err = dropped.Alter(&Record{Kind: Drop, Table: 7})
 	if err != nil || defined.Tables[7].Name != "orders" || len(dropped.Tables) != 0 || dropped.LastID != 7 {
 		t.Fatalf("defined %+v, dropped %+v, error %v", defined, dropped, err)
 	}

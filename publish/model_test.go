@@ -221,7 +221,8 @@ func (m *machine) wantCheckpoint(t *rapid.T, got change.Checkpoint, offset int) 
 	want := change.Checkpoint{Offset: change.Offset(offset)}
 	for _, record := range m.records[:offset] {
 		var err error
-		want.Catalog, err = want.Catalog.With(&record)
+		want.Catalog = want.Catalog.Clone()
+		err = want.Catalog.Alter(&record)
 		must(t, err)
 		if record.Kind == change.Commit {
 			want.Position, want.Time = record.Position(), record.Time()

@@ -58,7 +58,7 @@ func (r *Reader) LogID() string { return r.id }
 func (r *Reader) Checkpoint() change.Checkpoint { return r.passed.Checkpoint() }
 
 // Catalog holds the tables as they are after the last record returned.
-func (r *Reader) Catalog() change.Catalog { return r.passed.catalog }
+func (r *Reader) Catalog() change.Catalog { return r.passed.Catalog() }
 
 // Close releases the reader's file.
 func (r *Reader) Close() {
