@@ -29,36 +29,47 @@ SELECT current_database(), current_setting('wal_level'), pg_is_in_recovery(),
 
 // serverProblems lists the settings and rights without which nothing can be captured.
 func (src *Source) serverProblems(ctx context.Context, conn *pgx.Conn) (problems []error, err error) {
-	// One slot and sender stream, and one of each takes a snapshot.
-	const needed = 2
 	if version := pg.MajorVersion(conn); version < oldestVersion {
 		return []error{fault.Setting("PostgreSQL %d is too old: upgrade to %d or later", version, oldestVersion)}, nil
 	}
-	var database, level string
-	var standby, mayReplicate, mayPublish bool
-	var slots, othersSlots, senders, othersSenders int
-	err = conn.QueryRow(ctx, serverSQL, src.name).Scan(&database, &level, &standby, &mayReplicate, &mayPublish, &slots, &othersSlots, &senders, &othersSenders)
+	servers, err := pg.Collect[server](ctx, conn, serverSQL, src.name)
 	if err != nil {
-		return nil, fmt.Errorf("read the source's settings: %w", pg.Classify(err))
+		return nil, fmt.Errorf("read the source's settings: %w", err)
 	}
-	host, err := pg.HostOf(ctx, conn)
-	var found preflight.Findings
 	user := pg.Quote(conn.Config().User)
+	if len(servers[0].problems(preflight.OwnServer, user)) == 0 {
+		return nil, nil
+	}
+	host, err := pg.HostOf(ctx, conn) // It decides the remedies.
+	return servers[0].problems(host, user), err
+}
+
+// server is the row of serverSQL.
+type server struct {
+	Database, Level                            string
+	Standby, MayReplicate, MayPublish          bool
+	Slots, OthersSlots, Senders, OthersSenders int
+}
+
+func (s *server) problems(host preflight.Host, user string) []error {
+	// One slot and sender stream, and one of each takes a snapshot.
+	const needed = 2
+	var found preflight.Findings
 	makeLogical, allowReplication := set(host, "wal_level", "logical"), "ALTER ROLE "+user+" REPLICATION"
 	if host.IsAmazon() {
 		makeLogical, allowReplication = set(host, "rds.logical_replication", "1"), "GRANT rds_replication TO "+user
 	} else if host == preflight.CloudSQL {
 		makeLogical = set(host, "cloudsql.logical_decoding", "on")
 	}
-	found.Require(!standby, "the source is a standby: give the primary's address, or list all servers with target_session_attrs=primary")
-	found.Require(level == "logical", "wal_level is %s: %s and restart the server, or use --capture trigger", level, makeLogical)
-	found.Require(mayReplicate, "the user may not replicate: run %s", allowReplication)
-	found.Require(mayPublish, "the user may not create a publication: run GRANT CREATE ON DATABASE %s TO %s, or %s", pg.Quote(database), user, capture.RemedySetup)
-	found.Require(slots >= othersSlots+needed, "too few replication slots are free: %s and restart the server",
-		set(host, "max_replication_slots", strconv.Itoa(othersSlots+needed)))
-	found.Require(senders >= othersSenders+needed, "too few WAL senders are free: %s and restart the server",
-		set(host, "max_wal_senders", strconv.Itoa(othersSenders+needed)))
-	return found.Problems, err
+	found.Require(!s.Standby, "the source is a standby: give the primary's address, or list all servers with target_session_attrs=primary")
+	found.Require(s.Level == "logical", "wal_level is %s: %s and restart the server, or use --capture trigger", s.Level, makeLogical)
+	found.Require(s.MayReplicate, "the user may not replicate: run %s", allowReplication)
+	found.Require(s.MayPublish, "the user may not create a publication: run GRANT CREATE ON DATABASE %s TO %s, or %s", pg.Quote(s.Database), user, capture.RemedySetup)
+	found.Require(s.Slots >= s.OthersSlots+needed, "too few replication slots are free: %s and restart the server",
+		set(host, "max_replication_slots", strconv.Itoa(s.OthersSlots+needed)))
+	found.Require(s.Senders >= s.OthersSenders+needed, "too few WAL senders are free: %s and restart the server",
+		set(host, "max_wal_senders", strconv.Itoa(s.OthersSenders+needed)))
+	return found.Problems
 }
 
 func set(host preflight.Host, name, value string) string {

@@ -99,6 +99,16 @@ func TestSchemaChanges(t *testing.T) {
 	})
 }
 
+func TestRepackCopiesAreLeftOut(t *testing.T) {
+	t.Parallel()
+	h := subject(testdb.Postgres).Harness(t, `create schema repack; create table repack.table_16400 (secret text);
+		create table repack.log_16400 (id int primary key, secret text); create table repack.log_book (id int primary key);`)
+	plan := must(h.Source().Check(t.Context()))
+	if len(plan.Tables) != 1 || plan.Tables[0].Name != "log_book" {
+		t.Errorf("tables: %v, want log_book alone", plan.Tables)
+	}
+}
+
 // Any array makes the stream textual, so both forms are compared with the load's.
 func TestLoadAndStreamGiveTheSameCells(t *testing.T) {
 	const setup = `create type mood as enum ('a b'); create domain doc as jsonb; create domain ratio as float4;

@@ -85,7 +85,7 @@ type session struct {
 
 // Stream catches up in windows, and streams once it is near the head.
 func (src *Source) Stream(ctx context.Context, feed *capture.Feed) error {
-	control, err := pg.Connect(ctx, src.options.URL, controlSettings)
+	control, err := src.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -132,18 +132,19 @@ func (src *Source) Stream(ctx context.Context, feed *capture.Feed) error {
 
 func (s *session) follow(ctx context.Context, lost lostHistory) error {
 	s.txn, s.reading, s.due = transaction{}, false, false
-	if err := s.openSlot(ctx, lost); err != nil {
+	slot, err := s.openSlot(ctx, lost)
+	if err != nil {
 		return err
 	}
 	s.outdated.Store(true)
 	for {
-		if err := s.readWindows(ctx); err != nil {
+		if err := s.readWindows(ctx, slot); err != nil {
 			return err
 		}
 		if err := s.readStream(ctx); !errors.Is(err, errBehind) {
 			return err
 		}
-		if _, err := s.awaitIdleSlot(ctx, s.control); err != nil {
+		if slot, err = s.awaitIdleSlot(ctx, s.control); err != nil {
 			return err
 		}
 	}

@@ -64,17 +64,17 @@ func (src *Source) dropSlot(ctx context.Context, conn *pgx.Conn) error {
 }
 
 // openSlot leaves a slot that continues the log.
-func (s *session) openSlot(ctx context.Context, lost lostHistory) (err error) {
+func (s *session) openSlot(ctx context.Context, lost lostHistory) (slot slotState, err error) {
 	s.proven.Store(false)
 	if err := s.feed.Sync(); err != nil {
-		return err
+		return slot, err
 	}
 	if s.at, err = decodePosition(s.feed.Position()); err != nil {
-		return err
+		return slot, err
 	}
-	slot, err := s.awaitIdleSlot(ctx, s.control)
+	slot, err = s.awaitIdleSlot(ctx, s.control)
 	if err != nil {
-		return err
+		return slot, err
 	}
 	switch {
 	case lost != "":
@@ -89,7 +89,7 @@ func (s *session) openSlot(ctx context.Context, lost lostHistory) (err error) {
 	}
 	if lost != "" {
 		if err := s.replaceSlot(ctx, slot.exists, lost); err != nil {
-			return err
+			return slot, err
 		}
 		slot.confirmed = s.at.lsn
 	}
@@ -101,7 +101,7 @@ func (s *session) openSlot(ctx context.Context, lost lostHistory) (err error) {
 	}
 	s.mu.Unlock()
 	s.start.Do(func() { close(s.started) })
-	return s.reach(slot.confirmed)
+	return slot, s.reach(slot.confirmed)
 }
 
 // replaceSlot records the gap before there is a new slot, which a crash could

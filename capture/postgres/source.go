@@ -6,6 +6,8 @@ import (
 	"context"
 	"sync"
 
+	"github.com/jackc/pgx/v5"
+
 	"tailrace/capture"
 	"tailrace/change"
 	pg "tailrace/internal/dialect/postgres"
@@ -49,5 +51,13 @@ func (src *Source) Export(ctx context.Context) (capture.Snapshot, change.Catalog
 	return pg.Export(ctx, src.options)
 }
 
-// controlSettings spare Tailrace's own statements the wait for a synchronous standby.
-var controlSettings = map[string]string{"synchronous_commit": "local"}
+// connect opens a session for statements that are seldom repeated, so none takes a round trip to be prepared.
+// Nor do they wait for a synchronous standby.
+func (src *Source) connect(ctx context.Context) (*pgx.Conn, error) {
+	config, err := pg.Config(src.options.URL, map[string]string{"synchronous_commit": "local"})
+	if err != nil {
+		return nil, err
+	}
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	return pg.ConnectConfig(ctx, config)
+}

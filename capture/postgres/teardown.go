@@ -11,7 +11,7 @@ import (
 
 // Installed lists the slot, the publication and the replica identities that were replaced.
 func (src *Source) Installed(ctx context.Context) ([]string, error) {
-	conn, err := pg.Connect(ctx, src.options.URL, nil)
+	conn, err := src.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -31,6 +31,9 @@ func (src *Source) Installed(ctx context.Context) ([]string, error) {
 	if known.exists {
 		lines = append(lines, "publication "+src.name)
 	}
+	if len(known.priors) == 0 {
+		return lines, nil
+	}
 	widened, err := pg.Collect[struct{ Line string }](ctx, conn,
 		"SELECT 'REPLICA IDENTITY FULL on ' || oid::regclass FROM pg_class WHERE oid = ANY ($1) AND relreplident = 'f' ORDER BY 1",
 		slices.Collect(maps.Keys(known.priors)))
@@ -45,7 +48,7 @@ func (src *Source) Installed(ctx context.Context) ([]string, error) {
 
 // Teardown drops the publication last, since its comment says what to put back.
 func (src *Source) Teardown(ctx context.Context) error {
-	conn, err := pg.Connect(ctx, src.options.URL, controlSettings)
+	conn, err := src.connect(ctx)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func (src *Source) unstreamedTables() []unstreamedTable {
 // scanTables has its own connection, so that it holds up no other table.
 func (src *Source) scanTables(ctx context.Context, tables []unstreamedTable, doubts map[uint32]int) *scan {
 	started := time.Now()
-	conn, err := pg.Connect(ctx, src.options.URL, controlSettings)
+	conn, err := src.connect(ctx)
 	if err != nil {
 		return &scan{err: err}
 	}

@@ -16,6 +16,8 @@ const (
 	idleShare = 30
 )
 
+func (s *survey) pause() time.Duration { return max(shortestSurveyPause, idleShare*s.cost) }
+
 // watch notices DDL that no row follows. It has its own connection, so that a
 // large catalog delays no change. It leaves errors for the session to meet.
 func (s *session) watch(ctx context.Context) {
@@ -29,6 +31,12 @@ func (s *session) watch(ctx context.Context) {
 	var confirmed *survey
 	var confirmedAt string
 	for pause := shortestSurveyPause; sleep(ctx, pause) == nil; {
+		if last := s.defined.Load(); last != nil && last != confirmed {
+			// The session's own survey is as good.
+			if sleep(ctx, time.Until(last.ended.Add(last.pause()))) != nil {
+				return
+			}
+		}
 		var found *survey
 		var snapshot string
 		var err error
@@ -50,7 +58,7 @@ func (s *session) watch(ctx context.Context) {
 		}
 		confirmed, confirmedAt = known, snapshot
 		if err == nil {
-			pause = max(shortestSurveyPause, idleShare*found.cost)
+			pause = found.pause()
 		}
 	}
 }

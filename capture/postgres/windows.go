@@ -1,10 +1,13 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -29,6 +32,8 @@ const (
 	windowGrowth  = 3
 	// firstCells makes the first window smaller where rows may be wide.
 	firstCells = 2_000_000
+	// tableMessages makes it larger where there are many tables, each of which costs subscribers once a window.
+	tableMessages = 300
 	// Messages that average largeMessage bytes are worth a system call each, and a stream holds none back.
 	largeMessage = 1 << 10
 )
@@ -47,60 +52,77 @@ func windowEnd(slot slotState, from LSN) LSN {
 
 // windowReader is a connection that reads windows.
 type windowReader struct {
-	conn *pgx.Conn
+	connecting sync.Once
+	conn       *pgx.Conn
+	failure    error
 	// skipped says that the server warned of changes that it left out.
 	skipped bool
 	// limit bounds a window in messages, received counts them, and size their bytes.
 	limit, received, size int
 }
 
-func (s *session) openWindows(ctx context.Context) (*windowReader, error) {
-	config, err := pg.Config(s.options.URL, map[string]string{"work_mem": "64MB"})
-	if err != nil {
-		return nil, err
-	}
-	reader := &windowReader{limit: firstMessages}
-	for _, known := range s.tables {
-		reader.limit = min(reader.limit, firstCells/max(len(known.table.Columns), 1))
-	}
-	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
-		reader.skipped = reader.skipped || notice.Code == missingPublication
-	}
-	reader.conn, err = pg.ConnectConfig(ctx, config)
-	return reader, err
+// connect may be called again, from any goroutine.
+func (r *windowReader) connect(ctx context.Context, url func() (string, error)) error {
+	r.connecting.Do(func() {
+		var config *pgx.ConnConfig
+		if config, r.failure = pg.Config(url, map[string]string{"work_mem": "64MB"}); r.failure != nil {
+			return
+		}
+		config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+			r.skipped = r.skipped || notice.Code == missingPublication
+		}
+		r.conn, r.failure = pg.ConnectConfig(ctx, config)
+	})
+	return r.failure
 }
 
-// readWindows returns near the head, or where windows are of no use.
-func (s *session) readWindows(ctx context.Context) error {
-	var reader *windowReader
-	for useful := !s.windowsFail; ; reader.limit = min(windowGrowth*reader.limit, mostMessages) {
+func (r *windowReader) close() {
+	r.connecting.Do(func() { r.failure = net.ErrClosed })
+	if r.conn != nil {
+		pg.Close(r.conn)
+	}
+}
+
+func (s *session) firstLimit() int {
+	limit := min(max(firstMessages, tableMessages*len(s.tables)), mostMessages)
+	for _, known := range s.tables {
+		limit = min(limit, firstCells/max(len(known.table.Columns), 1))
+	}
+	return limit
+}
+
+// readWindows returns near the head, or where windows are of no use. It is given a recent state of the slot.
+func (s *session) readWindows(ctx context.Context, slot slotState) (err error) {
+	reader := new(windowReader)
+	defer reader.close()
+	if !s.windowsFail && windowEnd(slot, s.at.lsn) != 0 {
+		s.background.Go(func() { _ = reader.connect(ctx, s.options.URL) }) // The catalog is read meanwhile.
+	}
+	for useful := !s.windowsFail; ; {
 		s.reading = false
 		s.catchUps.poll(s.feed)
 		if err := s.betweenTransactions(ctx); err != nil {
 			return err
 		}
-		if reader != nil {
+		if reader.limit != 0 {
 			if err := s.followWithSlot(ctx); err != nil {
 				return err
 			}
 		}
-		slot, err := s.readSlot(ctx, s.control)
-		if err != nil {
+		if slot, err = s.readSlot(ctx, s.control); err != nil {
 			return err
 		}
 		end := windowEnd(slot, s.at.lsn)
 		if end == 0 || !useful {
 			return nil
 		}
-		if reader == nil {
-			if reader, err = s.openWindows(ctx); err != nil {
-				return err
-			}
-			defer pg.Close(reader.conn)
-		}
 		if end == slot.head && end-slot.restart > smallWindow && s.restartPoint == 0 {
 			end = max(end, s.markRestartPoint(ctx))
 		}
+		if err := reader.connect(ctx, s.options.URL); err != nil {
+			return err
+		}
+		reader.limit = cmp.Or(min(windowGrowth*reader.limit, mostMessages), s.firstLimit())
 		before := s.transactions
 		if err := s.readWindow(ctx, reader, end); err != nil {
 			return err

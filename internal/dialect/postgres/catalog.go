@@ -77,6 +77,7 @@ const StampSQL = `concat_ws(' ', c.xmin,
 
 const userRelations = `c.oid >= 16384 AND c.relpersistence <> 't' AND (c.relkind IN ('r', 'p') OR c.relkind = 'f' AND c.relispartition)`
 
+// relationsSQL leaves out pg_repack's working copies, whose names no rule about the originals would match.
 const relationsSQL = `
 SELECT c.oid, n.nspname, c.relname, c.relkind = 'p', c.relkind = 'f', c.relpersistence = 'u', c.relfilenode,
 	pg_has_role(c.relowner, 'USAGE'),
@@ -95,6 +96,7 @@ LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p' AND NOT k.co
 LEFT JOIN pg_index x ON x.indrelid = c.oid AND x.indisreplident AND x.indisvalid AND c.relreplident = 'i'
 LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition AND NOT i.inhdetachpending
 WHERE ` + userRelations + ` AND n.nspname <> 'information_schema'
+	AND NOT (n.nspname = 'repack' AND c.relname ~ '^(table|log)_[0-9]+$')
 	AND (c.relispartition OR c.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'))
 ORDER BY c.oid`
 
@@ -115,16 +117,21 @@ ORDER BY a.attrelid, a.attnum`
 // ReadCatalog returns the users' tables that wants accepts, oldest first. It takes
 // no lock on them. Call it in a repeatable-read transaction.
 func ReadCatalog(ctx context.Context, conn *pgx.Conn, wants func(schema, table string) bool) ([]*Relation, error) {
-	relations, err := Collect[Relation](ctx, conn, relationsSQL)
-	if err != nil {
-		return nil, fmt.Errorf("list the tables: %w", err)
-	}
-	attributes, err := Collect[Attribute](ctx, conn, attributesSQL)
+	return ReadCatalogAfter(ctx, conn, new(pgx.Batch), wants)
+}
+
+// ReadCatalogAfter is [ReadCatalog] behind other queries, which share its round trip.
+func ReadCatalogAfter(ctx context.Context, conn *pgx.Conn, batch *pgx.Batch, wants func(schema, table string) bool) ([]*Relation, error) {
+	var relations []*Relation
+	var attributes []*Attribute
+	Queue(batch, &relations, relationsSQL)
+	Queue(batch, &attributes, attributesSQL)
+	err := Classify(conn.SendBatch(ctx, batch).Close())
 	if err == nil {
 		err = resolveTypes(ctx, conn, attributes)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("list the columns: %w", err)
+		return nil, fmt.Errorf("list the tables: %w", err)
 	}
 	byOID := make(map[uint32]*Relation, len(relations))
 	for _, relation := range relations {
@@ -156,6 +163,14 @@ func Collect[Row any](ctx context.Context, conn *pgx.Conn, query string, args ..
 	rows, _ := conn.Query(ctx, query, args...) // CollectRows reports the error.
 	collected, err := pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Row])
 	return collected, Classify(err)
+}
+
+// Queue is [Collect] in a batch.
+func Queue[Row any](batch *pgx.Batch, into *[]*Row, query string, args ...any) {
+	batch.Queue(query, args...).Query(func(rows pgx.Rows) (err error) {
+		*into, err = pgx.CollectRows(rows, pgx.RowToAddrOfStructByPos[Row])
+		return err
+	})
 }
 
 // DatabaseIdentity survives a failover and a physical restore, and differs for any other database.

@@ -10,11 +10,13 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"tailrace/internal/dialect"
@@ -112,13 +114,14 @@ func ConnectConfig(ctx context.Context, config *pgx.ConnConfig) (*pgx.Conn, erro
 			script += "SET " + name + " = 0;"
 		}
 	}
-	if err = conn.PgConn().Exec(ctx, script).Close(); err == nil {
-		err = identify(ctx, conn)
-	}
-	if err != nil {
+	// A user who may not ask for the session's id does without.
+	results, err := conn.PgConn().Exec(ctx, "BEGIN;"+script+"COMMIT;"+ownSessionSQL).ReadAll()
+	committed := slices.IndexFunc(results, func(r *pgconn.Result) bool { return r.CommandTag.String() == "COMMIT" })
+	if committed < 0 || conn.IsClosed() {
 		Close(conn)
 		return nil, Classify(err)
 	}
+	identify(ctx, conn, firstOf(results[committed+1:]))
 	return conn, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"tailrace/internal/dialect"
 	"tailrace/internal/silence"
@@ -19,6 +20,8 @@ const LockLease = "15s"
 // sessionID has the start of the process as well as its id, which is used again.
 const sessionID = "concat(pid, ' ', extract(epoch FROM backend_start))"
 
+const ownSessionSQL = "SELECT " + sessionID + " FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid())"
+
 // Watched finds the watch beneath a session's socket.
 func Watched(socket net.Conn) *silence.Conn {
 	if secure, is := socket.(*tls.Conn); is {
@@ -28,11 +31,7 @@ func Watched(socket net.Conn) *silence.Conn {
 }
 
 // identify tells a session's watch how to ask after it, and ends the sessions that a broken network left behind.
-func identify(ctx context.Context, conn *pgx.Conn) error {
-	id, err := firstValue(ctx, conn, "SELECT "+sessionID+" FROM pg_catalog.pg_stat_get_activity(pg_catalog.pg_backend_pid())")
-	if err != nil && conn.IsClosed() {
-		return err
-	}
+func identify(ctx context.Context, conn *pgx.Conn, id string) {
 	socket, config := Watched(conn.PgConn().Conn()), conn.Config()
 	server := fmt.Sprint(Engine, config.Host, config.Port, config.User)
 	endOrphans(ctx, conn, server)
@@ -54,7 +53,6 @@ func identify(ctx context.Context, conn *pgx.Conn) error {
 			" AND (coalesce(wait_event_type, '') NOT IN ('Client', 'Activity') OR state = 'active' AND query LIKE 'CREATE_REPLICATION_SLOT%')")
 		return working != "" || Code(err) != "" || id == "" && err == nil
 	}})
-	return nil
 }
 
 func endOrphans(ctx context.Context, conn *pgx.Conn, server string) {
@@ -68,8 +66,12 @@ func endOrphans(ctx context.Context, conn *pgx.Conn, server string) {
 // firstValue uses the simple protocol, which a replication connection has too. With no row it returns "".
 func firstValue(ctx context.Context, conn *pgx.Conn, sql string) (string, error) {
 	results, err := conn.PgConn().Exec(ctx, sql).ReadAll()
-	if err != nil || len(results[0].Rows) == 0 {
-		return "", err
+	return firstOf(results), err
+}
+
+func firstOf(results []*pgconn.Result) string {
+	if len(results) == 0 || len(results[0].Rows) == 0 {
+		return ""
 	}
-	return string(results[0].Rows[0][0]), nil
+	return string(results[0].Rows[0][0])
 }
