@@ -45,6 +45,7 @@ type Applier struct {
 	faults map[change.TableID]string
 	// distrust, if set, is why the log cannot be read on from the target's offset.
 	distrust string
+	sighted  *sighting
 }
 
 type request struct {
@@ -103,10 +104,7 @@ func (a *Applier) follow(ctx context.Context) error {
 	defer a.live.clock.close()
 	defer a.rollback()
 	for {
-		head, advanced := a.Log.Watch()
-		if limit := change.Offset(a.limit.Load()); limit != 0 {
-			head = min(head, limit)
-		}
+		head, advanced := a.watch()
 		var progressDue <-chan time.Time
 		if head > a.at.Offset {
 			if err := a.applyBatch(ctx, head); err != nil {
@@ -120,6 +118,15 @@ func (a *Applier) follow(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// watch is that of the log, within the limit.
+func (a *Applier) watch() (head change.Offset, advanced <-chan struct{}) {
+	head, advanced = a.Log.Watch()
+	if limit := change.Offset(a.limit.Load()); limit != 0 {
+		head = min(head, limit)
+	}
+	return head, advanced
 }
 
 // serve waits for the log to advance, unless advanced is nil, and takes a request if there is one.
@@ -161,10 +168,31 @@ func (a *Applier) do(ctx context.Context, work func(context.Context) error) erro
 
 // applyBatch applies whole transactions up to head, or as many as fit in memory.
 func (a *Applier) applyBatch(ctx context.Context, head change.Offset) error {
-	if err := a.live.run(ctx, head); err != nil {
-		return err
+	for began := time.Now(); head > a.live.reader.Offset(); head = a.gather(began) {
+		if err := a.live.run(ctx, head); err != nil {
+			return err
+		}
 	}
 	return a.finishBatch(ctx)
+}
+
+// gather returns how far the batch should go on. Each table in it takes statements of its
+// own, so a backlog that touches many waits a little for the rest of a burst.
+func (a *Applier) gather(began time.Time) change.Offset {
+	const manyTables, late, waitPerTable, longest = 100, time.Second, 20 * time.Microsecond, 250 * time.Millisecond
+	at := a.live.reader.Checkpoint()
+	if a.session != nil || a.altered || len(a.live.pending) < manyTables || time.Since(at.Time) < late || time.Since(began) > longest {
+		return 0
+	}
+	head, advanced := a.watch()
+	if head <= at.Offset {
+		select {
+		case <-advanced:
+			head, _ = a.watch()
+		case <-time.After(min(time.Duration(len(a.live.pending))*waitPerTable, longest)):
+		}
+	}
+	return head
 }
 
 // finishBatch commits at the last Commit that was read.

@@ -64,7 +64,7 @@ func (a *Applier) newReplay(reader *publish.Reader, copyOf func(*Table) *Copy,
 func (r *replay) run(ctx context.Context, until change.Offset) error {
 	var record change.Record
 	began := time.Now()
-	for first, last := true, false; r.reader.Offset() < until; {
+	for first, last := len(r.pending) == 0, false; r.reader.Offset() < until; {
 		if more, err := r.reader.Next(&record); err != nil {
 			return err
 		} else if !more {

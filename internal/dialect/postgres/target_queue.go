@@ -18,6 +18,8 @@ const (
 	// maxPrepared bounds the statements that a session keeps at the server. Others are parsed each
 	// time, until so many have been that the kept ones are likely to be the wrong ones.
 	maxPrepared, maxUnprepared = 3000, 50_000
+	// Keeping a plan costs half as much again as making it, so a statement first runs plainRuns times without.
+	plainRuns = 2
 	// The queue is sent at sendBytes, so that the server works while it grows, and is drained at maxQueued.
 	sendBytes, maxQueued = 16 << 10, 20_000
 	maxKeptBuffer        = 32 << 20
@@ -36,6 +38,8 @@ type queue struct {
 	// prepared has the names of statements, and named counts all that there have been.
 	prepared          map[string]string
 	named, unprepared int
+	// runs counts, for statements that are not yet prepared, how often they have run.
+	runs map[string]int
 	// arrays are reused from one statement to the next.
 	arrays [][]byte
 }
@@ -141,7 +145,7 @@ func (s *targetSession) makeRoom(ctx context.Context) error {
 		if err := s.conn.DeallocateAll(ctx); err != nil {
 			return Classify(err)
 		}
-		s.prepared, s.unprepared = nil, 0
+		s.prepared, s.runs, s.unprepared = nil, nil, 0
 	}
 	if s.pipeline == nil {
 		s.pipeline = s.conn.PgConn().StartPipeline(ctx)
@@ -154,7 +158,7 @@ func (s *targetSession) queuePlain(sql string) {
 	s.queued = append(s.queued, queued{})
 }
 
-// nameOf returns the name of a statement, which it has prepared if need be, or "" if there is no room for it.
+// nameOf returns the name of a statement, which it has prepared if need be, or "" if that is not worth while.
 func (q *queue) nameOf(sql string, oids []uint32, outcome dialect.Verdict) string {
 	key := fmt.Sprint(oids, sql)
 	if name, known := q.prepared[key]; known {
@@ -163,8 +167,16 @@ func (q *queue) nameOf(sql string, oids []uint32, outcome dialect.Verdict) strin
 		q.unprepared++
 		return ""
 	} else if q.prepared == nil {
-		q.prepared = make(map[string]string)
+		q.prepared, q.runs = make(map[string]string), make(map[string]int)
 	}
+	if q.runs[key] < plainRuns {
+		if len(q.runs) >= 4*maxPrepared {
+			clear(q.runs)
+		}
+		q.runs[key]++
+		return ""
+	}
+	delete(q.runs, key)
 	q.named++
 	q.prepared[key] = "staged" + strconv.Itoa(q.named)
 	q.pipeline.SendPrepare(q.prepared[key], sql, oids)
