@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -15,6 +17,16 @@ const (
 	// worthReturning is how much must have been allocated since memory was last returned.
 	worthReturning = 2 << 20
 )
+
+// paceCollector lets the heap grow to 32 MB before the first collection, since a start would spend a third of its time on them.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	const firstPercent = 800 // of 4 MB
+	debug.SetGCPercent(firstPercent)
+	runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, gcPercent)
+}
 
 // returnMemory gives back what a resting daemon does not use, until ctx ends. The runtime would take minutes, and keep some.
 func returnMemory(ctx context.Context) {

@@ -55,13 +55,17 @@ func runCommand(screen *console) *cobra.Command {
 
 func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, screen *console) error {
 	if once {
+		installed := sync.OnceValues(func() ([]string, error) { return found.daemon().Installed(ctx) })
+		if len(d.Only) == 0 {
+			d.Captured = func() { _, _ = installed() } // The answer is then ready at the end.
+		}
 		work := d.Once
 		if found.Listen != "" {
 			work = withWeb(d.Board, func() *config.Config { return found.Config }, work)
 		}
 		err := finish(ctx, d, screen, work)
 		if len(d.Only) == 0 && (err == nil || ctx.Err() == nil && hasCaptured(d.Board)) {
-			sayWhatStays(ctx, found, screen)
+			sayWhatStays(installed, found, screen)
 		}
 		return err
 	}
@@ -71,7 +75,12 @@ func stream(ctx context.Context, found pipeline, d *daemon.Daemon, once bool, sc
 	if ctx.Err() == nil || err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
-	fmt.Fprintf(screen, "Stopped. The next run resumes here. If there will be none, remove what Tailrace keeps at the source:\n  %s\n", found.command("teardown"))
+	// Asking the sources what they keep could hold the stop up.
+	if slices.ContainsFunc(supervisor.Config().Sources, func(s config.Source) bool { return !s.LeavesNothing() }) {
+		fmt.Fprintf(screen, "Stopped. The next run resumes here. If there will be none, remove what Tailrace keeps at the source:\n  %s\n", found.command("teardown"))
+	} else {
+		fmt.Fprintln(screen, "Stopped. The next run resumes here.")
+	}
 	return nil
 }
 
@@ -123,8 +132,8 @@ func hasCaptured(board *status.Board) bool {
 	return len(sources) > 0 && !slices.ContainsFunc(sources, func(s status.Source) bool { return s.Offset == 0 || s.LastError != "" })
 }
 
-func sayWhatStays(ctx context.Context, found pipeline, screen *console) {
-	installed, err := found.daemon().Installed(ctx)
+func sayWhatStays(list func() ([]string, error), found pipeline, screen *console) {
+	installed, err := list()
 	switch {
 	case err != nil:
 		slog.Warn("cannot list what stays at the source", "error", err)

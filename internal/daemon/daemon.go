@@ -34,6 +34,8 @@ type Daemon struct {
 	Attended bool
 	// Only, unless empty, names the sources and subscribers to run.
 	Only []string
+	// Captured, if set, may be called during Once, when only the subscribers have work left.
+	Captured func()
 	// Beside, if set, lists what Run does for a config beside its pipelines.
 	Beside func(*config.Config) []Task
 }

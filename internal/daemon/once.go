@@ -50,8 +50,25 @@ func (d *Daemon) settleAll(ctx context.Context, m mode) error {
 		for _, source := range d.sharedSources() {
 			parts = append(parts, func() error { return d.settleShared(ctx, m, source) })
 		}
+		if d.Captured != nil && len(parts) == 1 {
+			go d.announceCapture(ctx, pipelines)
+		}
 		return each(parts, func(part func() error) error { return part() })
 	})
+}
+
+func (d *Daemon) announceCapture(ctx context.Context, pipelines []*pipeline) {
+	for _, p := range pipelines {
+		select {
+		case err := <-p.firstOutcome:
+			if err != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+	d.Captured()
 }
 
 func (d *Daemon) settleShared(ctx context.Context, m mode, source *config.Source) error {
