@@ -3,6 +3,8 @@ package apply
 import (
 	"context"
 	"time"
+
+	"tailrace/internal/fault"
 )
 
 const (
@@ -14,9 +16,11 @@ const (
 // Patrol notices, until ctx ends, what no write would while the source is quiet:
 // that a table was dropped at the target, or that the target was restored.
 func (a *Applier) Patrol(ctx context.Context) {
+	for a.do(ctx, a.sight) != nil && ctx.Err() == nil { // Run reports it.
+	}
 	for wait := progressEvery; ; wait = patrolEvery {
 		select {
-		case <-time.After(wait):
+		case <-time.After(fault.Patience(wait)):
 		case <-ctx.Done():
 			return
 		}
@@ -27,6 +31,14 @@ func (a *Applier) Patrol(ctx context.Context) {
 func (a *Applier) patrol(ctx context.Context) error {
 	if a.live.retained > restingBytes {
 		a.live.dropBuffers()
+	}
+	births, err := a.births(ctx)
+	if err != nil {
+		return err
+	}
+	a.findReplaced(births)
+	for _, id := range a.sighted.replaced {
+		a.edit(id).Visible.lose(replacedAtTarget, 0)
 	}
 	session, err := a.begin(ctx)
 	if err != nil {
@@ -46,7 +58,11 @@ func (a *Applier) patrol(ctx context.Context) error {
 			a.edit(table.ID).Visible.lose(droppedAtTarget, 0)
 		}
 	}
-	return a.commit(ctx)
+	if err := a.commit(ctx); err != nil {
+		return err
+	}
+	a.sighted = &sighting{births: births, tables: a.stored}
+	return nil
 }
 
 const droppedAtTarget = "it was dropped at the target"

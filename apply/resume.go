@@ -20,7 +20,9 @@ func (a *Applier) resume(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := a.claim(ctx, head.Catalog.Source); err != nil {
+	if err := a.refuseRestore(ctx); err != nil {
+		return err
+	} else if err := a.claim(ctx, head.Catalog.Source); err != nil {
 		return err
 	}
 	reader, lost, err := a.openLog()
@@ -42,8 +44,10 @@ func (a *Applier) resume(ctx context.Context) (err error) {
 		return err
 	}
 	clear(a.faults)
-	a.distrust = ""
-	return nil
+	if a.distrust = ""; a.sighted == nil {
+		return nil
+	}
+	return a.sight(ctx)
 }
 
 func (a *Applier) claim(ctx context.Context, source string) error {

@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"tailrace/internal/testdb"
 )
@@ -103,6 +105,78 @@ func TestClickHouseRestoredFromAnOlderBackup(t *testing.T) {
 	source.run(t, sell)
 	p.requireMention(p.expect(0, "run", "--once"), "restore")
 	check(t, c.sink().equal(source, "item", "id", "stock")())
+}
+
+// Each mishap is followed by a write, which must not hide it.
+func TestEventTargetLosesWhatItTook(t *testing.T) {
+	forAllAtOnce(t, eventEngines, func(t *testing.T, engine string) {
+		source, target := newShop(t, testdb.Postgres), sink{}
+		var mishaps []func()
+		switch engine {
+		case kafka:
+			b := newBroker(t)
+			target = b.sink("?schemas=false")
+			mishaps = append(mishaps, func() { b.deleteTopic(t, "source.public.item") })
+		case parquet:
+			dir, backup := t.TempDir(), t.TempDir()
+			target = parquetSink(dir)
+			mishaps = append(mishaps, func() {
+				check(t, os.CopyFS(backup, os.DirFS(dir)))
+				check(t, os.RemoveAll(dir+"/public.item"))
+			}, func() { check(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(backup)))) })
+		default:
+			c := newClickHouse(t)
+			target = c.sink()
+			mishaps = append(mishaps, func() {
+				c.expect(t, "CREATE TABLE backup AS item", "")
+				c.expect(t, "INSERT INTO backup SELECT * FROM item WHERE id > 1", "")
+				c.expect(t, "EXCHANGE TABLES backup AND item", "")
+			}, func() { // This is what a stale daemon may send after a load.
+				c.expect(t, "INSERT INTO item (id, _version) VALUES (99, 1)", "")
+			})
+		}
+		p := newEventPipeline(t, source, target.url)
+		equal := target.equal(source, "item", "id", "stock")
+		p.Env = hasty
+		p.start()
+		for i, mishap := range mishaps {
+			p.eventually(equal)
+			p.expect(0, "reload", "item") // That returns once the progress is stored.
+			mishap()
+			source.run(t, fmt.Sprintf("INSERT INTO item VALUES (%d, 0)", 10+i))
+		}
+		p.eventually(equal)
+		p.stop()
+	})
+}
+
+func TestTargetRestoredTableByTableUnderTheDaemon(t *testing.T) {
+	forAllAtOnce(t, []string{postgres, mysql}, func(t *testing.T, engine string) {
+		source, target := newShop(t, testdb.Postgres), newTarget(t, engine)
+		source.run(t, "CREATE TABLE visit (n int); INSERT INTO visit VALUES (1)")
+		p := newPipeline(t, source, byLog, target)
+		p.once()
+		whole := target.dump(t, map[string][]string{postgres: {"--clean"}}[engine]...)
+		part := target.dump(t, map[string][]string{postgres: {"--clean", "--table=visit"}, mysql: {"visit"}}[engine]...)
+		nextSecond := time.Now().Truncate(time.Second).Add(1100 * time.Millisecond) // MySQL dates a table by the second.
+		p.Env = hasty
+		p.start()
+		source.run(t, "INSERT INTO visit VALUES (2)")
+		p.converge()
+		p.expect(0, "verify") // The applier has looked at the target by then.
+		time.Sleep(time.Until(nextSecond))
+		target.run(t, part)
+		p.converge()
+		p.requireMention(p.output(), "at the target")
+
+		p.expect(0, "verify")
+		target.run(t, whole)
+		source.run(t, "INSERT INTO visit VALUES (3)")
+		p.awaitError(engine, "restore from a dump")
+		p.requireMention(p.expect(1, "status"), "tailrace resume "+engine)
+		p.expect(0, "resume", engine)
+		p.converge()
+	})
 }
 
 // The copy has the first one's name at the source, and at the target.

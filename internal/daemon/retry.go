@@ -45,7 +45,7 @@ func (r retrier) run(ctx context.Context, attempt func(context.Context) error) e
 		r.failed(err)
 		settled := time.Since(began) > settledAfter
 		atStart := first && !r.started()
-		if errors.Is(err, staged.ErrFenced) || errors.Is(err, events.ErrRefused) || atStart && r.attended || full && r.finite ||
+		if errors.Is(err, staged.ErrFenced) || errors.Is(err, staged.ErrRestoring) || errors.Is(err, events.ErrRefused) || atStart && r.attended || full && r.finite ||
 			(fault.IsSetting(err) || fault.IsUsage(err) || fault.IsTable(err)) && (r.finite || atStart && !settled) {
 			return err
 		}

@@ -112,8 +112,8 @@ func (s *subscriber) start(ctx context.Context, group *errgroup.Group) {
 		s.gaveUp(err)
 		if s.pipeline.finite {
 			return nil // The work that waits for this subscriber reports it.
-		} else if t := s.pipeline.supervisor.tenure; errors.Is(err, staged.ErrFenced) && (t == nil || t.retaken) {
-			// Were the daemon to end, its next start would take the target from the other one, and so on.
+		} else if t := s.pipeline.supervisor.tenure; errors.Is(err, staged.ErrRestoring) || errors.Is(err, staged.ErrFenced) && (t == nil || t.retaken) {
+			// Were the daemon to end, its next start would take the target from the other one, or write into the restore.
 			s.logger.Error("stopped", "error", err)
 			s.pipeline.restIfSuperseded()
 			return nil

@@ -21,6 +21,9 @@ type Traits struct {
 	MaxName int
 	// TableList, unless empty, selects the schema and name of each table that a [Name] can mean.
 	TableList string
+	// BirthList, unless empty, adds a mark that a later table of the same name does not
+	// have, and the circumstances that must be the same for two marks to be compared.
+	BirthList string
 	// CommitsDDL says that DDL ends the open transaction.
 	CommitsDDL bool
 	// ReplacesRows says that deleting and inserting a row is cheaper than updating it.

@@ -47,6 +47,7 @@ func (*Target) Traits() dialect.Traits {
 	return dialect.Traits{
 		Schemas: true, MaxName: 63, AsGiven: "OVERRIDING SYSTEM VALUE",
 		TableList: "SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')",
+		BirthList: "SELECT nspname, relname, c.oid::text, '' FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p')",
 	}
 }
 
