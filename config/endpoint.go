@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"tailrace/config/secret"
 	"tailrace/internal/fault"
 )
 
@@ -73,7 +74,7 @@ func (e Endpoint) Resolve() (string, error) {
 		if err != nil {
 			return "", fault.Setting("read the password_file of %s: %w", e, err)
 		}
-		password = strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n")
+		password = secret.FromFile(content)
 	}
 	if password == "" {
 		return e.URL, nil

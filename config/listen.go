@@ -2,9 +2,10 @@ package config
 
 import (
 	"net"
-	"net/netip"
 	"strconv"
 	"strings"
+
+	"tailrace/internal/preflight"
 )
 
 // Off as [Config.Listen] turns the console and the metrics off.
@@ -23,14 +24,8 @@ func (b *builder) listener(written document) (address, token string) {
 	host, port, err := net.SplitHostPort(address)
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
 		b.report("listen", "is %q, but must be HOST:PORT, such as 127.0.0.1:8470, or off", address)
-	} else if token == "" && !IsLoopback(host) {
+	} else if token == "" && !preflight.IsLoopback(host) {
 		b.report("listen", "%s can be reached from other machines: set listen_token, or listen on 127.0.0.1:%s", address, port)
 	}
 	return address, token
-}
-
-// IsLoopback reports whether only this machine is reached by that host name or address.
-func IsLoopback(host string) bool {
-	address, _ := netip.ParseAddr(host)
-	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }

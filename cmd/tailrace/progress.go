@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -18,6 +19,15 @@ const (
 	rateWindow     = 10 * time.Second
 	barWidth       = 20
 )
+
+func withProgress(ctx context.Context, board *status.Board, screen *console, work func(context.Context) error) error {
+	showing, stop := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer stop()
+	group.Go(func() { showProgress(showing, board, screen) })
+	return work(ctx)
+}
 
 // showProgress follows the board until ctx ends.
 func showProgress(ctx context.Context, board *status.Board, screen *console) {

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"tailrace/config"
 	"tailrace/internal/daemon"
 	"tailrace/internal/fault"
 )
@@ -51,22 +49,4 @@ func reloadCommand(screen *console) *cobra.Command {
 	addScopeFlag(command, &scope)
 	where.addFindFlags(command)
 	return command
-}
-
-func addScopeFlag(command *cobra.Command, scope *daemon.Scope) {
-	command.Flags().StringVar(&scope.Subscriber, "subscriber", "", "only at the subscriber of this `NAME`")
-}
-
-// findWithTables takes an optional SOURCE TARGET, and then tables.
-func (l *locator) findWithTables(args []string, scope *daemon.Scope) (pipeline, error) {
-	var pair []string
-	// A mistyped address must not be taken for a table, since errors quote those.
-	for len(args) > 0 && strings.Contains(args[0], ":") && len(pair) < 2 {
-		pair, args = append(pair, args[0]), args[1:]
-	}
-	if err := allowsPair(nil, pair); err != nil {
-		return pipeline{}, fault.Usage("%w", err)
-	}
-	scope.Tables = config.Patterns(args)
-	return l.find(pair)
 }

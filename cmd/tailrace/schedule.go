@@ -19,7 +19,7 @@ func scheduledJobs(cfg *config.Config, file string, inForce func() *config.Confi
 			// The daemon's own config may need the values of its command line.
 			if own, _ := filepath.Abs(file); path == own {
 				if cfg := inForce(); cfg.Subscriber(name) != nil {
-					return cfg, pipeline{Config: cfg}.daemon().CatchUp(ctx, cfg.Subscriber(name).Source)
+					return cfg, catchUp(ctx, cfg, name)
 				}
 			}
 			return caughtUpPipeline(ctx, path, name)

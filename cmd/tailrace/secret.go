@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -53,5 +52,5 @@ func readSecret() (string, error) {
 		return string(typed), err
 	}
 	content, err := io.ReadAll(os.Stdin)
-	return strings.TrimRight(strings.TrimPrefix(string(content), "\ufeff"), "\r\n"), err
+	return secret.FromFile(content), err
 }

@@ -96,17 +96,6 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 	return errors.Join(printLogs(ctx, followers, !options.noFollow, buffered), buffered.Flush())
 }
 
-func (p pipeline) subscriber(name string) (*config.Subscriber, error) {
-	if subscriber := p.Subscriber(name); subscriber != nil {
-		return subscriber, nil
-	}
-	var names []string
-	for _, subscriber := range p.Subscribers {
-		names = append(names, subscriber.Name)
-	}
-	return nil, fault.Usage("there is no subscriber %q; this pipeline has %q", name, names)
-}
-
 func printLogs(ctx context.Context, followers []*follower, waits bool, out *bufio.Writer) error {
 	for ctx.Err() == nil {
 		idle := true
@@ -150,21 +139,14 @@ func (f *follower) printTransaction(ctx context.Context, out *bufio.Writer) (boo
 // printer writes what there is to say of a change.
 type printer func(*bufio.Writer, *subscribe.Change) error
 
-// shaped prints only what a subscriber gets.
-func shaped(subscriber *config.Subscriber, write printer) printer {
-	shaper := subscribe.Shaper{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
-	return func(out *bufio.Writer, c *subscribe.Change) error {
-		return shaper.Each(c, func(c *subscribe.Change) error { return write(out, c) })
-	}
-}
-
-func linePrinter(source string) printer {
-	lines := changeLines{source: source}
-	return func(out *bufio.Writer, c *subscribe.Change) error {
-		line, err := lines.appendRecord(out.AvailableBuffer(), c.Offset, &c.Record, c.Definition)
-		if err == nil {
-			_, err = out.Write(line)
-		}
-		return err
+// printerOf prints what a subscriber gets of its source. With no URL it stands for none in particular.
+func printerOf(cfg *config.Config, subscriber config.Subscriber, format string) (printer, error) {
+	switch format {
+	case "json":
+		return jsonPrinter(subscriber), nil
+	case "debezium":
+		return debeziumPrinter(cfg, subscriber)
+	default:
+		return nil, fault.Usage("--format must be json or debezium")
 	}
 }

@@ -11,19 +11,10 @@ import (
 	"tailrace/config"
 	"tailrace/engines"
 	"tailrace/internal/daemon"
-	"tailrace/internal/fault"
 	"tailrace/subscribe"
 )
 
-// printerOf prints what a subscriber gets of its source. With no URL it stands for none in particular.
-func printerOf(cfg *config.Config, subscriber config.Subscriber, format string) (printer, error) {
-	switch format {
-	case "json":
-		return shaped(&subscriber, linePrinter(subscriber.Source)), nil
-	case "debezium":
-	default:
-		return nil, fault.Usage("--format must be json or debezium")
-	}
+func debeziumPrinter(cfg *config.Config, subscriber config.Subscriber) (printer, error) {
 	settings := daemon.EventSettings(cfg, &subscriber)
 	source, err := engines.Daemon.Source(cfg.Source(subscriber.Source), capture.Options{})
 	if err != nil {

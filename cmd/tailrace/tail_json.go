@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
 	"strconv"
 	"time"
@@ -9,7 +10,23 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"tailrace/change"
+	"tailrace/config"
+	"tailrace/subscribe"
 )
+
+func jsonPrinter(subscriber config.Subscriber) printer {
+	shaper := subscribe.Shaper{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
+	lines := changeLines{source: subscriber.Source}
+	return func(out *bufio.Writer, c *subscribe.Change) error {
+		return shaper.Each(c, func(c *subscribe.Change) error {
+			line, err := lines.appendRecord(out.AvailableBuffer(), c.Offset, &c.Record, c.Definition)
+			if err == nil {
+				_, err = out.Write(line)
+			}
+			return err
+		})
+	}
+}
 
 var operations = [change.LastKind + 1]string{
 	change.Insert: "insert", change.Update: "update", change.Delete: "delete", change.Truncate: "truncate",

@@ -31,6 +31,11 @@ func isLocal(address string) bool {
 	if host, _, err := net.SplitHostPort(address); err == nil {
 		address = host
 	}
-	ip, err := netip.ParseAddr(address)
-	return err == nil && ip.IsLoopback() || address == "localhost" || strings.HasPrefix(address, "/")
+	return IsLoopback(address) || strings.HasPrefix(address, "/")
+}
+
+// IsLoopback reports whether only this machine is reached by that host name or address.
+func IsLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host)
+	return address.IsLoopback() || strings.EqualFold(host, "localhost")
 }

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"strings"
 
-	"tailrace/config"
+	"tailrace/internal/preflight"
 )
 
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -26,7 +26,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		case s.token != "" && !sameSecret(offeredToken(r), s.token):
 			header.Set("WWW-Authenticate", `Basic realm="Tailrace", charset="UTF-8"`)
 			http.Error(w, "Give listen_token as a bearer token, or as the password of any user.", http.StatusUnauthorized)
-		case s.token == "" && !config.IsLoopback((&url.URL{Host: r.Host}).Hostname()):
+		case s.token == "" && !preflight.IsLoopback((&url.URL{Host: r.Host}).Hostname()):
 			http.Error(w, "Ask for localhost or 127.0.0.1. To use another name, set listen_token.", http.StatusForbidden)
 		default:
 			next.ServeHTTP(w, r)
