@@ -153,16 +153,21 @@ func (c *cursor) string() []byte {
 }
 
 func (c *cursor) tuple(values []value) []value {
-	for count := c.uint16(); count > 0 && !c.failed; count-- {
-		switch tag := c.byte(); tag {
-		case textValue, binaryValue:
-			values = append(values, value{tag, c.counted()})
-		case nullValue, unchangedValue:
-			values = append(values, value{tag: tag})
-		default:
-			c.failed = true
+	const tagAndLength = 5
+	count := c.uint16()
+	rest := c.rest // Going through the cursor would cost more than the rest of a cell's way to the log.
+	for ; count > 0 && len(rest) > 0; count-- {
+		if tag := rest[0]; tag == nullValue || tag == unchangedValue {
+			values, rest = append(values, value{tag: tag}), rest[1:]
+		} else if tag != textValue && tag != binaryValue || len(rest) < tagAndLength {
+			break
+		} else if end := tagAndLength + uint64(binary.BigEndian.Uint32(rest[1:])); end <= uint64(len(rest)) {
+			values, rest = append(values, value{tag, rest[tagAndLength:end]}), rest[end:]
+		} else {
+			break
 		}
 	}
+	c.rest, c.failed = rest, c.failed || count > 0
 	return values
 }
 
