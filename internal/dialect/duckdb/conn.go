@@ -43,6 +43,8 @@ func openDatabase(ctx context.Context, path string) (db api.Database, err error)
 		"autoload_known_extensions":    "false",
 		"memory_limit":                 cmp.Or(os.Getenv(memoryVariable), defaultMemoryLimit),
 		"temp_directory":               path + ".tmp",
+		// Up to so many keys, a join passes over the groups of rows between them too.
+		"dynamic_or_filter_threshold": "2048",
 		// Letting go of the file checkpoints it anyway.
 		"checkpoint_threshold": "256MiB",
 	} {

@@ -178,8 +178,20 @@ func (s *session) ExecStaged(ctx context.Context, columns []dialect.Column, rows
 }
 
 func (s *session) RemoveCopies(ctx context.Context, table *dialect.Table, rows change.Rows) (int64, error) {
+	hasNull := make([]bool, len(table.Columns))
+	var cells []change.Cell
+	for row := range rows.All() {
+		cells = row.Cells(cells)
+		for i := range hasNull {
+			hasNull[i] = hasNull[i] || cells[i].IsNull()
+		}
+	}
 	equal := dialect.Join(table.Columns, " AND ", func(i int, column dialect.Column) string {
-		format := "t.%[1]s IS NOT DISTINCT FROM s.c%[2]d"
+		// Only = lets the scan pass over groups of rows by their bounds.
+		format := "t.%[1]s = s.c%[2]d"
+		if hasNull[i] {
+			format = "t.%[1]s IS NOT DISTINCT FROM s.c%[2]d"
+		}
 		switch column.Type.Kind {
 		case change.Float32, change.Float64, change.Interval: // Only their text tells 0 from -0, and a month from 30 days.
 			format = "t.%[1]s::VARCHAR IS NOT DISTINCT FROM s.c%[2]d::VARCHAR"
