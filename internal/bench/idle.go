@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"syscall"
 	"time"
 )
@@ -17,6 +18,7 @@ func idle(l *lab) {
 		before := must(daemon.CPUSoFar())
 		time.Sleep(watched)
 		used := must(daemon.CPUSoFar()) - before
+		c.name = fmt.Sprintf("%s, with %d MB resident at the end", c.name, must(daemon.RSS())/1e6)
 		daemon.Signal(syscall.SIGTERM)
 		check(daemon.Wait())
 		l.record(c, 100*used.Seconds()/watched.Seconds(), daemon)
