@@ -58,8 +58,21 @@ type buffered struct {
 func (b buffered) Read(into []byte) (int, error) { return b.reader.Read(into) }
 
 func (w watch) atWork(ctx context.Context) (working bool) {
-	asker := sql.OpenDB(mssql.NewConnectorConfig(w.asking))
+	connector := mssql.NewConnectorConfig(w.asking)
+	connector.Dialer = brief{ctx}
+	asker := sql.OpenDB(connector)
 	defer asker.Close()
 	err := asker.QueryRowContext(ctx, atWorkQuery, w.workstation).Scan(&working)
 	return working || ErrorNumber(err) != 0
+}
+
+// brief closes its connections when a context ends, which the driver's login does not mind.
+type brief struct{ until context.Context }
+
+func (b brief) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil {
+		context.AfterFunc(b.until, func() { _ = socket.Close() })
+	}
+	return socket, err
 }
