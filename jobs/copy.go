@@ -1,7 +1,6 @@
 package jobs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/dialect"
@@ -68,10 +66,8 @@ func (c copier) each(ctx context.Context, tables []*change.Table, copyTable func
 	if len(tables) == 0 {
 		return errors.New("there is no table to copy")
 	}
-	for _, table := range slices.Backward(tables) {
-		if err := c.about(table, func() error { return c.makeRoom(ctx, table) }); err != nil {
-			return err
-		}
+	if err := c.makeRoom(ctx, tables); err != nil {
+		return err
 	}
 	for _, table := range tables {
 		if err := c.about(table, func() error { return copyTable(table) }); err != nil {
@@ -79,39 +75,6 @@ func (c copier) each(ctx context.Context, tables []*change.Table, copyTable func
 		}
 	}
 	return nil
-}
-
-// makeRoom empties a table that is replaced, before those that it may refer to.
-// It refuses one that holds rows unless the job says what to do about them.
-func (c copier) makeRoom(ctx context.Context, source *change.Table) error {
-	if !c.to.Database.Given() || c.preview != nil {
-		return nil
-	}
-	db, err := c.database(c.to.Database)
-	if err != nil {
-		return err
-	}
-	name, err := c.targetName(db, c.to, source)
-	if err != nil {
-		return err
-	}
-	if from, _ := c.database(c.from.Database); from == db && strings.EqualFold(name.Table, source.Name) &&
-		(name.Schema == source.Schema || name.Schema == "" && source.InDefaultSchema) {
-		return errors.New("the table would be copied onto itself: give `to` another table, such as old_${table}")
-	}
-	var occupied bool
-	if err := db.use(ctx, c.transactionIn(db), func(s session) (err error) {
-		occupied, err = s.staged().HasRows(ctx, name)
-		return err
-	}); err != nil || !occupied || c.step.CommitEvery > 0 {
-		return err
-	}
-	if c.to.Mode == "" {
-		return fmt.Errorf("the table %s holds rows: set mode to insert, upsert or replace", name)
-	} else if c.to.Mode != spec.Replace || c.step.Writers > 1 {
-		return nil
-	}
-	return c.within(ctx, db, func(s session) error { return c.empty(ctx, s, name) })
 }
 
 func (c copier) write(ctx context.Context, table *change.Table, in *stream) error {
@@ -202,63 +165,4 @@ func (c copier) copySelections(ctx context.Context, db *database, tables []*chan
 
 func (c copier) copyRows(ctx context.Context, db *database, table *change.Table) error {
 	return c.readTable(ctx, db, shortName(table), c.from, func(in *stream) error { return c.write(ctx, table, in) })
-}
-
-func retypes(from, to *dialect.Table) bool {
-	names := namesAt(to.Columns)
-	return slices.ContainsFunc(from.Columns, func(column dialect.Column) bool {
-		at := position(names, column.Name)
-		return at >= 0 && to.Columns[at].SQL != column.SQL
-	})
-}
-
-// copyWithin moves no row out of the database, unless a column changes its type: the database would round.
-func (c copier) copyWithin(ctx context.Context, db *database, table *change.Table) error {
-	query, err := c.selection(db, shortName(table), c.from, c.scope)
-	if err != nil {
-		return err
-	}
-	bound, err := query.bind(db)
-	if err != nil {
-		return err
-	}
-	name, err := c.targetName(db, c.to, table)
-	if err != nil {
-		return err
-	}
-	rows := *table
-	var original, existing *dialect.Table
-	if err := c.within(ctx, db, func(s session) (err error) {
-		if rows.Columns, err = s.columnsOf(ctx, bound); err == nil {
-			original, err = s.Describe(ctx, shortName(table))
-		}
-		if err == nil {
-			existing, err = s.Describe(ctx, name)
-		}
-		return err
-	}); err != nil || original == nil {
-		return cmp.Or(err, capture.ErrTableChanged)
-	}
-	if existing != nil && retypes(original, existing) {
-		return c.copyRows(ctx, db, table)
-	}
-	rows.Key, _ = positions(columnNames(rows.Columns), namesAt(original.Pick(original.Key))) // Without all of its columns there is no key.
-	t, err := c.target(ctx, c.to, &rows)
-	if err != nil {
-		return err
-	}
-	for i, column := range rows.Columns {
-		if at := position(namesAt(original.Columns), column.Name); at >= 0 && !t.exists {
-			t.table.Columns[i].SQL = original.Columns[at].SQL
-		}
-	}
-	return c.within(ctx, db, func(s session) error {
-		if err := t.prepare(ctx, s, false); err != nil {
-			return err
-		}
-		bound.SQL = t.insertInto() + bound.SQL
-		outcome, err := s.Run(ctx, bound, nil)
-		c.count(Counts{Read: outcome.Changed, Inserted: outcome.Changed})
-		return err
-	})
 }

@@ -162,3 +162,22 @@ func TestOneBadTableFailsTheWholeCopy(t *testing.T) {
 	p.run(job + "\n- {name: counts, if: steps.c.read != 3 || steps.c.inserted != 3, fail: counts}")
 	p.expect("SELECT * FROM (TABLE a UNION ALL TABLE b UNION ALL TABLE c) t ORDER BY 1", "x; y; z")
 }
+
+func TestCopyOfManyTables(t *testing.T) {
+	onEachEngine(t, func(p *project) {
+		const count = 12
+		var script, sum string
+		for i := range count {
+			script += fmt.Sprintf("CREATE TABLE t%d (k varchar(5) PRIMARY KEY, n int); INSERT INTO t%[1]d VALUES ('b', %[1]d), ('a', 100);", i)
+			sum += fmt.Sprintf(" + (SELECT sum(n) * %d FROM c_b_t%[1]d)", i)
+		}
+		p.sql(script)
+		p.run("\n  other: sqlite:other.db" + `
+steps:
+- {name: out, copy: {tables: t*, from: {database: db}, to: {database: other, table: "${table}"}}}
+- {name: back, copy: {from: {database: other}, to: {database: db, table: "b_${table}"}}}
+- {name: again, copy: {from: {database: other}, to: {database: db, table: "b_${table}", mode: replace}}}
+- {name: within, copy: {tables: b_*, from: {database: db}, to: {database: db, table: "c_${table}"}}}`)
+		p.expect("SELECT 0"+sum+" AS n", "7106")
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"tailrace/change"
+	"tailrace/internal/dialect"
 	"tailrace/jobs/format"
 	"tailrace/jobs/spec"
 )
@@ -43,6 +44,9 @@ type delivery struct {
 	written map[string]bool
 	// movers is set while a copy exports tables.
 	movers *movers
+	// described has the tables that a copy writes, by [database.tableKey], with nil for a missing one.
+	described map[string]*dialect.Table
+	committed bool
 }
 
 // publisher is a last statement. They run by rank, which lets rows be deleted
@@ -93,6 +97,7 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 	if err := d.commit(ctx, expected, slices.Collect(maps.Values(d.own)), late); err != nil {
 		return err
 	}
+	d.committed = true
 	for _, commit := range d.afterCommit {
 		if err := commit(); err != nil {
 			return err
@@ -151,7 +156,11 @@ func (d *delivery) fileSink(w *spec.Write, table *change.Table) (*sink, error) {
 		defer func() { d.warn(file.Warnings()...) }()
 		return file.Commit()
 	})
-	return &sink{columns: table.Columns, drain: func(_ context.Context, rows change.RowReader) error { return rows(file.Write) }}, nil
+	return &sink{
+		columns: table.Columns,
+		drain:   func(_ context.Context, rows change.RowReader) error { return rows(file.Write) },
+		finish:  func(context.Context) error { return file.Finish() },
+	}, nil
 }
 
 // claim refuses a second writer of a file, or of a copy's table.

@@ -13,6 +13,7 @@ import (
 
 	"tailrace/capture"
 	"tailrace/change"
+	"tailrace/internal/spool"
 )
 
 // movers take the parts of a copy's tables, each from its reader straight to a writer, so that tables overlap.
@@ -89,12 +90,14 @@ func (c copier) export(ctx context.Context, db *database) error {
 		return err
 	}
 	stoppable, stop := context.WithCancel(ctx)
-	defer stop()
 	group, moving := errgroup.WithContext(stoppable)
 	group.SetLimit(cmp.Or(c.step.Writers, defaultWriters))
 	c.movers = &movers{Group: group, ctx: moving}
+	next, wait := readAhead(stoppable, snapshot, tables)
+	defer wait()
+	defer stop()
 	err = c.each(ctx, tables, func(table *change.Table) error {
-		parts, err := snapshot.Split(ctx, table)
+		parts, err := next()
 		if err != nil {
 			return err
 		}
@@ -106,4 +109,46 @@ func (c copier) export(ctx context.Context, db *database) error {
 		return err
 	}
 	return cmp.Or(group.Wait(), err)
+}
+
+const (
+	tablesAhead = 8
+	// smallTable is the number of rows up to which round trips may take longer than the rows.
+	smallTable  = 5000
+	aheadMemory = 16 << 20
+)
+
+// readAhead gives each table's parts in turn. Among many tables it splits the next ones meanwhile, and reads those that are small.
+// The end of ctx stops that, and wait then frees what was read.
+func readAhead(ctx context.Context, snapshot capture.Snapshot, tables []*change.Table) (next func() ([]capture.Part, error), wait func()) {
+	budget, many := spool.NewBudget(aheadMemory), len(tables) > tablesAhead
+	kept, splits := make([]*spool.Spool, len(tables)), make([]func() ([]capture.Part, error), len(tables))
+	for i, table := range tables {
+		kept[i] = spool.New(budget)
+		splits[i] = sync.OnceValues(func() ([]capture.Part, error) {
+			parts, err := snapshot.Split(ctx, table)
+			if err != nil || !many || len(parts) != 1 || parts[0].EstimatedRows > smallTable {
+				return parts, err
+			}
+			return newStream(nil, func(emit func(change.Rows) error) error {
+				defer kept[i].Close()
+				return kept[i].Read(emit)
+			}).parts, parts[0].Read(ctx, kept[i].Append)
+		})
+	}
+	var running sync.WaitGroup
+	given, started := 0, 0
+	next = func() ([]capture.Part, error) {
+		for given++; many && started < min(given+tablesAhead, len(tables)); started++ {
+			split := splits[started]
+			running.Go(func() { _, _ = split() }) // Its turn finds the same outcome.
+		}
+		return splits[given-1]()
+	}
+	return next, func() {
+		running.Wait()
+		for _, rows := range kept {
+			rows.Close()
+		}
+	}
 }

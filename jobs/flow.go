@@ -109,7 +109,7 @@ func (d *delivery) expectTarget(ctx context.Context, in *stream, writes []*spec.
 		return err
 	}
 	return db.use(ctx, d.transactionIn(db), func(s session) error {
-		table, err := s.existing(ctx, name)
+		table, err := d.existing(ctx, s, name)
 		if table == nil || err != nil {
 			return err
 		}

@@ -23,7 +23,11 @@ func (t *target) writeStaged(ctx context.Context, into *sink) error {
 	if t.exists {
 		stage.Key = nil
 	}
-	t.cleanups = append(t.cleanups, func() { t.dropStage(ctx, t.db, stage.Name) })
+	t.cleanups = append(t.cleanups, func() {
+		if t.exists || !t.committed {
+			t.dropStage(ctx, t.db, stage.Name)
+		}
+	})
 	if into.writers, into.parallel = t.step.Writers, !t.db.syntax.OneSession; into.parallel {
 		into.writers = cmp.Or(into.writers, defaultWriters)
 	}

@@ -36,8 +36,16 @@ func (f *frame) targetName(db *database, w *spec.Write, source *change.Table) (d
 	return staged.New(db, "").NameOf(source, nil), nil
 }
 
-// existing describes a table with the types of its cells, or returns nil.
-func (s session) existing(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
+// existing is typed, unless a copy has asked already.
+func (d *delivery) existing(ctx context.Context, s session, name dialect.Name) (*dialect.Table, error) {
+	if table, known := d.described[s.tableKey(name)]; known {
+		return table, nil
+	}
+	return s.typed(ctx, name)
+}
+
+// typed describes a table with the types of its cells, or returns nil.
+func (s session) typed(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
 	table, err := s.Describe(ctx, name)
 	if table == nil || s.syntax.Untyped {
 		return table, err
@@ -66,7 +74,7 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 	}
 	t := &target{delivery: d, db: db, mode: w.Mode}
 	err = db.use(ctx, d.transactionIn(db), func(s session) error {
-		existing, err := s.existing(ctx, name)
+		existing, err := d.existing(ctx, s, name)
 		if err != nil {
 			return err
 		}

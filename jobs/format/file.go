@@ -21,8 +21,10 @@ type File struct {
 	path    string
 	plan    *writePlan
 	pending *renameio.PendingFile
+	// zipper and writer are nil once the file is finished.
 	zipper  *gzip.Writer
 	writer  Writer
+	misfits int64
 	failed  error
 }
 
@@ -73,18 +75,28 @@ func (f *File) Write(rows change.Rows) error {
 	return f.fail(f.writer.Write(rows))
 }
 
-// Commit makes the file durable and puts it in the place of any older one.
-func (f *File) Commit() error {
-	if f.failed != nil {
+// Finish ends the rows, and frees the memory that writing them took. Little can fail after it.
+func (f *File) Finish() error {
+	if f.failed != nil || f.writer == nil {
 		return f.failed
 	}
 	err := f.writer.Close()
 	if err == nil && f.zipper != nil {
 		err = f.zipper.Close()
 	}
-	if err == nil {
-		err = f.pending.Sync()
+	if w, ok := f.writer.(*ParquetWriter); ok {
+		f.misfits = w.Misfits()
 	}
+	f.writer, f.zipper = nil, nil
+	return f.fail(err)
+}
+
+// Commit finishes the file, makes it durable and puts it in the place of any older one.
+func (f *File) Commit() error {
+	if err := f.Finish(); err != nil {
+		return err
+	}
+	err := f.pending.Sync()
 	// Whoever sees the file finds its schema there already.
 	if err == nil {
 		err = f.replaceSchema()
@@ -115,11 +127,10 @@ func (f *File) replaceSchema() error {
 
 // Warnings lists, after Commit, what other programs will not see of the rows.
 func (f *File) Warnings() []string {
-	var warnings []string
-	if w, ok := f.writer.(*ParquetWriter); ok && w.Misfits() > 0 {
-		warnings = append(warnings, fmt.Sprintf("%s: Parquet's types cannot hold %d values; other programs will read them as NULL", f.path, w.Misfits()))
+	if f.misfits == 0 {
+		return nil
 	}
-	return warnings
+	return []string{fmt.Sprintf("%s: Parquet's types cannot hold %d values; other programs will read them as NULL", f.path, f.misfits)}
 }
 
 // Close discards the file unless it was committed.

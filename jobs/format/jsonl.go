@@ -23,6 +23,9 @@ type jsonDecoder struct {
 	tokens       jsontext.Decoder
 	line         bytes.Buffer
 	key          []byte
+	// met has, for each column, the last of the records that had its key.
+	met     []int64
+	records int64
 }
 
 func (r *Reader) startJSONLines() (err error) {
@@ -51,7 +54,7 @@ func (r *Reader) startJSONLines() (err error) {
 
 func (d *jsonDecoder) add(name string) {
 	if _, known := d.positions[name]; !known {
-		d.positions[name], d.names = len(d.names), append(d.names, name)
+		d.positions[name], d.names, d.met = len(d.names), append(d.names, name), append(d.met, 0)
 	}
 }
 
@@ -139,10 +142,10 @@ func (d *jsonDecoder) next(into *record) error {
 	if err != nil {
 		return err
 	}
-	into.line, into.raw = d.number, trimEnding(line)
+	into.line, into.raw, d.records = d.number, trimEnding(line), d.records+1
 	into.fields = append(into.fields[:0], make([]field, len(d.names))...)
 	d.line = *bytes.NewBuffer(into.raw)
-	d.tokens.Reset(&d.line)
+	d.tokens.Reset(&d.line, repeatsAreOurs)
 	switch err := d.split(into); {
 	case err == nil:
 	case !utf8.Valid(into.raw):
@@ -157,13 +160,17 @@ func (d *jsonDecoder) next(into *record) error {
 	return nil
 }
 
-var errNoObject = errors.New("not one object")
+var (
+	errNoObject = errors.New("not one object")
+	// The library's search for a repeated key takes most of the time in a wide object.
+	repeatsAreOurs = jsontext.AllowDuplicateNames(true)
+)
 
 func (d *jsonDecoder) split(into *record) error {
 	if token, err := d.tokens.ReadToken(); err != nil || token.Kind() != '{' {
 		return errNoObject
 	}
-	for d.tokens.PeekKind() != '}' {
+	for at := 0; d.tokens.PeekKind() != '}'; at++ {
 		value, err := d.tokens.ReadValue()
 		if err == nil {
 			d.key, err = jsontext.AppendUnquote(d.key[:0], value)
@@ -174,10 +181,19 @@ func (d *jsonDecoder) split(into *record) error {
 		if err != nil {
 			return err
 		}
-		at, known := d.positions[string(d.key)]
+		// Most lines have their keys in one order.
+		known := at < len(d.names) && d.names[at] == string(d.key)
+		if !known {
+			at, known = d.positions[string(d.key)]
+		}
 		if !known && d.adds && len(d.names) <= math.MaxInt16 {
 			at, known, into.fields = len(d.names), true, append(into.fields, field{})
 			d.add(string(d.key))
+		}
+		if known && d.met[at] == d.records {
+			return jsontext.ErrDuplicateName
+		} else if known {
+			d.met[at] = d.records
 		}
 		end := int(d.tokens.InputOffset())
 		switch data := into.raw[end-len(value) : end]; {

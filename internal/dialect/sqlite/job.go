@@ -28,9 +28,18 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, OneSession: true, InsertIDs: true, Explain: "EXPLAIN ",
-		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
-		Tables:    `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
+		InKeyOrder: inKeyOrder,
+		Undefined:  func(err error) bool { return undefined.MatchString(err.Error()) },
+		Tables:     `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
 	}
+}
+
+// inKeyOrder sorts, which the + makes sure of: by way of the source's index, the rows would be read at random.
+func inKeyOrder(key []change.Column) string {
+	if len(key) == 0 || len(key) == 1 && key[0].Type.Kind == change.Int64 {
+		return ""
+	}
+	return " ORDER BY " + dialect.Join(key, ", ", func(_ int, c change.Column) string { return "+" + Quote(c.Name) })
 }
 
 var undefined = regexp.MustCompile(`no such (table|column)|has no column named`)
