@@ -86,8 +86,9 @@ func (t *target) connect(ctx context.Context) (*rawConn, string, error) {
 	}
 	if err == nil {
 		// With legacy_alter_table, a table can be renamed while a view lacks it.
+		// The cache takes twice its size, since the allocator rounds a page with its header up to a power of two.
 		err = conn.execAll(ctx, "PRAGMA synchronous = FULL", "PRAGMA fullfsync = ON", "PRAGMA foreign_keys = OFF", "PRAGMA legacy_alter_table = ON",
-			"PRAGMA cache_size = -32768", "PRAGMA wal_autocheckpoint = 8192", "PRAGMA journal_size_limit = 67108864")
+			"PRAGMA cache_size = -16384", "PRAGMA wal_autocheckpoint = 8192", "PRAGMA journal_size_limit = 67108864")
 	}
 	if err != nil {
 		conn.close()

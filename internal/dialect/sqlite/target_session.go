@@ -16,8 +16,9 @@ const (
 	loadSlice     = 4 << 20
 	rowsPerInsert = 32
 	// largeRow is the size from which a row gets an INSERT of its own.
-	largeRow      = 32 << 10
-	maxParameters = 32766
+	largeRow = 32 << 10
+	// cellsPerInsert keeps statements small, since hundreds are cached.
+	cellsPerInsert = 512
 )
 
 // targetSession has the turn from Begin to Commit, and otherwise for one call at a time.
@@ -138,7 +139,7 @@ func (s *targetSession) Append(ctx context.Context, table *dialect.Table, rows c
 
 func (s *targetSession) insert(ctx context.Context, table string, columns []dialect.Column, rows change.RowReader) error {
 	tuple := "(?" + strings.Repeat(",?", len(columns)-1) + ")"
-	groupSize := min(rowsPerInsert, maxParameters/len(columns))
+	groupSize := max(1, min(rowsPerInsert, cellsPerInsert/len(columns)))
 	one := "INSERT INTO " + table + " (" + dialect.Names(s, columns) + ") VALUES " + tuple
 	many := one + strings.Repeat(","+tuple, groupSize-1)
 	var (
