@@ -59,17 +59,35 @@ func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows cha
 	return s.Session.(dialect.Queuer).QueueStaged(ctx, columns, rows, statement, s.verdict(check))
 }
 
-// appendQueuer is a [dialect.Queuer] whose stage would cost more than the insertion itself. It passes on only a failure.
-type appendQueuer interface {
+// plainQueuer is a [dialect.Queuer] that needs no stage to queue a statement.
+type plainQueuer interface {
+	QueueExec(ctx context.Context, sql string, outcome dialect.Verdict) error
+	// QueueAppend passes on only a failure.
 	QueueAppend(ctx context.Context, table *dialect.Table, rows change.Rows, outcome dialect.Verdict) error
+}
+
+// execSoon is Exec in a transaction. The verdict may come from a later call on the session, Commit at the latest.
+func (s *Session) execSoon(ctx context.Context, sql string, check func(matched int64) error) error {
+	if queuer, queues := s.Session.(plainQueuer); queues {
+		return queuer.QueueExec(ctx, sql, s.verdict(check))
+	}
+	return s.verdict(check)(s.Exec(ctx, sql))
+}
+
+// appendSoon is to Append what execSoon is to Exec.
+func (s *Session) appendSoon(ctx context.Context, table *dialect.Table, rows change.Rows) error {
+	if queuer, queues := s.Session.(plainQueuer); queues && len(rows) <= smallInsert {
+		return queuer.QueueAppend(ctx, table, rows, s.verdict(nil))
+	}
+	return s.Append(ctx, table, rows.Reader())
 }
 
 // insert is Append, or a statement that need not be waited for.
 func (s *Session) insert(ctx context.Context, table *dialect.Table, rows change.Rows) error {
 	if s.blame == nil || len(rows) > smallInsert {
 		return s.Append(ctx, table, rows.Reader())
-	} else if queuer, queues := s.Session.(appendQueuer); queues {
-		return queuer.QueueAppend(ctx, table, rows, s.verdict(nil))
+	} else if _, plain := s.Session.(plainQueuer); plain {
+		return s.appendSoon(ctx, table, rows)
 	}
 	return s.submit(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
 		return s.insertSelect(table, "*", relation)

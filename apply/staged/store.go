@@ -105,22 +105,23 @@ func (s *Session) takeOver(ctx context.Context, id, source string, first bool) (
 	return Progress{Log: string(log), Offset: change.Offset(offset), Position: position, Latest: latest}, nil
 }
 
-// Advance stores the progress, provided that nobody else has since from.
+// Advance stores the progress, provided that nobody else has since from. Its error may come from Commit.
 func (s *Session) Advance(ctx context.Context, from change.Offset, to Progress) error {
-	matched, err := s.Exec(ctx, fmt.Sprintf(
+	return s.execSoon(ctx, fmt.Sprintf(
 		"UPDATE %s SET log_id = '%x', log_offset = %d, source_position = '%x', latest_time = %d WHERE id = '%s' AND owner = '%s' AND log_offset = %d",
-		s.subscribers.Name.SQL(s), to.Log, to.Offset, []byte(to.Position), to.Latest, s.id, s.owner, from))
-	if err == nil && matched != 1 {
-		return errMoved
-	}
-	return err
+		s.subscribers.Name.SQL(s), to.Log, to.Offset, []byte(to.Position), to.Latest, s.id, s.owner, from), func(matched int64) error {
+		if matched != 1 {
+			return errMoved
+		}
+		return nil
+	})
 }
 
 // SaveTables forgets what is stored under the given names, then stores the states.
 func (s *Session) SaveTables(ctx context.Context, forget []dialect.Name, states []TableState) error {
 	if len(forget) > 0 {
 		slots := dialect.Join(forget, ", ", func(_ int, name dialect.Name) string { return "'" + s.Slot(name) + "'" })
-		if err := s.execf(ctx, "DELETE FROM %s WHERE subscriber_id = '%s' AND slot IN (%s)", s.tables.Name.SQL(s), s.id, slots); err != nil {
+		if err := s.execSoon(ctx, fmt.Sprintf("DELETE FROM %s WHERE subscriber_id = '%s' AND slot IN (%s)", s.tables.Name.SQL(s), s.id, slots), nil); err != nil {
 			return err
 		}
 	}
@@ -132,7 +133,7 @@ func (s *Session) SaveTables(ctx context.Context, forget []dialect.Name, states 
 		rows = append(rows, textRow(len(s.tables.Columns), s.id, s.Slot(state.Name), state.Name.String(),
 			state.Source, state.State, state.Reason, strconv.FormatBool(state.Held), string(state.Detail))...)
 	}
-	return s.Append(ctx, s.tables, rows.Reader())
+	return s.appendSoon(ctx, s.tables, rows)
 }
 
 // Holder is another subscriber that keeps a table at this target.

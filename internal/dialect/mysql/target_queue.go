@@ -83,6 +83,13 @@ func (s *targetSession) QueueAppend(ctx context.Context, table *dialect.Table, r
 	return s.later(ctx, outcome, func(func(int64) error) error { return s.store(ctx, table.Name.SQL(s), table.Columns, rows, false) })
 }
 
+// QueueExec is Exec, as QueueStaged is ExecStaged. The statement must not commit.
+func (s *targetSession) QueueExec(ctx context.Context, sql string, outcome dialect.Verdict) error {
+	return s.later(ctx, outcome, func(matched func(int64) error) error {
+		return s.push(ctx, counted(step{sql: sql}, storesValues(sql), matched)...)
+	})
+}
+
 func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (matched int64, err error) {
 	err = s.atomically(ctx, func() error { return s.pushStaged(ctx, columns, rows, statement, into(&matched)) })
 	return matched, err
