@@ -117,12 +117,18 @@ func (s *session) publishTable(ctx context.Context, plan *tablePlan, known *publ
 		"SET LOCAL synchronous_commit = off", "SET LOCAL idle_in_transaction_session_timeout = " + pg.Literal(pg.LockLease),
 		quietLockSQL, "LOCK TABLE " + listLeaves(slices.Concat(plan.add, plan.widen)) + " IN SHARE UPDATE EXCLUSIVE MODE", briefLockSQL,
 	}, s.statements(plan, known, priors, slotExists))
-	err := pgx.BeginFunc(ctx, s.control, func(pgx.Tx) error {
+	publish := func(pgx.Tx) error {
 		if _, err := s.control.Exec(ctx, strings.Join(script, "; ")); err != nil {
 			return err
 		}
 		return s.admit(ctx, newcomers)
-	})
+	}
+	var err error
+	if len(newcomers) == 0 {
+		err = publish(nil) // One query is one transaction.
+	} else {
+		err = pgx.BeginFunc(ctx, s.control, publish)
+	}
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"tailrace/capture"
 	"tailrace/change"
+	"tailrace/internal/dialect"
 	"tailrace/internal/fault"
 )
 
@@ -26,12 +27,13 @@ type extent struct {
 	Bounds string
 }
 
+// extentsSQL has a row even for a leaf that is gone, whose read then says so.
 const extentsSQL = `
 SELECT CASE WHEN m.amname = 'heap' THEN coalesce(pg_relation_size(c.oid), 0) / current_setting('block_size')::int ELSE 0 END,
 	CASE WHEN c.relpages > 0 AND c.reltuples > 0 THEN c.reltuples / c.relpages ELSE 60 END::float8,
 	coalesce(CASE WHEN l.indirect THEN pg_get_partition_constraintdef(c.oid) END, 'true')
 FROM unnest($1::oid[], $2::bool[]) WITH ORDINALITY l (oid, indirect, n)
-JOIN pg_class c ON c.oid = l.oid
+LEFT JOIN pg_class c ON c.oid = l.oid
 LEFT JOIN pg_am m ON m.oid = c.relam
 ORDER BY l.n`
 
@@ -43,7 +45,7 @@ func (s *Snapshot) measure(ctx context.Context, table *Relation, leaves []*Relat
 	for i, leaf := range leaves {
 		oids[i], indirect[i] = leaf.OID, leaf.indirect()
 	}
-	err = s.Use(ctx, func(conn *pgx.Conn) error {
+	err = s.lend(ctx, func(conn *pgx.Conn) error {
 		if err := table.Unloadable(conn.Config().User); err != nil {
 			return err
 		}
@@ -108,8 +110,8 @@ func (s *Snapshot) read(ctx context.Context, rows selection, emit func(change.Ro
 }
 
 const unmovedSQL = `
-SELECT coalesce(bool_and(coalesce(pg_relation_filenode(leaf), 0) = node AND coalesce(pg_partition_root(leaf)::oid, leaf) = $3), true)
-FROM unnest($1::oid[], $2::oid[]) l (leaf, node)`
+SELECT coalesce(bool_and(coalesce(pg_relation_filenode(leaf), 0) = node AND coalesce(pg_partition_root(leaf)::oid, leaf) = %d), true)
+FROM unnest(ARRAY[%s]::oid[], ARRAY[%s]::oid[]) l (leaf, node)`
 
 // lock holds off changes to the leaves, and checks that none came since the
 // snapshot. Names resolve in today's catalog, and a rewritten or truncated table
@@ -119,20 +121,18 @@ func (rows selection) lock(ctx context.Context, conn *pgx.Conn) error {
 	for i, attribute := range rows.from.Attributes {
 		names[i] = Quote(attribute.Name)
 	}
-	query := "SELECT " + strings.Join(names, ", ") + " FROM " + rows.from.Rows() + " LIMIT 0"
-	probe := conn.PgConn().ExecParams(ctx, query, nil, nil, nil, nil)
-	same := true
-	for i, field := range probe.FieldDescriptions() {
-		same = same && field.TableOID == rows.from.OID && int16(field.TableAttributeNumber) == rows.from.Attributes[i].Number
-	}
-	_, err := probe.Close()
-	if err == nil && same {
-		var oids, nodes []uint32
-		for _, leaf := range rows.leaves {
-			oids, nodes = append(oids, leaf.OID), append(nodes, leaf.FileNode)
+	oids := dialect.Join(rows.leaves, ",", func(_ int, leaf *Relation) string { return fmt.Sprint(leaf.OID) })
+	nodes := dialect.Join(rows.leaves, ",", func(_ int, leaf *Relation) string { return fmt.Sprint(leaf.FileNode) })
+	answers := conn.PgConn().Exec(ctx, "SELECT "+strings.Join(names, ", ")+" FROM "+rows.from.Rows()+" LIMIT 0;"+fmt.Sprintf(unmovedSQL, rows.table.OID, oids, nodes))
+	same := answers.NextResult()
+	if same {
+		for i, field := range answers.ResultReader().FieldDescriptions() {
+			same = same && field.TableOID == rows.from.OID && int16(field.TableAttributeNumber) == rows.from.Attributes[i].Number
 		}
-		err = conn.QueryRow(ctx, unmovedSQL, oids, nodes, rows.table.OID).Scan(&same)
+		_, _ = answers.ResultReader().Close() // ReadAll reports the error.
 	}
+	unmoved, err := answers.ReadAll()
+	same = same && firstOf(unmoved) == "t"
 	switch code := Code(err); {
 	case code == UndefinedTable, code == UndefinedColumn, err == nil && !same:
 		return capture.ErrTableChanged

@@ -101,7 +101,22 @@ type streamless struct{ *Snapshot }
 func (streamless) Contains(change.Position) bool { return true }
 
 // Use runs read in a transaction that sees the snapshot, once a reader is free.
-func (s *Snapshot) Use(ctx context.Context, read func(*pgx.Conn) error) (err error) {
+func (s *Snapshot) Use(ctx context.Context, read func(*pgx.Conn) error) error {
+	return s.lend(ctx, func(conn *pgx.Conn) error {
+		if _, err := conn.Exec(ctx, beginSQL(s.name)); err != nil {
+			// Whatever its class, this is no fault of a table: a new snapshot mends it.
+			return fmt.Errorf("join the snapshot: %s", Classify(err).Error())
+		}
+		if err := read(conn); err != nil {
+			return err
+		}
+		_, err := conn.Exec(ctx, "ROLLBACK")
+		return Classify(err)
+	})
+}
+
+// lend runs use on a reader that is in no transaction.
+func (s *Snapshot) lend(ctx context.Context, use func(*pgx.Conn) error) (err error) {
 	var conn *pgx.Conn
 	select {
 	case conn = <-s.sessions:
@@ -120,15 +135,7 @@ func (s *Snapshot) Use(ctx context.Context, read func(*pgx.Conn) error) (err err
 			return err
 		}
 	}
-	if _, err := conn.Exec(ctx, beginSQL(s.name)); err != nil {
-		// Whatever its class, this is no fault of a table: a new snapshot mends it.
-		return fmt.Errorf("join the snapshot: %s", Classify(err).Error())
-	}
-	if err := read(conn); err != nil {
-		return err
-	}
-	_, err = conn.Exec(ctx, "ROLLBACK")
-	return Classify(err)
+	return use(conn)
 }
 
 // Relation returns the table as the snapshot sees it, or [capture.ErrTableChanged]

@@ -35,7 +35,7 @@ func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*diale
 }
 
 func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error {
-	if schema := table.Name.Schema; schema != "" {
+	if schema := table.Name.Schema; schema != "" && schema != s.knownSchema {
 		// IF NOT EXISTS would need the right to create schemas even where this one exists.
 		missing, err := s.Query(ctx, "SELECT 1 WHERE to_regnamespace("+Literal(Quote(schema))+") IS NULL")
 		if err == nil && len(missing) > 0 {
@@ -44,6 +44,7 @@ func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error 
 		if err != nil {
 			return err
 		}
+		s.knownSchema = schema
 	}
 	columns := slices.Clone(table.Columns)
 	for _, at := range table.Key {

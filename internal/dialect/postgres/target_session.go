@@ -17,6 +17,8 @@ type targetSession struct {
 	target *Target
 	conn   *pgx.Conn
 	queue
+	// knownSchema is one that has been seen to exist since the session was lent.
+	knownSchema string
 	// converted is reused from one statement to the next.
 	converted []byte
 }
@@ -41,7 +43,7 @@ func (s *targetSession) Commit(ctx context.Context) error {
 
 func (s *targetSession) Release() {
 	_ = s.Drain() // The rollback follows.
-	s.refused = nil
+	s.refused, s.knownSchema = nil, ""
 	if s.conn.PgConn().TxStatus() != 'I' {
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
