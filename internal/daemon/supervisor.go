@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"tailrace/config"
+	"tailrace/internal/stall"
 	"tailrace/internal/status"
 )
 
@@ -28,6 +29,7 @@ type Supervisor struct {
 	rearranged atomic.Bool
 	// overdue counts the parts that were told to end long ago, those of tenures included.
 	overdue *atomic.Int32
+	lookout stall.Lookout
 
 	// changing is held while units start and stop, and guards pauses and tasks.
 	changing sync.Mutex

@@ -16,12 +16,13 @@ const stopPatience = 2 * time.Minute
 
 // Pulse returns a report, unless the daemon is stuck. It takes the locks of all logs, cursors and
 // subscribers, so it does not return while one of those is held for good. It waits for no database.
+// One goroutine calls it.
 func (s *Supervisor) Pulse() (status.Report, error) {
 	if s.overdue.Load() > 0 {
 		return status.Report{}, errors.New("a source, subscriber or job does not end, although it was told to")
 	}
 	report := s.inForce.Load().Board.Report()
-	for _, loop := range stall.Hanging() {
+	for _, loop := range s.lookout.Hanging() {
 		// Until it streams, a subscriber may be waiting for its source.
 		starts := func(s status.Subscriber) bool { return s.State != status.Streaming && "subscriber "+s.Name == loop }
 		if !slices.ContainsFunc(report.Subscribers, starts) {

@@ -15,7 +15,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -28,20 +27,28 @@ func Watch(ctx context.Context, name string, loop func(context.Context) error) (
 	return err
 }
 
-// Hanging names the loops that hang. The runtime starts to time a wait at the next collection, up to two minutes late.
-func Hanging() []string {
-	// A dump stops the world and makes garbage, so good news is kept for a while.
-	if at := soundAt.Load(); at != nil && time.Since(*at) < time.Minute {
-		return nil
-	}
-	names := hanging(dump(), Patience)
-	if len(names) == 0 {
-		soundAt.Store(new(time.Now()))
-	}
-	return names
+// Lookout finds the loops that hang. One goroutine uses it at a time.
+type Lookout struct {
+	found    []string
+	lookedAt time.Time
 }
 
-var soundAt atomic.Pointer[time.Time]
+// Hanging names them. The runtime starts to time a wait at the next collection, up to two minutes late.
+func (l *Lookout) Hanging() []string { return l.look(dump) }
+
+func (l *Lookout) look(dump func() string) []string {
+	// A dump stops the world and makes garbage, so good news is kept for a while.
+	before := l.found
+	if len(before) == 0 && time.Since(l.lookedAt) < time.Minute {
+		return nil
+	}
+	if l.found, l.lookedAt = hanging(dump(), Patience), time.Now(); len(l.found) > 0 {
+		return l.found
+	} else if len(before) > 0 {
+		l.lookedAt = time.Time{} // The look may just have met a helper at some chore, so the next decides.
+	}
+	return before
+}
 
 var showLabels = sync.OnceFunc(func() {
 	_ = os.Setenv("GODEBUG", os.Getenv("GODEBUG")+",tracebacklabels=1") // Without it, no loop is found.
@@ -62,8 +69,8 @@ func hanging(stacks string, patience time.Duration) (names []string) {
 	for stack := range strings.SplitSeq(stacks, "\n\n") {
 		switch g := parse(stack); {
 		case !g.ours:
-		case g.state == "syscall":
-			return nil // The disk or DuckDB is at work, perhaps under a lock that any loop may want.
+		case g.state == "syscall" && g.parked > 0:
+			return nil // The disk or DuckDB is at long work, perhaps under a lock that any loop may want.
 		case g.outside || g.state == "running" || g.state == "runnable":
 			busy = append(busy, g.loop)
 		case g.isLoop && g.loop != "" && g.parked >= patience:

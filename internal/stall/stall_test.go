@@ -80,3 +80,17 @@ func TestOnlyLoopsThatWaitForNothingOutsideHang(t *testing.T) {
 		}
 	}
 }
+
+func TestItTakesTwoLooksInARowToClearALoop(t *testing.T) {
+	const hung = `goroutine 7 [chan receive, 4 minutes labels:{"loop": "source shop"}]:` + "\ntailrace/internal/stall.Watch(0x1)"
+	const chore = "\n\n" + `goroutine 8 [runnable labels:{"loop": "source shop"}]:` + "\ntailrace/capture.report()"
+	var lookout Lookout
+	for i, look := range []struct {
+		stacks string
+		hang   int
+	}{{hung, 1}, {hung + chore, 1}, {hung, 1}, {hung + chore, 1}, {hung + chore, 0}} {
+		if got := lookout.look(func() string { return look.stacks }); len(got) != look.hang {
+			t.Errorf("look %d: %q hang, want %d", i, got, look.hang)
+		}
+	}
+}
