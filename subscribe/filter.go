@@ -2,6 +2,7 @@ package subscribe
 
 import (
 	"fmt"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/fault"
@@ -27,6 +28,22 @@ type filter struct {
 type input struct {
 	at   int
 	cell change.Cell
+}
+
+func (s *Shape) addFilter(where string, table *change.Table) error {
+	if s.Where = append(s.Where, where); s.Inputs == nil {
+		s.Inputs = make(map[string]change.ColumnID)
+	}
+	_, err := formula.Condition(where, func(written string) (*formula.Formula, error) {
+		name := strings.TrimPrefix(written, "$env.")
+		at := find(table, name)
+		if at < 0 || table.Columns[at].Withheld {
+			return nil, fmt.Errorf("the source sends no column %q", name)
+		}
+		s.Inputs[written] = table.Columns[at].ID
+		return formula.Column(table.Columns[at].Type, &change.Null), nil
+	})
+	return err
 }
 
 func newFilter(source *change.Table, shape *Shape) (*filter, error) {

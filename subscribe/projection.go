@@ -1,17 +1,11 @@
 package subscribe
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"hash"
 	"slices"
 
 	"tailrace/change"
 	"tailrace/internal/fault"
-	"tailrace/jobs/formula"
 )
 
 // Projection turns a source table's rows into a subscriber's. Its errors are
@@ -35,9 +29,6 @@ type Projection struct {
 	misfits              []int
 	old, rows            []byte
 }
-
-// recoder appends the cell that stands for one with a value.
-type recoder func(dst []byte, cell change.Cell) ([]byte, error)
 
 // Project shapes a table, of whose columns it keeps the wanted ones and those by which rows are found.
 func Project(source *change.Table, shape *Shape, hashKey string, wants func(change.Column) bool) (*Projection, error) {
@@ -88,47 +79,9 @@ func Project(source *change.Table, shape *Shape, hashKey string, wants func(chan
 	return p, err
 }
 
-func newRecoder(from change.Kind, treatment Treatment, hashKey string, isKey bool) recoder {
-	if treatment.Hashed {
-		return (&hasher{kind: from, mac: hmac.New(sha256.New, []byte(hashKey))}).append
-	} else if treatment.Type.Kind == "" {
-		return nil
-	}
-	converter := formula.To(treatment.Type)
-	var was, is []byte
-	return func(dst []byte, cell change.Cell) ([]byte, error) {
-		extended, err := converter.Append(dst, formula.Of(from, cell))
-		if err != nil || !isKey {
-			return extended, err
-		}
-		// Two keys such as 1 and 01 must not become one.
-		if converted := change.Cell(extended[len(dst):]); converted.HasValue() {
-			was, is = change.AppendText(was[:0], from, cell.Value()), change.AppendText(is[:0], treatment.Type.Kind, converted.Value())
-			if bytes.Equal(was, is) {
-				return extended, nil
-			}
-		}
-		return dst, fault.Table("a key would be spelt differently")
-	}
-}
-
-// hasher digests text forms, so that equal values of different types still join.
-type hasher struct {
-	kind      change.Kind
-	mac       hash.Hash
-	text, sum []byte
-}
-
-func (h *hasher) append(dst []byte, cell change.Cell) ([]byte, error) {
-	h.text = change.AppendText(h.text[:0], h.kind, cell.Value())
-	if h.kind == change.Decimal && bytes.IndexByte(h.text, '.') >= 0 {
-		h.text = bytes.TrimSuffix(bytes.TrimRight(h.text, "0"), []byte("."))
-	}
-	h.mac.Reset()
-	h.mac.Write(h.text)
-	h.sum = h.mac.Sum(h.sum[:0])
-	dst, start := change.BeginCell(dst)
-	return change.EndCell(hex.AppendEncode(dst, h.sum), start), nil
+// loses reports whether a column is left out, or gets other values.
+func (p *Projection) loses(id change.ColumnID) bool {
+	return p.shape.Alters(id) || p.Table.Position(id) < 0
 }
 
 // Rows projects the whole rows that pass the filter. The result is valid until the projection is used again.
@@ -173,7 +126,7 @@ func (p *Projection) Record(record *change.Record) (fate Fate, err error) {
 	switch {
 	case p.kept == nil:
 		return Certain, nil
-	case record.Kind == change.Prune && (p.shape.Alters(record.Pruning().Column) || p.Table.Position(record.Pruning().Column) < 0):
+	case record.Kind == change.Prune && p.loses(record.Pruning().Column):
 		return Skipped, fault.Table("a partition's rows went, and the column that names them is left out or changed")
 	case record.Kind != change.Insert && record.Kind != change.Update && record.Kind != change.Delete && record.Kind != change.Cascade:
 		return Certain, nil

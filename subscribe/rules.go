@@ -2,16 +2,10 @@ package subscribe
 
 import (
 	"cmp"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
-	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/fault"
-	"tailrace/jobs/formula"
 )
 
 // Rules say how a subscriber wants its tables. The zero value changes nothing.
@@ -205,27 +199,4 @@ func (r *Rules) Surprises(table *change.Table) (names []string) {
 		}
 	}
 	return names
-}
-
-// keyPrint tells one key from another without giving it away.
-func keyPrint(key string) string {
-	mac := hmac.New(sha256.New, []byte("tailrace key"))
-	mac.Write([]byte(key))
-	return hex.EncodeToString(mac.Sum(nil)[:8])
-}
-
-func (s *Shape) addFilter(where string, table *change.Table) error {
-	if s.Where = append(s.Where, where); s.Inputs == nil {
-		s.Inputs = make(map[string]change.ColumnID)
-	}
-	_, err := formula.Condition(where, func(written string) (*formula.Formula, error) {
-		name := strings.TrimPrefix(written, "$env.")
-		at := find(table, name)
-		if at < 0 || table.Columns[at].Withheld {
-			return nil, fmt.Errorf("the source sends no column %q", name)
-		}
-		s.Inputs[written] = table.Columns[at].ID
-		return formula.Column(table.Columns[at].Type, &change.Null), nil
-	})
-	return err
 }

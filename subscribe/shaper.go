@@ -11,7 +11,7 @@ type Shaper struct {
 	Rules *Rules
 	// Wants reports whether the subscriber takes a table.
 	Wants  func(schema, table string) bool
-	tables map[change.TableID]*shaped
+	tables map[change.TableID]*Shaped
 	// reaches has what each parent's cascades come to, and staled the tables that the open transaction has lost.
 	reaches map[change.TableID]reach
 	staled  []*change.Table
@@ -21,30 +21,6 @@ type reach struct {
 	wanted []*change.Table
 	// followed says that the subscriber has all that it takes to repeat a cascade.
 	followed bool
-}
-
-type shaped struct {
-	source, placed *change.Table
-	projection     *Projection
-	err            error
-}
-
-// Project returns a new projection for a table, under the name that the rules give it.
-func (r *Rules) Project(source *change.Table) (*Projection, *change.Table, error) {
-	return r.ProjectFirst(source, nil)
-}
-
-// ProjectFirst is Project for a consumer that may ignore new columns.
-func (r *Rules) ProjectFirst(source *change.Table, first *FirstColumns) (*Projection, *change.Table, error) {
-	shape, err := r.Shape(source)
-	if err != nil {
-		return nil, nil, err
-	}
-	projection, err := Project(source, shape, r.HashKey, first.Of(source))
-	if err != nil {
-		return nil, nil, err
-	}
-	return projection, r.Place(projection.Table), nil
 }
 
 // Each passes on what the subscriber gets of a change, and must see all changes. A
@@ -72,7 +48,7 @@ func (s *Shaper) lose(c Change, tables []*change.Table, handle func(*Change) err
 		if slices.Contains(s.staled, table) {
 			continue
 		}
-		s.staled, c.Definition = append(s.staled, table), s.shapedOf(table, c.First).placed
+		s.staled, c.Definition = append(s.staled, table), s.shapedOf(table, c.First).Placed
 		c.Record = change.Record{Kind: change.Stale, Table: table.ID, New: []byte("a foreign key may have acted on it, by rows or columns that are left out or changed")}
 		if err := handle(&c); err != nil {
 			return err
@@ -87,9 +63,7 @@ func (s *Shaper) reachOf(c *Change) reach {
 		return found
 	}
 	keeps := func(table *change.Table, columns []change.ColumnID) bool {
-		t := s.shapedOf(table, c.First)
-		return s.Wants(table.Schema, table.Name) && t.err == nil && !t.projection.shape.Filters() &&
-			!slices.ContainsFunc(columns, func(id change.ColumnID) bool { return t.projection.shape.Alters(id) || t.placed.Position(id) < 0 })
+		return s.Wants(table.Schema, table.Name) && s.shapedOf(table, c.First).SelectsBy(columns...)
 	}
 	found.followed = true
 	involved := append(c.Catalog.Descendants(c.Table), c.Definition)
@@ -110,15 +84,12 @@ func (s *Shaper) reachOf(c *Change) reach {
 	return found
 }
 
-func (s *Shaper) shapedOf(source *change.Table, first *FirstColumns) *shaped {
+func (s *Shaper) shapedOf(source *change.Table, first *FirstColumns) *Shaped {
 	table := s.tables[source.ID]
-	if table == nil || table.source != source {
-		table = &shaped{source: source}
-		if table.projection, table.placed, table.err = s.Rules.ProjectFirst(source, first); table.err != nil {
-			table.placed = s.Rules.Place(&change.Table{ID: source.ID, Schema: source.Schema, Name: source.Name, Past: source.Past})
-		}
+	if table == nil || table.Source != source {
+		table = s.Rules.Apply(source, first.Of(source))
 		if s.tables == nil {
-			s.tables = make(map[change.TableID]*shaped)
+			s.tables = make(map[change.TableID]*Shaped)
 		}
 		s.tables[source.ID] = table
 	}
@@ -136,15 +107,15 @@ func (s *Shaper) Shape(c *Change) (kept bool) {
 		return false
 	}
 	table := s.shapedOf(source, c.First)
-	c.Definition = table.placed
-	fate, err := Certain, table.err
+	c.Definition = table.Placed
+	fate, err := Certain, table.Err
 	switch {
 	case c.Kind == change.Stale || c.Kind == change.Drop:
 		return true
 	case err == nil && c.Kind == change.Schema:
-		c.Record, err = change.SchemaRecord(table.placed)
+		c.Record, err = change.SchemaRecord(table.Placed)
 	case err == nil:
-		fate, err = table.projection.Record(&c.Record)
+		fate, err = table.Projection.Record(&c.Record)
 	}
 	if err != nil {
 		c.Record = change.Record{Kind: change.Stale, Table: source.ID, New: []byte(err.Error())}

@@ -19,7 +19,7 @@ func (s *session) audit(ctx context.Context) error {
 	var live []*change.Table
 	for _, t := range s.Tables {
 		if t.Stale == "" {
-			live = append(live, t.placed)
+			live = append(live, t.Placed)
 		}
 	}
 	began := time.Now()

@@ -29,7 +29,7 @@ func (s *session) receive(ctx context.Context, d delivery) error {
 	shadow := r.begun[d.table.ID]
 	event := Event{Offset: d.cut, Committed: d.at, Position: d.position}
 	send := func(op Op, row change.Row) error {
-		event.Op, event.Table, event.After = op, shadow.placed, row
+		event.Op, event.Table, event.After = op, shadow.Placed, row
 		if shadow.Stale != "" {
 			return nil
 		}
@@ -72,7 +72,7 @@ func (s *session) shaped(t *table, rows change.Rows) change.Rows {
 	if t.Stale != "" {
 		return nil
 	}
-	rows, err := t.projection.Rows(rows)
+	rows, err := t.Projection.Rows(rows)
 	if err != nil {
 		s.stop(t, err)
 	}

@@ -92,10 +92,10 @@ func (r *replay) redefine(ctx context.Context, c *subscribe.Change) error {
 		r.admit(source, nil, firstLoad)
 		return nil
 	}
-	former := t.placed
+	former := t.Placed
 	r.define(t, source, t.source.Columns)
 	r.altered = true
-	switch current := t.placed; {
+	switch current := t.Placed; {
 	case t.Stale != "" || current.SameShape(former) && sameKeyDefaults(current, former):
 	case !current.SameKeys(former):
 		r.lose(t, 0, "its key changed")

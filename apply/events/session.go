@@ -2,7 +2,6 @@ package events
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -17,9 +16,7 @@ const (
 	burst = 4096
 	// longestBacklog is how long a sink with no patience goes without a flush while there is more to read.
 	longestBacklog = time.Second
-	// storeEvery bounds what is sent again after a crash, unless the sink finds its commits urgent.
-	storeEvery = 500 * time.Millisecond
-	tick       = 100 * time.Millisecond
+	tick           = 100 * time.Millisecond
 )
 
 // session is one run of a forwarder. Only its round has goroutines of its own.
@@ -163,52 +160,6 @@ func (s *session) send(ctx context.Context, t *table, event *Event) error {
 		return fmt.Errorf("send %s: %w", t.source, err)
 	}
 	return nil
-}
-
-func (s *session) flush(ctx context.Context) error {
-	if s.written.IsZero() {
-		return s.commit(false)
-	}
-	s.written = time.Time{}
-	return s.sink.Flush(ctx, s.commit)
-}
-
-func (s *session) commit(urgent bool) (err error) {
-	if urgent = urgent || s.altered; !urgent && s.stored == s.changes.Offset() {
-		return nil
-	}
-	if urgent || time.Since(s.storedAt) >= storeEvery {
-		fault.Reach(fault.EventsAcknowledged)
-		if err := s.storeAll(); err != nil {
-			s.flushed = subscribe.Progress{}
-			return err
-		}
-	}
-	s.flushed.Place = s.changes.Place()
-	s.show(func(v *View) {
-		if *v = (View{Ready: true, Started: true, Place: s.flushed.Place, Tables: v.Tables}); s.altered {
-			v.Tables, s.altered = s.tableStates(), false
-		}
-	})
-	return nil
-}
-
-func (s *session) storeAll() (err error) {
-	if s.Receipt, err = s.sink.Receipt(); err != nil {
-		return err
-	} else if s.flushed.Detail, err = json.Marshal(s.detail); err != nil {
-		return err
-	}
-	s.flushed.Place = s.changes.Place()
-	return s.store()
-}
-
-func (s *session) store() error {
-	if err := s.Home.Store(s.flushed); err != nil {
-		return err
-	}
-	s.stored, s.storedAt = s.flushed.Offset, time.Now()
-	return s.Cursor.Move(s.stored)
 }
 
 func (s *session) close() (err error) {

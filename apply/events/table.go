@@ -57,24 +57,24 @@ func (s *session) define(t *table, source *change.Table, columns []change.Column
 		t.Columns = nil
 	}
 	recalled := subscribe.Recall(source, t.Known)
-	t.lane = newLane(s.Rules, source, recalled, t.takes)
+	t.lane = &lane{source, s.Rules.Apply(recalled, t.takes)}
 	if s.IgnoresNewColumns && t.Columns == nil {
 		t.Columns = source.Columns
 	}
 	if !s.Rules.Empty() {
 		t.Known = recalled
 	}
-	name := s.Target.Name(t.placed)
+	name := s.Target.Name(t.Placed)
 	switch {
 	case t.Name == "":
-	case t.broken != nil || !t.Shape.Agrees(t.shape, columns):
+	case t.Err != nil || !t.Shape.Agrees(t.lane.Shape, columns):
 		// What is now hidden must not stay readable, whatever the `reload` setting.
 		s.lose(t, 0, "its shaping changed")
 		t.Due = true
 	case t.Name != name:
 		s.lose(t, 0, "it was renamed")
 	}
-	t.Source, t.Name, t.Shape = source.FullName(), name, t.shape
+	t.Source, t.Name, t.Shape = source.FullName(), name, t.lane.Shape
 }
 
 // admit starts a table that the target does not have. earlier is one of its name from another log, or nil.
@@ -109,8 +109,8 @@ func (s *session) stop(t *table, err error) {
 
 // obstacle reports rules that do not fit a table, and events that would mingle with those of another.
 func (s *session) obstacle(t *table) error {
-	if t.broken != nil {
-		return t.broken
+	if t.Err != nil {
+		return t.Err
 	}
 	for id, other := range s.Tables {
 		if id != t.source.ID && (id < t.source.ID || other.Stale == "") && other.stopped == "" && other.Name == t.Name {

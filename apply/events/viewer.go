@@ -25,7 +25,7 @@ func (v *Viewer) View(c *subscribe.Change, emit func(*Event) error) error {
 		}
 		l := v.lanes[source.ID]
 		if l == nil || l.source != source {
-			l = newLane(v.Rules, source, source, c.First.Of(source))
+			l = &lane{source, v.Rules.Apply(source, c.First.Of(source))}
 			v.lanes[source.ID] = l
 		}
 		if event.Op != Reset {
@@ -35,7 +35,7 @@ func (v *Viewer) View(c *subscribe.Change, emit func(*Event) error) error {
 				return nil
 			}
 		}
-		event.Table = l.placed
+		event.Table = l.Placed
 		return emit(event)
 	}
 	if c.Kind == change.Stale && c.Definition != nil {

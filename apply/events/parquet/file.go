@@ -23,7 +23,7 @@ const (
 )
 
 var ownColumns = []change.Column{
-	{Name: "_op", Type: change.Type{Kind: change.Text}},
+	{Name: "_op", Type: change.Type{Kind: change.Text, Length: len(events.Truncate)}},
 	{Name: "_sequence", Type: change.Type{Kind: change.Int64}},
 	{Name: "_offset", Type: change.Type{Kind: change.Int64}},
 	{Name: "_committed_at", Type: change.Type{Kind: change.TimestampTZ}},
