@@ -39,6 +39,15 @@ func newFleet(p *pipeline, options ...kfake.Opt) *fleet {
 	return f
 }
 
+// newSecuredFleet reaches its broker with TLS and SASL.
+func newSecuredFleet(p *pipeline, options ...kfake.Opt) *fleet {
+	p.t.Helper()
+	secure, authority := certify(p.t)
+	f := newFleet(p, append(options, secure, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "cdc", "open-sesame"))...)
+	f.Sources[0].More["log"] = "kafka://cdc:open-sesame@" + f.broker.address + "/" + logTopic + "?sasl=scram-sha-256&tls_ca=" + authority
+	return f
+}
+
 // createTopic is an administrator's doing.
 func (f *fleet) createTopic(name string, partitions int32, settings map[string]string) {
 	f.t.Helper()

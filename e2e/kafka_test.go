@@ -79,14 +79,20 @@ func TestKafkaHasDebeziumsRecords(t *testing.T) {
 	}
 }
 
-func TestKafkaPartitionsAsJavaDoesOverTLS(t *testing.T) {
-	t.Parallel()
+// certify has a broker speak TLS, and returns the file of the authority that vouches for it.
+func certify(t *testing.T) (_ kfake.Opt, authority string) {
 	// This server is only there for its certificate, which is valid for loopback.
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
-	authority := filepath.Join(t.TempDir(), "ca.pem")
+	authority = filepath.Join(t.TempDir(), "ca.pem")
 	check(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw}), 0o600))
-	b := newBroker(t, kfake.TLS(&tls.Config{Certificates: certified.TLS.Certificates}), kfake.SeedTopics(3, "java.copy"))
+	return kfake.TLS(&tls.Config{Certificates: certified.TLS.Certificates}), authority
+}
+
+func TestKafkaPartitionsAsJavaDoesOverTLS(t *testing.T) {
+	t.Parallel()
+	secure, authority := certify(t)
+	b := newBroker(t, secure, kfake.SeedTopics(3, "java.copy"))
 	b.flags = []string{"-X", "security.protocol=ssl", "-X", "ssl.ca.location=" + authority}
 	source := newShop(t, testdb.Postgres)
 	source.run(t, `INSERT INTO item SELECT generate_series(4, 30)`)

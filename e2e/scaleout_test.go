@@ -146,7 +146,7 @@ func pipelineMovesAndChanges(t *testing.T) {
 
 func brokerRestartLosesNothing(t *testing.T) {
 	b := newBank(t, newSource(t, testdb.Postgres), 1000)
-	f := newFleet(newPipeline(t, b.database, byLog, newTarget(t, postgres)), kfake.DataDir(t.TempDir()))
+	f := newSecuredFleet(newPipeline(t, b.database, byLog, newTarget(t, postgres)), kfake.DataDir(t.TempDir()))
 	stopTrade := b.trade(t)
 	allSeen, stopAudits := b.auditAll(t, f.targets)
 	f.startHost("source")

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 
 	"tailrace/internal/rig"
+	"tailrace/internal/tdstest/sourcemodel"
 	"tailrace/internal/testdb"
 )
 
@@ -136,17 +138,22 @@ type advertised struct {
 
 func (a advertised) Addr() net.Addr { return a.link.Addr() }
 
+// behindProxy is for a cluster of one broker.
+func behindProxy(t *testing.T, link **proxy) kfake.Opt {
+	return kfake.ListenFn(func(network, address string) (net.Listener, error) {
+		listener, err := net.Listen(network, address)
+		if err != nil {
+			return nil, err
+		}
+		*link = newProxyTo(t, listener.Addr().String(), "")
+		return advertised{listener, *link}, nil
+	})
+}
+
 func newSinkBehindProxy(t *testing.T, engine string) (target sink, link *proxy) {
 	switch engine {
 	case kafka:
-		b := newBroker(t, kfake.NumBrokers(1), kfake.ListenFn(func(network, address string) (net.Listener, error) {
-			listener, err := net.Listen(network, address)
-			if err != nil {
-				return nil, err
-			}
-			link = newProxyTo(t, listener.Addr().String(), "")
-			return advertised{listener, link}, nil
-		}))
+		b := newBroker(t, kfake.NumBrokers(1), behindProxy(t, &link))
 		return b.sink("?schemas=false"), link
 	case clickHouse:
 		c := newClickHouse(t)
@@ -170,7 +177,7 @@ func newBucket(t *testing.T) (*rig.Service, sink) {
 		return client.MakeBucket(t.Context(), "lake", minio.MakeBucketOptions{})
 	})
 	check(t, err)
-	t.Cleanup(service.Kill)
+	t.Cleanup(func() { service.Kill() })
 	address := url.URL{Scheme: "s3", User: url.UserPassword(rig.S3Key, rig.S3Secret), Host: "lake", RawQuery: "roll_age=200ms&endpoint=http://" + service.Address}
 	dir := t.TempDir()
 	return service, sink{address.String(), func(table string, columns ...string) ([]string, error) {
@@ -207,5 +214,33 @@ func TestEventTargetsAreCutFrozenAndSwallowed(t *testing.T) {
 		}
 		p.requireNoReload()
 		p.stopInABlackHole(sell, link)
+	})
+}
+
+func TestModelledSQLServerIsCutAndSwallowed(t *testing.T) {
+	forAllAtOnce(t, []string{byLog, byTrigger}, func(t *testing.T, capture string) {
+		model, target := sourcemodel.Start(t), newTarget(t, sqlite)
+		check(t, model.Script("create table visit (n int primary key)"))
+		address, err := url.Parse(model.URL())
+		check(t, err)
+		link := newProxyTo(t, address.Host, model.URL())
+		p := newPipeline(t, &database{url: link.url}, capture, target)
+		var visits atomic.Int64
+		stopVisits := background(t, 30*time.Millisecond, func() error { return model.Script(fmt.Sprintf("insert into visit values (%d)", visits.Add(1))) })
+		flowing := func() { p.eventually(target.holds(fmt.Sprintf("SELECT max(n) > %d FROM visit", visits.Load()), 1)) }
+		p.Env = hasty
+		p.start()
+		for range 3 {
+			flowing()
+			link.cut()
+		}
+		flowing()
+		mend := link.swallow()
+		p.awaitError("source", silent)
+		mend()
+		flowing()
+		stopVisits()
+		p.eventually(target.holds(fmt.Sprintf("SELECT count(*) = %d AND count(DISTINCT n) = count(*) FROM visit", visits.Load()), 1))
+		p.requireNoReload()
 	})
 }

@@ -257,8 +257,13 @@ func newClickHouse(t *testing.T) clickHouseDatabase {
 	t.Helper()
 	service, err := sharedClickHouse()
 	check(t, err)
+	return clickHouseDatabaseAt(t, service)
+}
+
+func clickHouseDatabaseAt(t *testing.T, service *rig.Service) clickHouseDatabase {
+	t.Helper()
 	c := clickHouseDatabase{service, fmt.Sprint("test", clickHouseDatabases.Add(1))}
-	_, err = service.Call(http.MethodPost, "/", "CREATE DATABASE "+c.name)
+	_, err := service.Call(http.MethodPost, "/", "CREATE DATABASE "+c.name)
 	check(t, err)
 	return c
 }

@@ -8,7 +8,8 @@ import (
 )
 
 // ErrRestoring says that the target may be half restored, so that nothing can be written to it safely.
-var ErrRestoring = errors.New("the _tailrace tables at the target were dropped or made anew, as by a restore from a dump: resume once that has ended")
+var ErrRestoring = errors.New("the _tailrace tables at the target were dropped or made anew, as by a restore from a dump: " +
+	"once that has ended, resume, and run `tailrace verify --repair` for what was written meanwhile")
 
 // Births tell each table from a later one of its name. They are empty if the engine cannot.
 type Births map[dialect.Name]birth

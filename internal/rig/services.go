@@ -24,6 +24,18 @@ type Service struct {
 	Address string
 }
 
+// Restart starts the program again once it has ended, with its port and its files, and does not wait for it to answer.
+func (s *Service) Restart() (err error) {
+	<-s.done
+	again := exec.Command(s.cmd.Path, s.cmd.Args[1:]...)
+	again.Dir, again.Env = s.cmd.Dir, s.cmd.Env
+	process, err := Start(again)
+	if err == nil {
+		s.Process = process
+	}
+	return err
+}
+
 func installed(path ...string) (string, error) {
 	full := filepath.Join(append([]string{cmp.Or(os.Getenv("TAILRACE_TEST_SERVERS"), "/opt/tailrace-test")}, path...)...)
 	if _, err := os.Stat(full); err != nil {
