@@ -27,7 +27,7 @@ func (d *delivery) readChanges(ctx context.Context, c *spec.Changes, use func(*s
 	if err != nil {
 		return err
 	}
-	tables, err := choose(slices.DeleteFunc(f.catalog.Sorted(), func(t *change.Table) bool { return !f.wants(t) }), config.Patterns{names[2]})
+	tables, err := choose(f.wanted, config.Patterns{names[2]})
 	if err != nil || len(tables) != 1 {
 		return fmt.Errorf("%s is not the name of one table of the subscriber %s", names[2], taken.Subscriber)
 	}
@@ -95,7 +95,7 @@ func (r *changeReader) read(ctx context.Context, f *feed, emit func(change.Rows)
 		r.after = subscribe.Place{}
 	}
 	shaper := subscribe.Shaper{Rules: f.rules, Wants: f.tables.Match}
-	err := f.read(ctx, func(c *subscribe.Change) error {
+	err := f.readTable(ctx, r.source.ID, func(c *subscribe.Change) error {
 		switch {
 		case c.Offset <= r.after.Offset && string(c.Old) != change.WholeSource:
 			return nil

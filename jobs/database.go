@@ -164,7 +164,7 @@ func (s session) ensure(ctx context.Context, table *dialect.Table) error {
 
 // columnsOf returns those of a query's result, without running it for its rows.
 func (s session) columnsOf(ctx context.Context, query dialect.Statement) (columns []change.Column, err error) {
-	query.SQL = "SELECT * FROM (" + query.SQL + "\n) AS q WHERE 1 = 0"
+	query.SQL, query.OnlyColumns = "SELECT * FROM ("+query.SQL+"\n) AS q WHERE 1 = 0", true
 	_, err = s.Run(ctx, query, func(found []change.Column, _ change.RowReader) error {
 		columns = found
 		return nil

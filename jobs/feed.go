@@ -32,6 +32,9 @@ type feed struct {
 	head     subscribe.Place
 	catalog  change.Catalog
 	places   map[string]subscribe.Place
+	// wanted are the subscriber's tables in the catalog.
+	wanted []*change.Table
+	sorted sortedChanges
 }
 
 type feeds struct {
@@ -76,15 +79,15 @@ func (f *feed) begin(ctx context.Context, source *config.Source) (err error) {
 			return err
 		}
 	}
-	if f.head, f.catalog, err = f.consumer.Head(); err != nil || source.NewColumns != config.Ignore {
+	f.head, f.catalog, err = f.consumer.Head()
+	f.wanted = slices.DeleteFunc(f.catalog.Sorted(), func(t *change.Table) bool { return !f.tables.Match(t.Schema, t.Name) })
+	if err != nil || source.NewColumns != config.Ignore {
 		return err
 	}
 	// Steps ask for the columns at the head, so the earlier definitions have to be met before.
 	f.first = f.consumer.IgnoreNewColumns()
 	return f.read(ctx, func(*subscribe.Change) error { return nil })
 }
-
-func (f *feed) wants(table *change.Table) bool { return f.tables.Match(table.Schema, table.Name) }
 
 func (f *feed) placeOf(table string) subscribe.Place {
 	if place, own := f.places[table]; own {
@@ -137,11 +140,15 @@ func (r *run) acknowledge(ctx context.Context) error {
 // advance stores the places, and moves the cursor up to the first change that is still wanted.
 func (f *feed) advance(ctx context.Context) (unread []string, _ error) {
 	cursor, waiting := f.head, map[string]bool{}
+	names := map[change.TableID]string{}
+	for _, table := range f.wanted {
+		names[table.ID] = table.String()
+	}
 	if err := f.read(ctx, func(c *subscribe.Change) error {
-		if !concernsRows(c) || f.catalog.Tables[c.Table] == nil || !f.wants(f.catalog.Tables[c.Table]) {
+		table, wanted := names[c.Table]
+		if !wanted || !concernsRows(c) {
 			return nil
 		}
-		table := f.catalog.Tables[c.Table].String()
 		if place := f.placeOf(table); place.Log != f.head.Log || c.Offset > place.Offset {
 			if waiting[table] = true; place.Log != f.head.Log || place.Offset < cursor.Offset {
 				cursor = place
@@ -161,6 +168,7 @@ func (f *feed) advance(ctx context.Context) (unread []string, _ error) {
 
 func (f *feeds) close() {
 	for _, open := range f.open {
+		open.sorted.buckets.close()
 		_ = open.consumer.Close() // It only unlocks.
 	}
 }

@@ -23,7 +23,10 @@ type lookupIndex struct {
 	// budget bounds size, which is what the index will take once it has its buckets.
 	budget, size int64
 	// overflow has the rows that come after those.
-	overflow overflow
+	overflow buckets
+	reader   bucketReader
+	// read has the matches that were found there.
+	read []byte
 	// blocks hold each entry's key and then its row.
 	blocks  [][]byte
 	entries []indexEntry
@@ -150,10 +153,19 @@ func (x *lookupIndex) find(_ context.Context, found []change.Row) ([]change.Row,
 			}
 		}
 	}
-	if x.overflow.count > 0 {
-		return x.overflow.find(found, hash, x.key, x.match)
+	if x.overflow.count == 0 || x.match != "last" && !needsMore(x.match, len(found)) {
+		return found, nil
 	}
-	return found, nil
+	x.read = x.read[:0]
+	err = x.reader.each(&x.overflow, hash, x.key, func(row []byte) (bool, error) {
+		if x.match == "last" {
+			found, x.read = found[:0], x.read[:0]
+		}
+		x.read = append(x.read, row...)
+		found = append(found, x.read[len(x.read)-len(row):])
+		return x.match == "last" || needsMore(x.match, len(found)), nil
+	})
+	return found, err
 }
 
 // needsMore reports whether further matches count. A second one is an error unless match chooses.

@@ -6,7 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"tailrace/config/secret"
 )
 
 // undeclared finds a name in the environment, or else as a file: among the credentials that
@@ -20,7 +21,7 @@ func (c *Context) undeclared(name string) (given setting, found bool, err error)
 		if info, _ := os.Stat(dir); info == nil || !info.IsDir() || filepath.Base(path) != name {
 			continue
 		} else if content, err := os.ReadFile(path); err == nil {
-			return setting{name: name, text: strings.TrimRight(string(content), "\r\n"), origin: path, secret: true}, true, nil
+			return setting{name: name, text: secret.FromFile(content), origin: path, secret: true}, true, nil
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return given, true, fmt.Errorf("read the variable %s: %w", name, err)
 		}

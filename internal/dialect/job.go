@@ -37,6 +37,8 @@ type Statement struct {
 	Values []Value
 	// Sets says that it may change the settings of a server's session, which is then not lent again.
 	Sets bool
+	// OnlyColumns says that no row is wanted, so that an engine that can tell the columns need not run it.
+	OnlyColumns bool
 }
 
 // Value is one parameter. Its kind is never Variant, and is empty for NULL.

@@ -144,6 +144,8 @@ func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, recei
 		}
 		if columns, formats, err = s.resultColumns(ctx, description.Fields); err != nil {
 			return dialect.Outcome{}, err
+		} else if statement.OnlyColumns {
+			return dialect.Outcome{}, receive(columns, change.Rows{}.Reader())
 		}
 	}
 	result := s.conn.PgConn().ExecParams(ctx, statement.SQL, values, nil, nil, formats)
