@@ -238,6 +238,7 @@ func TestModelledSQLServerIsCutAndSwallowed(t *testing.T) {
 		mend := link.swallow()
 		p.awaitError("source", silent)
 		mend()
+		link.cut() // The server's keepalives would end the lost sessions, which may hold locks.
 		flowing()
 		stopVisits()
 		p.eventually(target.holds(fmt.Sprintf("SELECT count(*) = %d AND count(DISTINCT n) = count(*) FROM visit", visits.Load()), 1))

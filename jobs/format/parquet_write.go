@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/parquet-go/parquet-go"
@@ -73,22 +74,30 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 
 func newParquetWriter(output io.Writer, plan *writePlan) (*ParquetWriter, error) {
 	root := orderedGroup{Group: parquet.Group{}}
-	for _, column := range plan.Table.Columns {
+	config := &parquet.WriterConfig{CreatedBy: createdBy}
+	for at, column := range plan.Table.Columns {
+		if mayBeLong(plan.Table, at) {
+			config.SkipPageBounds = append(config.SkipPageBounds, []string{column.Name})
+		}
 		node := parquet.Optional(parquetNode(column.Type))
 		root.Group[column.Name], root.fields = node, append(root.fields, parquet.Group{column.Name: node}.Fields()...)
 	}
+	config.SkipPageStatistics = config.SkipPageBounds
 	described, err := json.Marshal(plan.schema)
 	if err != nil {
 		return nil, err
 	}
-	writer := parquet.NewGenericWriter[any](output, &parquet.WriterConfig{CreatedBy: createdBy}, parquet.NewSchema("row", root), parquet.Compression(codecs[plan.Options.Compression]),
+	writer := parquet.NewGenericWriter[any](output, config, parquet.NewSchema("row", root), parquet.Compression(codecs[plan.Options.Compression]),
 		parquet.KeyValueMetadata(schemaKey, string(described)), parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain))
 	count := len(plan.picked)
 	return &ParquetWriter{plan: plan, writer: writer, values: make([][]parquet.Value, count), misfits: make([]misfitList, count)}, nil
 }
 
-func isFixedDecimal(t change.Type) bool {
-	return t.Kind == change.Decimal && t.Precision > 0 && t.Precision <= int128.MaxDigits && t.Scale >= 0 && t.Scale <= t.Precision
+// mayBeLong is true of the columns that get no statistics: the library would hold each page's least and greatest value whole, and write them too.
+func mayBeLong(table *change.Table, at int) bool {
+	const longestShort = 1024
+	t := table.Columns[at].Type
+	return (isTextual(t.Kind) || t.Kind == change.Bytes || t.Kind == change.Variant) && !slices.Contains(table.Key, at) && (t.Length == 0 || t.Length > longestShort)
 }
 
 // IsParquetText reports whether Parquet files hold a type's values as plain text.
@@ -97,11 +106,11 @@ func IsParquetText(t change.Type) bool { return parquet.EqualNodes(parquetNode(t
 // parquetNode takes text for what has no lossless type. Parquet's own interval has no sign and no microseconds.
 func parquetNode(t change.Type) parquet.Node {
 	switch {
-	case isFixedDecimal(t) && t.Precision <= int32Digits:
+	case int128.Holds(t) && t.Precision <= int32Digits:
 		return parquet.Decimal(t.Scale, t.Precision, parquet.Int32Type)
-	case isFixedDecimal(t) && t.Precision <= int64Digits:
+	case int128.Holds(t) && t.Precision <= int64Digits:
 		return parquet.Decimal(t.Scale, t.Precision, parquet.Int64Type)
-	case isFixedDecimal(t):
+	case int128.Holds(t):
 		return parquet.Decimal(t.Scale, t.Precision, parquet.FixedLenByteArrayType(int128Bytes))
 	}
 	switch t.Kind {
@@ -176,7 +185,7 @@ func (w *ParquetWriter) add(column int, cell change.Cell) error {
 
 func (w *ParquetWriter) convert(t *change.Type, value []byte) (_ parquet.Value, fits bool) {
 	start := len(w.arena)
-	if isFixedDecimal(*t) {
+	if int128.Holds(*t) {
 		n, fits := int128.Unscaled(value, t.Precision, t.Scale)
 		if t.Precision <= int32Digits {
 			return parquet.Int32Value(int32(n.Low)), fits

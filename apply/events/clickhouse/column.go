@@ -42,7 +42,7 @@ func newColumn(source change.Column, isKey bool) column {
 	case change.Text, change.Bytes, change.JSON, change.Native:
 		c.base, c.write = "String", writeString
 	default:
-		if t.Kind == change.Decimal && t.Precision > 0 && t.Precision <= int128.MaxDigits && t.Scale >= 0 && t.Scale <= t.Precision {
+		if int128.Holds(t) {
 			c.base, c.write = fmt.Sprintf("Decimal(%d, %d)", t.Precision, t.Scale), decimalWriter(t)
 			break
 		}
