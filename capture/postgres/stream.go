@@ -40,7 +40,7 @@ func (s *session) readStream(ctx context.Context) error {
 	}()
 	ticker := time.NewTicker(tickPause)
 	defer ticker.Stop()
-	messages, behind := 0, false
+	messages, size, behind := 0, 0, false
 	for {
 		select {
 		case batch, open := <-link.batches:
@@ -55,20 +55,21 @@ func (s *session) readStream(ctx context.Context) error {
 					return errBehind
 				}
 			}
+			size += len(batch)
 			link.recycle(batch)
 		case request := <-s.feed.CatchUps():
 			s.catchUps.waiting, s.due = append(s.catchUps.waiting, request), true
 		case s.catchUps.marked = <-s.catchUps.scanned:
 			s.due = true
 		case <-ticker.C:
-			if messages >= busyMessages && !s.windowsFail && s.reached != 0 {
+			if messages >= busyMessages && size < largeMessage*messages && !s.windowsFail && s.reached != 0 {
 				slot, err := s.readSlot(ctx, s.control)
 				if err != nil {
 					return err
 				}
 				behind = slot.head > s.reached+smallWindow && windowEnd(slot, s.reached) != 0
 			}
-			messages, s.due = 0, true
+			messages, size, s.due = 0, 0, true
 		case <-ctx.Done():
 			return ctx.Err()
 		}

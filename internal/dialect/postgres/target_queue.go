@@ -50,7 +50,7 @@ type queued struct {
 	prepares string
 }
 
-// ExecStaged sends the rows as one array for each column, so that they are written nowhere but in the table.
+// ExecStaged implements [dialect.Session].
 func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (int64, error) {
 	return s.execStaged(ctx, columns, rows, statement, nil)
 }
@@ -64,7 +64,8 @@ func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column
 	for _, setting := range settings {
 		s.queuePlain("SET " + setting.name + " = " + setting.value)
 	}
-	err = s.send(overArrays(columns, statement), rows, func(count int64, err error) error {
+	packed := byColumn(columns)
+	err = s.send(statement(packed.relation), packed, rows, func(count int64, err error) error {
 		matched = count
 		return err
 	})
@@ -77,17 +78,20 @@ func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column
 
 // QueueStaged implements [dialect.Queuer].
 func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string, outcome dialect.Verdict) error {
-	if err := s.makeRoom(ctx); err != nil {
+	packed, err := s.packingOf(ctx, columns, rows)
+	if err != nil {
+		return err
+	} else if err := s.makeRoom(ctx); err != nil {
 		return err
 	}
-	staged := overArrays(columns, statement)
+	sql := statement(packed.relation)
 	var total int64
 	start, end := 0, 0
 	for row := range rows.All() {
 		if end += len(row); end-start < pieceBytes || end == len(rows) {
 			continue
 		}
-		if err := s.send(staged, rows[start:end], func(matched int64, err error) error {
+		if err := s.send(sql, packed, rows[start:end], func(matched int64, err error) error {
 			if total += matched; err != nil {
 				return outcome(total, err)
 			}
@@ -97,30 +101,14 @@ func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Colum
 		}
 		start = end
 	}
-	return s.send(staged, rows[start:], func(matched int64, err error) error { return outcome(total+matched, err) })
+	return s.send(sql, packed, rows[start:], func(matched int64, err error) error { return outcome(total+matched, err) })
 }
 
-// arrayStatement takes an array for each of its columns.
-type arrayStatement struct {
-	columns []dialect.Column
-	oids    []uint32
-	sql     string
-}
-
-func overArrays(columns []dialect.Column, statement func(string) string) arrayStatement {
-	oids := make([]uint32, len(columns))
-	casts := dialect.Join(columns, ", ", func(i int, column dialect.Column) string {
-		oids[i] = wireTypeOf(column.Type.Kind).array
-		return "unnest($" + strconv.Itoa(i+1) + ")::" + column.SQL + " AS " + Quote(column.Name)
-	})
-	return arrayStatement{columns, oids, statement("(SELECT " + casts + ") AS s")}
-}
-
-func (q *queue) send(statement arrayStatement, rows change.Rows, outcome dialect.Verdict) error {
-	q.arrays = slices.Grow(q.arrays[:0], len(statement.columns))[:len(statement.columns)]
-	fillArrays(q.arrays, statement.columns, rows)
-	if name, binary := q.nameOf(statement.sql, statement.oids, outcome), []int16{pgx.BinaryFormatCode}; name == "" {
-		q.pipeline.SendQueryParams(statement.sql, q.arrays, statement.oids, binary, nil)
+func (q *queue) send(sql string, packed packing, rows change.Rows, outcome dialect.Verdict) error {
+	q.arrays = slices.Grow(q.arrays[:0], len(packed.oids))[:len(packed.oids)]
+	packed.fill(q.arrays, rows)
+	if name, binary := q.nameOf(sql, packed.oids, outcome), []int16{pgx.BinaryFormatCode}; name == "" {
+		q.pipeline.SendQueryParams(sql, q.arrays, packed.oids, binary, nil)
 	} else {
 		q.pipeline.SendQueryPrepared(name, q.arrays, binary, nil)
 	}
@@ -128,7 +116,7 @@ func (q *queue) send(statement arrayStatement, rows change.Rows, outcome dialect
 	if len(rows) > maxKeptBuffer {
 		q.arrays = nil
 	}
-	if q.unsent += len(statement.sql) + len(rows); q.unsent < sendBytes {
+	if q.unsent += len(sql) + len(rows); q.unsent < sendBytes {
 		return nil
 	}
 	q.unsent = 0

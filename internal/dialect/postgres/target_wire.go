@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -50,34 +49,6 @@ func appendWire(dst []byte, kind change.Kind, cell change.Cell) []byte {
 	}
 	dst, start := change.BeginCell(dst)
 	return change.EndCell(change.AppendText(dst, kind, cell.Value()), start)
-}
-
-// fillArrays overwrites each array with one column of the rows, in binary.
-func fillArrays(arrays [][]byte, columns []dialect.Column, rows change.Rows) {
-	const lengthAt = 12
-	for i, column := range columns {
-		arrays[i] = slices.Grow(arrays[i][:0], len(rows)/len(columns))
-		// Dimensions, "may hold NULL", element type, length, lower bound.
-		for _, field := range [...]uint32{1, 1, wireTypeOf(column.Type.Kind).element, 0, 1} {
-			arrays[i] = binary.BigEndian.AppendUint32(arrays[i], field)
-		}
-	}
-	var cells []change.Cell
-	var count uint32
-	for row := range rows.All() {
-		count++
-		cells = row.Cells(cells)
-		for i, cell := range cells {
-			if columns[i].Type.Kind == change.Variant {
-				arrays[i] = appendWire(arrays[i], change.Variant, cell)
-			} else {
-				arrays[i] = append(arrays[i], cell...) // The call would cost as much as the copy.
-			}
-		}
-	}
-	for _, array := range arrays {
-		binary.BigEndian.PutUint32(array[lengthAt:], count)
-	}
 }
 
 // copyFormat is a way to send rows to COPY.
