@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"os"
 	"runtime/pprof"
+	"sync/atomic"
 )
+
+// profiling makes the first profile the only one, since a job may run pipelines.
+var profiling atomic.Bool
 
 // StartProfile writes a CPU profile to the file that TAILRACE_CPU_PROFILE names, if it names one.
 func StartProfile() (stop func(), err error) {
 	path := os.Getenv("TAILRACE_CPU_PROFILE")
-	if path == "" {
+	if path == "" || profiling.Swap(true) {
 		return func() {}, nil
 	}
 	file, err := os.Create(path)
