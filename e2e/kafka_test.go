@@ -202,6 +202,19 @@ func TestKafkaSASL(t *testing.T) {
 	})
 }
 
+func TestKafkaSendsATableAgainToMorePartitions(t *testing.T) {
+	t.Parallel()
+	source, b := newShop(t, testdb.Postgres), newBroker(t)
+	target := b.sink("?schemas=false&partitions=1")
+	p := newEventPipeline(t, source, target.url)
+	p.catchUp()
+	b.administer(t, &kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "source.public.item", Count: 7}}})
+	source.run(t, `UPDATE item SET stock = 0`)
+	p.requireMention(p.catchUp(), "7 partitions")
+	check(t, target.equal(source, "item", "id", "stock")())
+	p.requireSilence(p.catchUp(), "stale")
+}
+
 func TestKafkaResetsACompactedTopic(t *testing.T) {
 	t.Parallel()
 	source, b := newShop(t, testdb.Postgres), newBroker(t)

@@ -54,8 +54,11 @@ func TestParquetInS3(t *testing.T) {
 	for object := range client.ListObjects(t.Context(), "lake", minio.ListObjectsOptions{Recursive: true}) {
 		check(t, object.Err)
 		check(t, client.FGetObject(t.Context(), "lake", object.Key, filepath.Join(dir, object.Key), minio.GetObjectOptions{}))
+		check(t, client.RemoveObject(t.Context(), "lake", object.Key, minio.RemoveObjectOptions{}))
 	}
 	got, err := inDuckDB(`SELECT concat_ws(':', _op, id, stock) FROM ` + parquetFiles(dir+"/shop", "item") + ` ORDER BY _sequence`)
 	check(t, err)
 	requireText(t, strings.Join(got, " "), "reset read:1:10 read:2:20 read:3:30 update:1:9 insert:4:0")
+	p.requireNoReload()
+	p.requireMention(p.expect(0, "run", "--once"), "lacks files", "table copied")
 }

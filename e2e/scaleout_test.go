@@ -38,7 +38,7 @@ func TestScaleOut(t *testing.T) {
 		{"retention", sharedLogIsTrimmed}, {"refusals", wrongSetUpsAreRefused},
 		{"s3", parquetReachesS3AcrossHosts}, {"moves", pipelineMovesAndChanges},
 		{"moves-back", logMovesWithItsSlot}, {"leftovers", slotOfAnotherPipelineIsNotForgotten}, {"rivals", rivalLogsDoNotTakeTurns},
-		{"readers", readersOfASharedLog},
+		{"readers", readersOfASharedLog}, {"clickhouse", clickHouseIsTruncatedAcrossHosts},
 	}
 	kinds := []sourceKind{mariaDBTrigger, sqliteTrigger}
 	for _, flavor := range testdb.MySQLFlavors()[1:] {
@@ -286,6 +286,17 @@ func parquetIsExactlyOnceAcrossHosts(t *testing.T) {
 	if left, _ := filepath.Glob(dir + "/_tailrace_drafts/*/*-*"); len(left) > 0 {
 		t.Fatalf("drafts are left: %s", left)
 	}
+}
+
+func clickHouseIsTruncatedAcrossHosts(t *testing.T) {
+	source, target := newShop(t, testdb.Postgres), newSink(t, clickHouse)
+	f := newFleet(newEventPipeline(t, source, target.url))
+	for _, statements := range []string{"SELECT 1", "TRUNCATE item; INSERT INTO item VALUES (2, 0)", sell} {
+		source.run(t, statements)
+		f.onNewHost().catchUp()
+		check(t, target.equal(source, "item", "id", "stock")())
+	}
+	f.requireNoReload()
 }
 
 func parquetReachesS3AcrossHosts(t *testing.T) {

@@ -67,10 +67,10 @@ func (c *Cache) Run(ctx context.Context, awaitRoom func(context.Context) error) 
 		if aborts, err = c.entries.play(ctx, c.Append); aborts {
 			err = c.Rollback()
 		}
-		if err != nil || len(c.entries.messages) > 0 {
+		if err != nil || len(c.entries.got.messages) > 0 {
 			continue
 		} else if err = c.Sync(); err == nil {
-			c.update(func() { c.copied = c.entries.fetched.Next })
+			c.update(func() { c.copied = c.entries.got.Next })
 		}
 		if err == nil && awaitRoom != nil {
 			err = awaitRoom(ctx)
@@ -89,7 +89,7 @@ func (c *Cache) Reach(ctx context.Context, offset change.Offset) error {
 	}
 	ctx, cancel := within(ctx, c.alive)
 	defer cancel(nil)
-	end, err := c.entries.Partition.End(ctx)
+	end, err := c.entries.End(ctx)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type description struct {
 type entries struct {
 	partition
 	joiner
-	fetched
+	got   fetched
 	epoch int64
 	// id and passed are the log as of the last entry.
 	id     string
@@ -37,7 +37,7 @@ type entries struct {
 }
 
 func (l *Log) entriesAt(from place) *entries {
-	return &entries{partition: l.records, joiner: joiner{next: from.Sequence}, fetched: fetched{Fetched: broker.Fetched{Next: from.At}}, epoch: from.Epoch}
+	return &entries{partition: l.records, joiner: joiner{next: from.Sequence}, got: fetched{Fetched: broker.Fetched{Next: from.At}}, epoch: from.Epoch}
 }
 
 // enter reads a segment's checkpoint.
@@ -47,7 +47,7 @@ func (l *Log) enter(ctx context.Context, id string, s segment) (*entries, error)
 		m, err := e.read(ctx)
 		if err != nil {
 			return nil, err
-		} else if m == nil && e.fetched.Next < e.fetched.End {
+		} else if m == nil && e.got.Next < e.got.End {
 			continue
 		}
 		var about description
@@ -62,16 +62,16 @@ func (l *Log) enter(ctx context.Context, id string, s segment) (*entries, error)
 
 // read returns the next whole entry, or nil after a fetch that completed none.
 func (e *entries) read(ctx context.Context) (*message, error) {
-	if len(e.messages) == 0 {
-		got, err := e.fetch(ctx, e.fetched.Next)
+	if len(e.got.messages) == 0 {
+		got, err := e.fetch(ctx, e.got.Next)
 		if err != nil {
 			return nil, err
 		}
-		e.fetched = got
+		e.got = got
 	}
-	for len(e.messages) > 0 {
-		m := &e.messages[0]
-		switch e.messages = e.messages[1:]; {
+	for len(e.got.messages) > 0 {
+		m := &e.got.messages[0]
+		switch e.got.messages = e.got.messages[1:]; {
 		case m.kind == claim:
 			e.epoch, e.joiner = m.at, joiner{}
 			return m, nil

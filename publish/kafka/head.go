@@ -18,7 +18,7 @@ func (l *Log) Head(ctx context.Context) (head change.Checkpoint, err error) {
 	}
 	e, err := l.enter(ctx, found.ID, found.Segments[len(found.Segments)-1])
 	if err == nil {
-		err = e.skip(ctx, func() bool { return len(e.messages) == 0 && e.fetched.Next >= end })
+		err = e.skip(ctx, func() bool { return len(e.got.messages) == 0 && e.got.Next >= end })
 	}
 	if err != nil {
 		return head, err
