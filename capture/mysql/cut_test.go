@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -160,7 +161,9 @@ func TestSnapshotIsLocatedByItsRows(t *testing.T) {
 func TestSnapshotGivesWayToDDL(t *testing.T) {
 	eachFlavor(t, func(t *testing.T, flavor testdb.Flavor) {
 		db := flavor.Shared(t).Database(t)
-		r := newRig(t, db, plain)
+		// The server frees a table once it has sent the rows, so these are more than the sockets hold.
+		r := newRig(t, db, "create table t (id int primary key auto_increment, body longtext); insert into t (body) values (repeat('x', 1000000));"+
+			strings.Repeat("insert into t (body) select body from t;", 5))
 		r.useReader()
 		alter := func(pool *sql.DB) error {
 			_, err := pool.ExecContext(t.Context(), "set lock_wait_timeout = 10; alter table t comment 'x'")
@@ -171,7 +174,10 @@ func TestSnapshotGivesWayToDDL(t *testing.T) {
 			part := must(snapshot.Split(t.Context(), r.table("t")))[0]
 			var err error
 			if whileReading {
-				err = part.Read(t.Context(), func(change.Rows) error { return alter(db.Open(t)) })
+				once := sync.OnceFunc(func() { err = alter(db.Open(t)) })
+				if err := part.Read(t.Context(), func(change.Rows) error { once(); return nil }); !errors.Is(err, client.ErrYielded) {
+					t.Errorf("reading gave %v", err)
+				}
 			} else {
 				err = alter(db.Open(t))
 			}
