@@ -202,3 +202,17 @@ func TestUnusableFileIsASettingsFault(t *testing.T) {
 		})
 	}
 }
+
+func TestSQLiteDescribesAnothersNewTableAndNoView(t *testing.T) {
+	eachOfFamily(t, "sqlite", func(f *fixture) {
+		f.exec("CREATE VIEW sums AS SELECT 1 AS n")
+		other := newFixture(t, engine{open: sqlite.NewTarget, url: func(testing.TB) string { return f.url }})
+		other.exec("CREATE TABLE Late (n)")
+		for name, exists := range map[string]bool{"late": true, "sums": false, "absent": false} {
+			table, err := f.session.Describe(f.ctx, dialect.Name{Table: name})
+			if f.must(err); (table != nil) != exists {
+				f.Errorf("%s is described as %v", name, table)
+			}
+		}
+	})
+}

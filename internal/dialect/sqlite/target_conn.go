@@ -103,6 +103,25 @@ func (c *rawConn) forgetStatements() {
 
 func (c *rawConn) inTransaction() bool { return codes.Xsqlite3_get_autocommit(c.tls, c.db) == 0 }
 
+// hasTable looks one name up, where a query would read the whole schema table. A view is no table.
+func (c *rawConn) hasTable(ctx context.Context, name string) (bool, error) {
+	// Reading a table makes the connection notice another's change of schema.
+	if err := c.run(ctx, "SELECT 1 FROM sqlite_schema LIMIT 1", nil, nil); err != nil {
+		return false, err
+	}
+	const database = "main\x00"
+	names, err := libc.CString(database + name)
+	if err != nil {
+		return false, err
+	}
+	defer libc.Xfree(c.tls, names)
+	code := codes.Xsqlite3_table_column_metadata(c.tls, c.db, names, names+uintptr(len(database)), 0, 0, 0, 0, 0, 0)
+	if code == codes.SQLITE_ERROR {
+		return false, nil
+	}
+	return code == codes.SQLITE_OK, c.failure(code)
+}
+
 // watch interrupts the connection's statements once ctx ends, until stop is called.
 func (c *rawConn) watch(ctx context.Context) (stop func()) {
 	return dialect.Interrupt(ctx, func() {

@@ -13,8 +13,14 @@ import (
 )
 
 func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*dialect.Table, error) {
-	rows, err := s.query(ctx, `SELECT c.name, c.type, c.pk FROM sqlite_schema t, pragma_table_info(t.name) c
-		WHERE t.type = 'table' AND t.name = ? COLLATE NOCASE ORDER BY c.cid`, textValues(name.Table))
+	var rows [][]string
+	err := s.use(ctx, func() error {
+		exists, err := s.writer.hasTable(ctx, name.Table)
+		if exists {
+			rows, err = s.writer.query(ctx, "SELECT name, type, pk FROM pragma_table_info(?, 'main') ORDER BY cid", textValues(name.Table))
+		}
+		return err
+	})
 	if len(rows) == 0 {
 		return nil, err
 	}
