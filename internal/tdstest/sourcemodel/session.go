@@ -61,6 +61,7 @@ var sessionRoutes = []route{
 	on(`^IF @@TRANCOUNT > 0 ROLLBACK`, func(q *query) error { q.end(); return nil }),
 	on(`^COMMIT TRANSACTION$`, func(q *query) error { q.mark(); q.end(); return nil }),
 	on(`^SELECT @@TRANCOUNT$`, func(q *query) error { return q.answer("int", row{count(q.session.open)}) }),
+	on(`sys\.dm_exec_requests`, func(q *query) error { return q.answer("int", row{count(false)}) }),
 	on(`TABLOCK, HOLDLOCK`, (*query).lock),
 	on(`^UPDATE \[(\w+)\].\[marks\] SET serial`, (*query).raiseMark),
 	on(`^SELECT COUNT\(\*\) FROM \(SELECT TOP \(1\) 1 AS one FROM \S+\) AS s$`, func(q *query) error {
