@@ -58,10 +58,6 @@ func choose(tables []*change.Table, patterns config.Patterns) ([]*change.Table, 
 	return tables, nil
 }
 
-func column(name string, kind change.Kind) change.Column {
-	return change.Column{Name: name, Type: change.Type{Kind: kind}}
-}
-
 var catalogColumns = map[string][]change.Column{
 	"tables": {column("table", change.Text)},
 	"counts": {column("table", change.Text), column("rows", change.Int64)},

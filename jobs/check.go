@@ -182,18 +182,7 @@ func (c checker) action(step *spec.Step) {
 	switch {
 	case step.Read != nil:
 		c.rows(step, nil, c.read(step.Read, c.names), step.Write...)
-	case step.Copy != nil && c.ahead != nil:
-		c.copied(step)
-	case step.SQL != nil && c.ahead != nil:
-		c.script(step.SQL)
-	case step.Run != nil && c.ahead != nil:
-		c.ahead.anything = true
-	case step.Migrate != nil && c.ahead != nil:
-		if db := c.knownDatabase(step.Migrate.Database); db != nil {
-			c.ahead.altered[db.place()] = true
-		} else {
-			c.ahead.anything = true
-		}
+	case c.ahead != nil && c.foresee(step):
 	case step.Copy != nil:
 		c.templates(step.Copy.Tables...)
 		c = c.knowing("table")

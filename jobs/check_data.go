@@ -17,6 +17,23 @@ import (
 
 // The methods here look at databases and files, and so need c.ahead. Columns are nil where they cannot be known.
 
+// foresee takes a step's effects into account, and reports whether nothing else of it is left to check.
+func (c checker) foresee(step *spec.Step) bool {
+	switch {
+	case step.Copy != nil:
+		c.copied(step)
+	case step.SQL != nil:
+		c.script(step.SQL)
+	case step.Migrate != nil && c.knownDatabase(step.Migrate.Database) != nil:
+		c.ahead.altered[c.knownDatabase(step.Migrate.Database).place()] = true
+	case step.Migrate != nil || step.Run != nil:
+		c.ahead.anything = true
+	default:
+		return false
+	}
+	return true
+}
+
 // knownDatabase is nil if the address waits for the run.
 func (c checker) knownDatabase(name spec.Text) *database {
 	wanted, known := c.known(name)

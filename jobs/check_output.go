@@ -72,7 +72,7 @@ func (c checker) outputTable(w *spec.Write, source *change.Table, columns []chan
 	}
 	_, err := positions(namesAt(existing.Columns), columnNames(columns))
 	if err == nil && w.Mode == spec.Upsert && w.Key == nil && existing.Key != nil && columns != nil {
-		_, err = positions(columnNames(columns), namesAt(existing.Pick(existing.Key)))
+		_, err = positions(columnNames(columns), keyNames(existing))
 	}
 	if err != nil {
 		c.note(w.Line, fmt.Errorf("table %s: %w", name, err))

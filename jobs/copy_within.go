@@ -48,7 +48,7 @@ func (c copier) copyWithin(ctx context.Context, db *database, table *change.Tabl
 	if existing != nil && retypes(original, existing) {
 		return c.copyRows(ctx, db, table)
 	}
-	rows.Key, _ = positions(columnNames(rows.Columns), namesAt(original.Pick(original.Key))) // Without all of its columns there is no key.
+	rows.Key = keyAmong(rows.Columns, keyNames(original))
 	t, err := c.target(ctx, c.to, &rows)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"tailrace/change"
 	"tailrace/config"
 	"tailrace/internal/dialect"
+	"tailrace/internal/spool"
 	"tailrace/jobs/spec"
 )
 
@@ -45,8 +46,8 @@ func (f *frame) queryInputs(ctx context.Context, r *spec.Read, use func(*stream)
 func (f *frame) loadInput(ctx context.Context, s session, name string, in *stream) error {
 	columns, rows := slices.Clone(in.table.Columns), in.reader(ctx)
 	if slices.ContainsFunc(columns, isWideDecimal) {
-		kept := newSegment(f.caches.budget)
-		defer kept.release()
+		kept := spool.New(f.caches.budget)
+		defer kept.Close()
 		if err := boundDecimals(columns, rows, kept.Append); err != nil {
 			return err
 		}

@@ -146,10 +146,3 @@ func (q *lookupQuery) appendAnswer(dst []byte, columns []change.Column, cells []
 	}
 	return dst, nil
 }
-
-func appendAs(dst []byte, cell change.Cell, from, to change.Type) ([]byte, error) {
-	if formula.Holds(to, from) {
-		return append(dst, cell...), nil
-	}
-	return formula.To(to).Append(dst, formula.Of(from.Kind, cell))
-}

@@ -94,6 +94,9 @@ func TestRowsThatAskTogetherGetTheAnswersOfThoseThatAskAlone(t *testing.T) {
 				p.Errorf("together:\n%.400s\nalone:\n%.400s", p.content("out.csv"), alone)
 			}
 		}
+		p.run("\n- {name: a, read: {file: in.csv}, lookups: {name: l, read: {database: db, table: t}, on: {id: id}, load: per_row, match: all, join: inner}, " +
+			"write: {database: db, table: t, map: {n: l.n * 100}}}")
+		p.expect("SELECT count(*) FROM t WHERE n >= 100", "92")
 		if p.engine == "mysql" || p.engine == "mariadb" {
 			p.fails("\n- {name: a, read: {file: in.csv}, lookups: {name: l, read: {database: db, query: SELECT * FROM t ORDER BY n}, on: {id: id}, load: per_row, match: first}}", "ORDER BY")
 		}

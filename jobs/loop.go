@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"tailrace/change"
+	"tailrace/internal/spool"
 	"tailrace/jobs/formula"
 )
 
@@ -62,8 +63,8 @@ var escapeGlob = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace
 // forEachRow reads all rows first, so that the rounds are free to change where they came from.
 func (f *frame) forEachRow(ctx context.Context, visit func([]byte, map[string]formula.Value) error) error {
 	loop := f.step.ForEach
-	kept := newSegment(f.caches.budget)
-	defer kept.release()
+	kept := spool.New(f.caches.budget)
+	defer kept.Close()
 	var columns []change.Column
 	if err := f.read(ctx, loop.Rows, func(in *stream) error {
 		columns = in.table.Columns

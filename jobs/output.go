@@ -136,7 +136,7 @@ func (m *mapper) shape(o *output, source *change.Table, read []outputColumn) (*c
 	for _, at := range source.Key {
 		key = append(key, source.Columns[at].Name)
 	}
-	table.Key, _ = positions(columnNames(table.Columns), key) // Without all of its columns there is no key.
+	table.Key = keyAmong(table.Columns, key)
 	for _, entry := range o.spec.Types {
 		at, err := positions(columnNames(table.Columns), []string{entry.Name})
 		if err == nil {

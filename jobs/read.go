@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
 	"tailrace/capture"
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/spool"
 	"tailrace/jobs/format"
 	"tailrace/jobs/formula"
 	"tailrace/jobs/spec"
@@ -40,31 +38,6 @@ func (s *stream) reader(ctx context.Context) change.RowReader {
 		}
 		return nil
 	}
-}
-
-func columnNames(columns []change.Column) (names []string) {
-	for _, column := range columns {
-		names = append(names, column.Name)
-	}
-	return names
-}
-
-// position finds a name, in another case if need be, or returns -1.
-func position(names []string, name string) int {
-	if at := slices.Index(names, name); at >= 0 {
-		return at
-	}
-	return slices.IndexFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
-}
-
-// positions finds all of the wanted names.
-func positions(names, wanted []string) (found []int, _ error) {
-	for _, name := range wanted {
-		if found = append(found, position(names, name)); found[len(found)-1] < 0 {
-			return nil, fmt.Errorf("there is no column %s among %s", name, strings.Join(names, ", "))
-		}
-	}
-	return found, nil
 }
 
 // read opens any input but changes.
@@ -162,18 +135,11 @@ func (f *frame) keyOf(ctx context.Context, db *database, name dialect.Name) (key
 	err = db.use(ctx, cmp.Or(f.snapshot, f.transactionIn(db)), func(s session) error {
 		table, err := s.Describe(ctx, name)
 		if table != nil {
-			key = namesAt(table.Pick(table.Key))
+			key = keyNames(table)
 		}
 		return err
 	})
 	return key, err
-}
-
-func namesAt(columns []dialect.Column) (names []string) {
-	for _, column := range columns {
-		names = append(names, column.Name)
-	}
-	return names
 }
 
 func (f *frame) readTable(ctx context.Context, db *database, name dialect.Name, r *spec.Read, use func(*stream) error) error {
@@ -190,7 +156,7 @@ func (f *frame) readTable(ctx context.Context, db *database, name dialect.Name, 
 	}
 	return f.query(ctx, db, query, func(in *stream) error {
 		in.table.Schema, in.table.Name = name.Schema, name.Table
-		in.table.Key, _ = positions(columnNames(in.table.Columns), key) // Without all of its columns there is no key.
+		in.table.Key = keyAmong(in.table.Columns, key)
 		return use(in)
 	})
 }
@@ -217,8 +183,8 @@ func (f *frame) query(ctx context.Context, db *database, query *statement, use f
 			return run(s, func(columns []change.Column, rows change.RowReader) error { return use(newStream(columns, rows)) })
 		})
 	}
-	kept := newSegment(f.caches.budget)
-	defer kept.release()
+	kept := spool.New(f.caches.budget)
+	defer kept.Close()
 	var in *stream
 	if err := f.atomically(ctx, db, func(s session) error {
 		return run(s, func(columns []change.Column, rows change.RowReader) error {

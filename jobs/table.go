@@ -79,7 +79,7 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 			return err
 		}
 		if t.exists = existing != nil; t.exists && len(key) == 0 && w.Mode == spec.Upsert {
-			key = namesAt(existing.Pick(existing.Key))
+			key = keyNames(existing)
 		}
 		keyed := *rows
 		if len(key) > 0 || w.Mode != spec.Upsert && d.step.Copy == nil {
@@ -91,7 +91,7 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 			t.table, err = s.plan(ctx, &keyed, name)
 		} else if t.table, err = fit(existing, &keyed); err == nil {
 			t.keepers, err = s.keepers(ctx, t.table)
-			t.byPrimaryKey = slices.Equal(sortedKey(existing), sortedKey(t.table))
+			t.byPrimaryKey = slices.Equal(slices.Sorted(slices.Values(keyNames(existing))), slices.Sorted(slices.Values(keyNames(t.table))))
 		}
 		return err
 	})
@@ -105,10 +105,6 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	return t, nil
-}
-
-func sortedKey(table *dialect.Table) []string {
-	return slices.Sorted(slices.Values(namesAt(table.Pick(table.Key))))
 }
 
 func fit(existing *dialect.Table, rows *change.Table) (*dialect.Table, error) {
