@@ -92,7 +92,7 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		}
 		followers = append(followers, f)
 	}
-	buffered := bufio.NewWriter(out)
+	buffered := bufio.NewWriterSize(out, 64<<10)
 	return errors.Join(printLogs(ctx, followers, !options.noFollow, buffered), buffered.Flush())
 }
 

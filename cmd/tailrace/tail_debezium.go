@@ -30,10 +30,12 @@ func debeziumPrinter(cfg *config.Config, subscriber config.Subscriber) (printer,
 		}
 	}
 	viewer := events.Viewer{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
+	var line []byte
 	return func(out *bufio.Writer, c *subscribe.Change) error {
 		return viewer.View(c, func(event *events.Event) error {
 			return encoder.Encode(event, func(message *debezium.Message) error {
-				_, err := out.Write(appendMessage(out.AvailableBuffer(), message))
+				line = appendMessage(line[:0], message)
+				_, err := out.Write(line)
 				return err
 			})
 		})

@@ -2,10 +2,10 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,10 +17,11 @@ import (
 func jsonPrinter(subscriber config.Subscriber) printer {
 	shaper := subscribe.Shaper{Rules: &subscriber.Rules, Wants: subscriber.Tables.Match}
 	lines := changeLines{source: subscriber.Source}
+	var line []byte
 	return func(out *bufio.Writer, c *subscribe.Change) error {
 		return shaper.Each(c, func(c *subscribe.Change) error {
-			line, err := lines.appendRecord(out.AvailableBuffer(), c.Offset, &c.Record, c.Definition)
-			if err == nil {
+			var err error
+			if line, err = lines.appendRecord(line[:0], c.Offset, &c.Record, c.Definition); err == nil {
 				_, err = out.Write(line)
 			}
 			return err
@@ -42,6 +43,28 @@ type changeLines struct {
 	open  bool
 	cells []change.Cell
 	text  []byte
+	keys  map[change.TableID]keys
+}
+
+// keys are a table's column names as JSON, each with its colon.
+type keys struct {
+	table *change.Table
+	spelt []string
+}
+
+func (c *changeLines) keysOf(table *change.Table) []string {
+	known := c.keys[table.ID]
+	if known.table != table {
+		known = keys{table: table}
+		for _, column := range table.Columns {
+			known.spelt = append(known.spelt, string(appendString(nil, column.Name))+":")
+		}
+		if c.keys == nil {
+			c.keys = make(map[change.TableID]keys)
+		}
+		c.keys[table.ID] = known
+	}
+	return known.spelt
 }
 
 // appendRecord appends a line, or nothing if the record is of no interest.
@@ -98,12 +121,12 @@ func appendColumns(dst []byte, table *change.Table) []byte {
 
 func (c *changeLines) appendRow(dst []byte, table *change.Table, row change.Row) []byte {
 	dst, c.cells = append(dst, '{'), row.Cells(c.cells)
-	for i, cell := range c.cells {
-		if column := &table.Columns[i]; !cell.IsAbsent() {
-			dst = c.appendCell(appendKey(dst, column.Name), column.Type.Kind, cell)
+	for i, key := range c.keysOf(table) {
+		if cell := c.cells[i]; !cell.IsAbsent() {
+			dst = append(c.appendCell(append(dst, key...), table.Columns[i].Type.Kind, cell), ',')
 		}
 	}
-	return append(dst, '}')
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
 }
 
 func (c *changeLines) appendPruning(dst []byte, column *change.Column, pruning change.Pruning) []byte {
@@ -127,20 +150,19 @@ func (c *changeLines) appendCell(dst []byte, kind change.Kind, cell change.Cell)
 	if kind == change.Variant {
 		kind, value = change.Unwrap(value)
 	}
-	c.text = change.AppendText(c.text[:0], kind, value)
 	switch kind {
-	case change.Bool:
-		return append(dst, c.text...)
-	case change.Int16, change.Int32, change.Int64, change.Float32, change.Float64, change.Decimal:
+	case change.Bool, change.Int16, change.Int32, change.Int64, change.Float32, change.Float64, change.Decimal:
 		// JSON has no number for NaN or Infinity.
-		if c.text[len(c.text)-1] <= '9' {
-			return append(dst, c.text...)
+		if written := change.AppendText(dst, kind, value); kind == change.Bool || written[len(written)-1] <= '9' {
+			return written
 		}
 	default:
 	}
-	if !utf8.Valid(c.text) {
-		c.text = change.AppendText(c.text[:0], change.Bytes, value)
+	c.text = change.AppendText(c.text[:0], kind, value)
+	if written, err := jsontext.AppendQuote(dst, c.text); err == nil {
+		return written
 	}
+	c.text = change.AppendText(c.text[:0], change.Bytes, value) // It is not UTF-8.
 	return appendString(dst, c.text)
 }
 
