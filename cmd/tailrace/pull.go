@@ -30,7 +30,7 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		if found.Source(subscriber.Source).NewColumns == config.Ignore {
 			consumer.IgnoreNewColumns()
 		}
-		buffered := bufio.NewWriter(out)
+		buffered := bufio.NewWriterSize(out, outputBuffer)
 		end, err := consumer.Read(ctx, consumer.Cursor(), func(c *subscribe.Change) error { return write(buffered, c) })
 		if err != nil {
 			return err

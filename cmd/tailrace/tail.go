@@ -19,7 +19,11 @@ import (
 	"tailrace/subscribe"
 )
 
-const tailInterval = 50 * time.Millisecond
+const (
+	tailInterval = 50 * time.Millisecond
+	// outputBuffer spares each wide row a system call of its own.
+	outputBuffer = 64 << 10
+)
 
 type tailOptions struct {
 	subscriber, format  string
@@ -92,7 +96,7 @@ func tail(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		}
 		followers = append(followers, f)
 	}
-	buffered := bufio.NewWriterSize(out, 64<<10)
+	buffered := bufio.NewWriterSize(out, outputBuffer)
 	return errors.Join(printLogs(ctx, followers, !options.noFollow, buffered), buffered.Flush())
 }
 
