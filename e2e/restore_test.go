@@ -179,6 +179,22 @@ func TestTargetRestoredTableByTableUnderTheDaemon(t *testing.T) {
 	})
 }
 
+func TestTableMadeAnewAtEachMySQLIsLoadedAgain(t *testing.T) {
+	forAllAtOnce(t, testdb.MySQLFlavors(), func(t *testing.T, flavor testdb.Flavor) {
+		target := hosted(flavor.Shared(t).Database(t))
+		p := newPipeline(t, newShop(t, sqliteFile), byTrigger, target)
+		p.once()
+		nextSecond := time.Now().Truncate(time.Second).Add(1100 * time.Millisecond)
+		p.Env = hasty
+		p.start()
+		p.expect(0, "verify")
+		time.Sleep(time.Until(nextSecond))
+		p.requireNoReload()
+		target.run(t, "CREATE TABLE restored LIKE item; RENAME TABLE item TO former, restored TO item; DROP TABLE former")
+		p.converge()
+	})
+}
+
 // The copy has the first one's name at the source, and at the target.
 func TestDaemonOnACopyOfTheStateDirectory(t *testing.T) {
 	forAllAtOnce(t, sourceKinds, func(t *testing.T, kind sourceKind) {
