@@ -62,13 +62,13 @@ func (a *Applier) NewShadows(ctx context.Context, sources []*change.Table, cut c
 	shadows := make(map[change.TableID]*staged.Layout, len(sources))
 	err := a.do(ctx, func(ctx context.Context) error {
 		// The names are stored first, so that no crash leaves a table that nobody knows of.
-		err := a.eachSource(ctx, sources, mostTables, func(table *Table, source *change.Table) error {
+		err := a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
 			return a.planShadow(ctx, a.edit(table.ID), source, cut, adoption)
 		})
 		if err != nil {
 			return err
 		}
-		return a.eachSource(ctx, sources, a.tablesPerTransaction(), func(table *Table, source *change.Table) error {
+		return a.eachSource(ctx, sources, func(table *Table, source *change.Table) error {
 			if table.Shadow.Layout == nil {
 				return nil
 			}
@@ -95,8 +95,9 @@ func (a *Applier) tablesPerTransaction() int {
 }
 
 // eachSource does work for each table, in few transactions, and stops those for which it fails.
-func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, together int, work func(*Table, *change.Table) error) error {
-	for group := range slices.Chunk(sources, together) {
+// Where DDL commits, work must bear being done twice.
+func (a *Applier) eachSource(ctx context.Context, sources []*change.Table, work func(*Table, *change.Table) error) error {
+	for group := range slices.Chunk(sources, mostTables) {
 		failed := make(map[change.TableID]bool)
 		for done := false; !done; {
 			stopped, err := a.attempt(ctx, func() error {
