@@ -174,9 +174,9 @@ func TestCopyOfManyTables(t *testing.T) {
 		p.sql(script)
 		p.run("\n  other: sqlite:other.db" + `
 steps:
-- {name: out, copy: {tables: t*, from: {database: db}, to: {database: other, table: "${table}"}}}
+- {name: out, batch: 1, copy: {tables: t*, from: {database: db}, to: {database: other, table: "${table}"}}}
 - {name: back, copy: {from: {database: other}, to: {database: db, table: "b_${table}"}}}
-- {name: again, copy: {from: {database: other}, to: {database: db, table: "b_${table}", mode: replace}}}
+- {name: again, batch: 1, copy: {from: {database: other}, to: {database: db, table: "b_${table}", mode: replace}}}
 - {name: within, copy: {tables: b_*, from: {database: db}, to: {database: db, table: "c_${table}"}}}`)
 		p.expect("SELECT 0"+sum+" AS n", "7106")
 	})

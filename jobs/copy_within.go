@@ -58,19 +58,24 @@ func (c copier) copyWithin(ctx context.Context, db *database, table *change.Tabl
 			t.table.Columns[i].SQL = original.Columns[at].SQL
 		}
 	}
-	return c.within(ctx, db, func(s session) error {
-		if err := t.prepare(ctx, s, false); err != nil {
+	if bound.SQL = t.insertInto() + bound.SQL; !t.exists {
+		bound.SQL += t.inKeyOrder(columnNames(rows.Columns))
+	}
+	return c.within(ctx, db, func(s session) (err error) {
+		// A key is sooner built than kept up.
+		indexesLast := !t.exists && !db.Traits().CommitsDDL
+		if indexesLast {
+			err = s.Create(ctx, t.table)
+		} else {
+			err = t.prepare(ctx, s, false)
+		}
+		if err != nil {
 			return err
 		}
-		if bound.SQL = t.insertInto() + bound.SQL; db.syntax.InKeyOrder != nil && !t.exists {
-			var key []change.Column
-			for _, at := range t.table.Key {
-				key = append(key, rows.Columns[at])
-			}
-			bound.SQL += db.syntax.InKeyOrder(key)
-		}
 		outcome, err := s.Run(ctx, bound, nil)
-		c.count(Counts{Read: outcome.Changed, Inserted: outcome.Changed})
-		return err
+		if c.count(Counts{Read: outcome.Changed, Inserted: outcome.Changed}); err != nil || !indexesLast {
+			return err
+		}
+		return s.Index(ctx, t.table)
 	})
 }

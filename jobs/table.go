@@ -156,65 +156,9 @@ func (d *delivery) tableSink(ctx context.Context, w *spec.Write, rows *change.Ta
 	if !t.exists || w.Mode == spec.Upsert {
 		s.key = t.table.Key
 	}
-	if d.transactionIn(t.db) != nil || w.Mode == spec.Upsert || d.step.CommitEvery > 0 || t.exists && d.step.Writers < 2 {
+	sorts := t.inKeyOrder(namesAt(t.table.Columns)) != ""
+	if d.transactionIn(t.db) != nil || w.Mode == spec.Upsert || d.step.CommitEvery > 0 || (t.exists || sorts) && d.step.Writers < 2 {
 		return s, t.writeDirectly(ctx, w, s)
 	}
 	return s, t.writeStaged(ctx, s)
-}
-
-func (t *target) insertInto() string {
-	return "INSERT INTO " + t.table.Name.SQL(t.db) + " (" + dialect.Names(t.db, t.table.Columns) + ") "
-}
-
-func (d *delivery) empty(ctx context.Context, s session, name dialect.Name) error {
-	deleted, err := s.Exec(ctx, "DELETE FROM "+name.SQL(s))
-	d.count(Counts{Deleted: deleted})
-	return err
-}
-
-// prepare readies the table within the transaction.
-func (t *target) prepare(ctx context.Context, s session, resumes bool) error {
-	if !t.exists {
-		return s.ensure(ctx, t.table)
-	} else if t.mode == spec.Replace && !resumes {
-		return t.empty(ctx, s, t.table.Name)
-	}
-	return nil
-}
-
-// writeDirectly writes each batch in the delivery's transaction.
-func (t *target) writeDirectly(ctx context.Context, w *spec.Write, into *sink) error {
-	var progress *checkpoint
-	if err := t.within(ctx, t.db, func(s session) (err error) {
-		if t.step.CommitEvery > 0 {
-			if progress, err = t.loadCheckpoint(ctx, s, w); err != nil {
-				return err
-			}
-			into.finish = progress.finish
-		}
-		return t.prepare(ctx, s, progress != nil && progress.committed.Rows > 0)
-	}); err != nil {
-		return err
-	}
-	write := func(ctx context.Context, s session, rows change.Rows) error {
-		return s.Append(ctx, t.table, rows.Reader())
-	}
-	if into.counts = t.mode == spec.Upsert; into.counts {
-		u := &upserter{t, &dialect.Table{Columns: dialect.StageColumns(t.table.Columns)}, w.DeleteWhen.Given()}
-		if write = u.write; t.db.syntax.Scans && progress == nil {
-			g := &gatherer{upserter: u}
-			write, into.finish = g.write, g.finish
-		}
-	}
-	into.drain = func(ctx context.Context, batches change.RowReader) error {
-		return batches(func(rows change.Rows) error {
-			return t.within(ctx, t.db, func(s session) error {
-				if progress != nil {
-					return progress.write(ctx, s, rows, write)
-				}
-				return write(ctx, s, rows)
-			})
-		})
-	}
-	return nil
 }

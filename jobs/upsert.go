@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
 
 	"tailrace/change"
@@ -88,67 +87,19 @@ func (u *upserter) apply(s session, kept, doomed relation) (err error) {
 	return err
 }
 
-// gatherer is an upserter for an engine that would scan the table for each batch. It applies all rows at the end.
-type gatherer struct {
-	*upserter
-	// first is the first batch, which needs no table if it is the only one.
-	first change.Rows
-	// name is that of the temporary table, in which each row has its number.
-	name     string
-	numbered []byte
-	rows     int64
-}
-
-func (g *gatherer) write(ctx context.Context, s session, batch change.Rows) error {
-	if g.first == nil {
-		g.first = slices.Clone(batch)
-		return nil
-	} else if g.name == "" {
-		g.name = dialect.OwnName("upsert", rand.Text())
-		if err := g.gather(ctx, s, g.first, func(relation string) string { return s.CreateTemporary(g.name, "*", relation) }); err != nil {
-			return err
+// applyGathered keeps the last row of each key, and applies those.
+func (u *upserter) applyGathered(ctx context.Context, s session, table string) error {
+	latest := "SELECT max(number) FROM " + table + " GROUP BY " + dialect.Names(s, u.staged.Pick(u.table.Key))
+	if _, err := s.Exec(ctx, "DELETE FROM "+table+" AS t WHERE NOT EXISTS (SELECT 1 FROM ("+latest+") AS l (number) WHERE l.number = t.number)"); err != nil {
+		return err
+	}
+	over := func(condition string) relation {
+		return func(statement func(string) string) (int64, error) {
+			return s.Exec(ctx, statement("(SELECT "+dialect.Names(s, u.staged.Columns)+" FROM "+table+condition+") AS s"))
 		}
 	}
-	return g.gather(ctx, s, batch, func(relation string) string {
-		return "INSERT INTO " + s.Temporary(g.name) + " SELECT * FROM " + relation
-	})
-}
-
-func (g *gatherer) gather(ctx context.Context, s session, batch change.Rows, statement func(string) string) error {
-	columns := slices.Clip(g.staged.Columns)
-	if g.flagged {
-		columns = append(columns, dialect.Column{Name: "doomed", Type: change.Type{Kind: change.Bool}, SQL: "BOOLEAN"})
+	if u.flagged {
+		return u.apply(s, over(" WHERE NOT doomed"), over(" WHERE doomed"))
 	}
-	columns = append(columns, dialect.Column{Name: "number", Type: change.Type{Kind: change.Int64}, SQL: "BIGINT"})
-	g.numbered = g.numbered[:0]
-	for row := range batch.All() {
-		g.numbered, g.rows = change.AppendInt(append(change.BeginRow(g.numbered, len(columns)), row.Body()...), change.Int64, g.rows), g.rows+1
-	}
-	_, err := s.ExecStaged(ctx, columns, g.numbered, statement)
-	return err
-}
-
-func (g *gatherer) finish(ctx context.Context) error {
-	return g.within(ctx, g.db, func(s session) error {
-		if g.name == "" {
-			return g.upserter.write(ctx, s, g.first)
-		}
-		table := s.Temporary(g.name)
-		over := func(condition string) relation {
-			return func(statement func(string) string) (int64, error) {
-				return s.Exec(ctx, statement("(SELECT "+dialect.Names(s, g.staged.Columns)+" FROM "+table+condition+") AS s"))
-			}
-		}
-		kept, doomed := over(""), relation(nil)
-		if g.flagged {
-			kept, doomed = over(" WHERE NOT doomed"), over(" WHERE doomed")
-		}
-		latest := "SELECT max(number) FROM " + table + " GROUP BY " + dialect.Names(s, g.staged.Pick(g.table.Key))
-		if _, err := s.Exec(ctx, "DELETE FROM "+table+" AS t WHERE NOT EXISTS (SELECT 1 FROM ("+latest+") AS l (number) WHERE l.number = t.number)"); err != nil {
-			return err
-		} else if err := g.apply(s, kept, doomed); err != nil {
-			return err
-		}
-		return dialect.ExecAll(ctx, s, s.DropTemporary(g.name))
-	})
+	return u.apply(s, over(""), nil)
 }

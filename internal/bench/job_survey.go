@@ -38,7 +38,9 @@ func surveyJobs(s settings, groups *regexp.Regexp, binary, dir string) error {
 	// The shapes after these differ only in their changes.
 	chosen := slices.Clone(shapes[:7])
 	chosen = append(chosen, shape{"remote-tables", shapes[0].create, shapes[0].change}, shape{"remote-uuid-key", shapes[4].create, shapes[4].change})
-	chosen = slices.DeleteFunc(chosen, func(c shape) bool { return s.only != nil && !slices.Contains(s.only, strings.TrimPrefix(c.name, "remote-")) })
+	chosen = slices.DeleteFunc(chosen, func(c shape) bool {
+		return s.only != nil && !slices.Contains(s.only, strings.TrimPrefix(c.name, "remote-"))
+	})
 	table, header := &jobTable{figures: map[string][]string{}}, "| Step |"
 	for _, shape := range chosen {
 		l := &lab{settings: s, binary: binary, name: shape.name, dir: filepath.Join(dir, "work"), distant: strings.HasPrefix(shape.name, "remote-")}

@@ -64,8 +64,8 @@ type JobSyntax struct {
 	Parameter func(n int, value Value) string
 	// Keeps returns the test for a column of a user's table.
 	Keeps func(column Column) Keeper
-	// InKeyOrder, if set, ends a query whose rows fill a new table, where that is much faster in the order of its key.
-	InKeyOrder func(key []change.Column) string
+	// InKeyOrder, if set, ends a query whose rows go into a table, where that is much faster in the order of its key.
+	InKeyOrder func(key []Column) string
 	// Undefined reports whether an error says that a table or column does not exist.
 	Undefined func(error) bool
 	// Explain, put before a statement, has it planned and not run. It is empty if nothing does that.

@@ -111,7 +111,7 @@ func (w *xmlWalk) group(steps []step) {
 // advance takes one token. After the last it returns io.EOF.
 func (w *xmlWalk) advance() error {
 	offset, depth := w.offset(), len(w.frames)-1
-	switch token, err := w.xmlScanner.next(); {
+	switch token, err := w.next(); {
 	case err != nil:
 		if errors.Is(err, io.EOF) && (depth > 0 || w.elements == 0) {
 			return fmt.Errorf("line %d: %w", w.line(), errShort)

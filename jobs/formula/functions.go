@@ -27,7 +27,7 @@ type function struct {
 	call  func(args []Value) (Value, error)
 }
 
-var argumentKinds = map[byte]struct {
+var argumentKinds = [...]struct {
 	name   string
 	admits func(Value) bool
 }{

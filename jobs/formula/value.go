@@ -134,7 +134,8 @@ func (v Value) float() float64 {
 func (v Value) decimal() (decimal.Decimal, error) {
 	if v.Kind == change.Int64 {
 		return decimal.NewFromInt(v.number), nil
-	} else if v.Kind == change.Decimal {
+	}
+	if v.Kind == change.Decimal {
 		if scale := change.SplitDecimal(v.content).Scale; scale <= smallDigits {
 			if n, fits := int128.Unscaled(v.content, smallDigits, scale); fits {
 				return decimal.New(int64(n.Low), int32(-scale)), nil
@@ -190,7 +191,7 @@ func Holds(to, from change.Type) bool {
 func (c *Converter) Append(dst []byte, v Value) ([]byte, error) {
 	to := &c.parser.Type
 	switch kind := to.Kind; {
-	case v.IsNull(), v.Kind == kind && to.Length == 0 && to.Precision == 0:
+	case v.IsNull(), v.Kind == kind && to.Length == 0 && (to.Precision == 0 || v.isDecimalOf(to)):
 		return v.append(dst), nil
 	case kind == change.Variant:
 		return appendVariant(dst, v), nil
@@ -220,6 +221,14 @@ func (c *Converter) Append(dst []byte, v Value) ([]byte, error) {
 	return c.parser.Append(dst, c.text)
 }
 
+func (v Value) isDecimalOf(t *change.Type) bool {
+	if v.Kind != change.Decimal || t.Precision > int128.MaxDigits || t.Scale > t.Precision {
+		return false
+	}
+	_, fits := int128.Unscaled(v.content, t.Precision, t.Scale)
+	return fits && change.SplitDecimal(v.content).Scale == t.Scale
+}
+
 func appendVariant(dst []byte, v Value) []byte {
 	dst, start := change.BeginCell(dst)
 	switch {
@@ -236,6 +245,9 @@ func appendVariant(dst []byte, v Value) []byte {
 }
 
 func (v Value) as(kind change.Kind) (Value, error) {
+	if kind == change.Text && v.Kind == change.Int64 {
+		return Value{Kind: kind, content: strconv.AppendInt(nil, v.number, 10)}, nil
+	}
 	to := To(change.Type{Kind: kind})
 	to.parser.Nearest = true
 	cell, err := to.Append(nil, v)

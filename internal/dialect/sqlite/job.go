@@ -35,11 +35,11 @@ func (*target) JobSyntax() dialect.JobSyntax {
 }
 
 // inKeyOrder sorts, which the + makes sure of: by way of the source's index, the rows would be read at random.
-func inKeyOrder(key []change.Column) string {
-	if len(key) == 0 || len(key) == 1 && key[0].Type.Kind == change.Int64 {
+func inKeyOrder(key []dialect.Column) string {
+	if len(key) == 0 || len(key) == 1 && affinity(key[0].SQL) == "INTEGER" {
 		return ""
 	}
-	return " ORDER BY " + dialect.Join(key, ", ", func(_ int, c change.Column) string { return "+" + Quote(c.Name) })
+	return " ORDER BY " + dialect.Join(key, ", ", func(_ int, c dialect.Column) string { return "+" + Quote(c.Name) })
 }
 
 var undefined = regexp.MustCompile(`no such (table|column)|has no column named`)
