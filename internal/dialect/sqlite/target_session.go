@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -182,6 +183,12 @@ func (s *targetSession) insert(ctx context.Context, table string, columns []dial
 
 // ExecStaged keeps an empty temporary table for each shape, since DDL makes SQLite prepare every statement again.
 func (s *targetSession) ExecStaged(ctx context.Context, columns []dialect.Column, rows change.Rows, statement func(string) string) (matched int64, err error) {
+	columns = slices.Clone(columns)
+	for i, column := range columns {
+		if strings.EqualFold(column.SQL, "ANY") { // Outside a STRICT table, that would turn text into numbers.
+			columns[i].SQL = "BLOB"
+		}
+	}
 	definitions := dialect.Definitions(s, columns)
 	stage := "temp." + dialect.OwnName("stage", definitions)
 	err = s.atomically(ctx, func() error {
