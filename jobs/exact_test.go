@@ -79,3 +79,14 @@ func TestColumnsThatAreWrittenAsTextRoundNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestStrictTablesKeepText(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.sql("CREATE TABLE t (k text PRIMARY KEY, v any) STRICT")
+	p.file("in.csv", "k,v\na,007\nb,1.50\n")
+	for _, mode := range []string{"insert", "upsert"} {
+		p.run("\n- {name: a, batch: 1, read: {file: in.csv}, write: {database: db, table: t, key: k, mode: " + mode + "}}")
+		p.expect("SELECT v FROM t ORDER BY k", "007; 1.50")
+	}
+}
