@@ -33,7 +33,9 @@ func (g *gatherer) write(ctx context.Context, s session, batch change.Rows) erro
 			return err
 		}
 	}
-	return g.add(ctx, s, batch, func(relation string) string { return "INSERT INTO " + s.Temporary(g.name) + " SELECT * FROM " + relation })
+	return g.add(ctx, s, batch, func(relation string) string {
+		return "INSERT INTO " + s.Temporary(g.name) + " SELECT * FROM " + relation
+	})
 }
 
 func (g *gatherer) add(ctx context.Context, s session, batch change.Rows, statement func(string) string) error {
