@@ -69,7 +69,7 @@ func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialec
 	if err := s.alterIfNeeded(ctx, alteration); err != nil {
 		return err
 	}
-	if _, err := s.Exec(ctx, s.insertSelect(table, dialect.Names(s, table.Columns), shadow.Name.SQL(s))); err != nil {
+	if _, err := s.Exec(ctx, dialect.InsertSelect(s, table, dialect.Names(s, table.Columns), shadow.Name.SQL(s))); err != nil {
 		return err
 	}
 	return s.Index(ctx, table)

@@ -59,16 +59,9 @@ func (s *Session) submit(ctx context.Context, columns []dialect.Column, rows cha
 	return s.Session.(dialect.Queuer).QueueStaged(ctx, columns, rows, statement, s.verdict(check))
 }
 
-// plainQueuer is a [dialect.Queuer] that needs no stage to queue a statement.
-type plainQueuer interface {
-	QueueExec(ctx context.Context, sql string, outcome dialect.Verdict) error
-	// QueueAppend passes on only a failure.
-	QueueAppend(ctx context.Context, table *dialect.Table, rows change.Rows, outcome dialect.Verdict) error
-}
-
 // execSoon is Exec in a transaction. The verdict may come from a later call on the session, Commit at the latest.
 func (s *Session) execSoon(ctx context.Context, sql string, check func(matched int64) error) error {
-	if queuer, queues := s.Session.(plainQueuer); queues {
+	if queuer, queues := s.Session.(dialect.Queuer); queues {
 		return queuer.QueueExec(ctx, sql, s.verdict(check))
 	}
 	return s.verdict(check)(s.Exec(ctx, sql))
@@ -76,20 +69,16 @@ func (s *Session) execSoon(ctx context.Context, sql string, check func(matched i
 
 // appendSoon is to Append what execSoon is to Exec.
 func (s *Session) appendSoon(ctx context.Context, table *dialect.Table, rows change.Rows) error {
-	if queuer, queues := s.Session.(plainQueuer); queues && len(rows) <= smallInsert {
-		return queuer.QueueAppend(ctx, table, rows, s.verdict(nil))
+	if queuer, queues := s.Session.(dialect.Queuer); queues && len(rows) <= smallInsert {
+		return queuer.QueueAppend(ctx, table, rows, s.verdict(expect(int64(rows.Count()), "inserted")))
 	}
 	return s.Append(ctx, table, rows.Reader())
 }
 
-// insert is Append, or a statement that need not be waited for.
+// insert is Append, which [Session.Ahead] need not wait for.
 func (s *Session) insert(ctx context.Context, table *dialect.Table, rows change.Rows) error {
-	if s.blame == nil || len(rows) > smallInsert {
+	if s.blame == nil {
 		return s.Append(ctx, table, rows.Reader())
-	} else if _, plain := s.Session.(plainQueuer); plain {
-		return s.appendSoon(ctx, table, rows)
 	}
-	return s.submit(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
-		return s.insertSelect(table, "*", relation)
-	}, expect(int64(rows.Count()), "inserted"))
+	return s.appendSoon(ctx, table, rows)
 }

@@ -90,11 +90,6 @@ func (s *Session) HasRows(ctx context.Context, name dialect.Name) (bool, error) 
 	return len(rows) > 0, err
 }
 
-// insertSelect is the statement that adds a relation's rows to a table.
-func (s *Session) insertSelect(table *dialect.Table, values, relation string) string {
-	return "INSERT INTO " + table.Name.SQL(s) + " (" + dialect.Names(s, table.Columns) + ") " + s.Traits().AsGiven + " SELECT " + values + " FROM " + relation
-}
-
 // equal is the condition that columns of t equal the staged columns of s, in order.
 func (s *Session) equal(columns, staged []dialect.Column) string {
 	return dialect.Join(columns, " AND ", func(i int, column dialect.Column) string {

@@ -224,7 +224,7 @@ func (w *Writer) insertMoved(ctx context.Context, s *Session, net *fold.Net) err
 	if net.Moves.Count == 0 {
 		return nil
 	}
-	return dialect.ExecAll(ctx, s, s.insertSelect(&w.Layout.Table, "*", s.Temporary(movedRows)), s.DropTemporary(movedRows))
+	return dialect.ExecAll(ctx, s, dialect.InsertSelect(s, &w.Layout.Table, "*", s.Temporary(movedRows)), s.DropTemporary(movedRows))
 }
 
 func (w *Writer) insert(ctx context.Context, s *Session, net *fold.Net) error {

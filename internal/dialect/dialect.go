@@ -103,6 +103,10 @@ type Queuer interface {
 	// statement for a part of the rows at a time. The first error of an outcome comes from a later call
 	// on the session, and the transaction cannot commit then.
 	QueueStaged(ctx context.Context, columns []Column, rows change.Rows, statement func(relation string) string, outcome Verdict) error
+	// QueueExec is to Exec what QueueStaged is to ExecStaged. The statement must not commit.
+	QueueExec(ctx context.Context, sql string, outcome Verdict) error
+	// QueueAppend is the same for Append, and a few rows. It may tell the outcome only of a failure.
+	QueueAppend(ctx context.Context, table *Table, rows change.Rows, outcome Verdict) error
 	// Drain waits for all outcomes, under the context that they were queued with.
 	Drain() error
 }

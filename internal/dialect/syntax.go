@@ -21,8 +21,8 @@ type Traits struct {
 	MaxName int
 	// TableList, unless empty, selects the schema and name of each table that a [Name] can mean.
 	TableList string
-	// BirthList, unless empty, adds a mark that a later table of the same name does not
-	// have, and the circumstances that must be the same for two marks to be compared.
+	// BirthList, unless empty, adds a mark that a later table of the same name does not have,
+	// or '' for an old table, and the circumstances that must be the same for two marks to be compared.
 	BirthList string
 	// CommitsDDL says that DDL ends the open transaction.
 	CommitsDDL bool
@@ -88,6 +88,11 @@ func (Standard) DefaultSchema() string { return "SELECT current_schema()" }
 
 // Temporary implements [Syntax].
 func (Standard) Temporary(table string) string { return table }
+
+// InsertSelect is the statement that adds a relation's rows to a table.
+func InsertSelect(syntax Syntax, table *Table, values, relation string) string {
+	return "INSERT INTO " + table.Name.SQL(syntax) + " (" + Names(syntax, table.Columns) + ") " + syntax.Traits().AsGiven + " SELECT " + values + " FROM " + relation
+}
 
 // CreateTemporary implements [Syntax].
 func (Standard) CreateTemporary(table, values, from string) string {

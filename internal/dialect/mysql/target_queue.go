@@ -78,12 +78,12 @@ func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Colum
 	return s.later(ctx, outcome, func(matched func(int64) error) error { return s.pushStaged(ctx, columns, rows, statement, matched) })
 }
 
-// QueueAppend is Append for a few rows, as QueueStaged is ExecStaged.
+// QueueAppend implements [dialect.Queuer].
 func (s *targetSession) QueueAppend(ctx context.Context, table *dialect.Table, rows change.Rows, outcome dialect.Verdict) error {
 	return s.later(ctx, outcome, func(func(int64) error) error { return s.store(ctx, table.Name.SQL(s), table.Columns, rows, false) })
 }
 
-// QueueExec is Exec, as QueueStaged is ExecStaged. The statement must not commit.
+// QueueExec implements [dialect.Queuer].
 func (s *targetSession) QueueExec(ctx context.Context, sql string, outcome dialect.Verdict) error {
 	return s.later(ctx, outcome, func(matched func(int64) error) error {
 		return s.push(ctx, counted(step{sql: sql}, storesValues(sql), matched)...)

@@ -117,6 +117,12 @@ func (s *jobSession) Release() {
 	}
 }
 
+// Begin waits for the server, since a job's statements bypass the queue.
+func (s *jobSession) Begin(ctx context.Context) error {
+	_, err := s.Exec(ctx, "BEGIN")
+	return err
+}
+
 func (s *jobSession) BeginSnapshot(ctx context.Context) error {
 	_, err := s.Exec(ctx, BeginSnapshot)
 	return err

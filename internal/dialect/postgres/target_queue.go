@@ -62,7 +62,7 @@ func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column
 		return 0, err
 	}
 	for _, setting := range settings {
-		s.queuePlain("SET " + setting.name + " = " + setting.value)
+		s.queuePlain("SET "+setting.name+" = "+setting.value, nil)
 	}
 	packed := byColumn(columns)
 	err = s.send(statement(packed.relation), packed, rows, func(count int64, err error) error {
@@ -70,7 +70,7 @@ func (s *targetSession) execStaged(ctx context.Context, columns []dialect.Column
 		return err
 	})
 	for _, setting := range settings {
-		s.queuePlain("RESET " + setting.name) // After an error, the rollback does this.
+		s.queuePlain("RESET "+setting.name, nil) // After an error, the rollback does this.
 	}
 	err = cmp.Or(err, s.Drain())
 	return matched, err
@@ -102,6 +102,22 @@ func (s *targetSession) QueueStaged(ctx context.Context, columns []dialect.Colum
 		start = end
 	}
 	return s.send(sql, packed, rows[start:], func(matched int64, err error) error { return outcome(total+matched, err) })
+}
+
+// QueueAppend implements [dialect.Queuer]. COPY would have to wait for the server.
+func (s *targetSession) QueueAppend(ctx context.Context, table *dialect.Table, rows change.Rows, outcome dialect.Verdict) error {
+	return s.QueueStaged(ctx, dialect.StageColumns(table.Columns), rows, func(relation string) string {
+		return dialect.InsertSelect(s.target, table, "*", relation)
+	}, outcome)
+}
+
+// QueueExec implements [dialect.Queuer].
+func (s *targetSession) QueueExec(ctx context.Context, sql string, outcome dialect.Verdict) error {
+	err := s.makeRoom(ctx)
+	if err == nil {
+		s.queuePlain(sql, outcome)
+	}
+	return err
 }
 
 func (q *queue) send(sql string, packed packing, rows change.Rows, outcome dialect.Verdict) error {
@@ -141,9 +157,9 @@ func (s *targetSession) makeRoom(ctx context.Context) error {
 	return nil
 }
 
-func (s *targetSession) queuePlain(sql string) {
+func (s *targetSession) queuePlain(sql string, outcome dialect.Verdict) {
 	s.pipeline.SendQueryParams(sql, nil, nil, nil, nil)
-	s.queued = append(s.queued, queued{})
+	s.queued = append(s.queued, queued{outcome: outcome})
 }
 
 // nameOf returns the name of a statement, which it has prepared if need be, or "" if that is not worth while.

@@ -23,10 +23,7 @@ type targetSession struct {
 	converted []byte
 }
 
-func (s *targetSession) Begin(ctx context.Context) error {
-	_, err := s.Exec(ctx, "BEGIN")
-	return err
-}
+func (s *targetSession) Begin(ctx context.Context) error { return s.QueueExec(ctx, "BEGIN", nil) }
 
 func (s *targetSession) Commit(ctx context.Context) error {
 	if err := s.Drain(); err != nil {
