@@ -122,7 +122,7 @@ func TestEventTargetLosesWhatItTook(t *testing.T) {
 			target = parquetSink(dir)
 			mishaps = append(mishaps, func() {
 				check(t, os.CopyFS(backup, os.DirFS(dir)))
-				check(t, os.RemoveAll(dir+"/public.item"))
+				check(t, os.RemoveAll(dir))
 			}, func() { check(t, errors.Join(os.RemoveAll(dir), os.CopyFS(dir, os.DirFS(backup)))) })
 		default:
 			c := newClickHouse(t)
@@ -193,6 +193,33 @@ func TestTableMadeAnewAtEachMySQLIsLoadedAgain(t *testing.T) {
 		target.run(t, "CREATE TABLE restored LIKE item; RENAME TABLE item TO former, restored TO item; DROP TABLE former")
 		p.converge()
 	})
+}
+
+// MariaDB dates a table by the last change to its file's inode, which an upgrade of the package makes.
+func TestMariaDBsFilesTouchedDuringARestartAreNoRestore(t *testing.T) {
+	t.Parallel()
+	server := testdb.MariaDB.Private(t)
+	source, target := newShop(t, sqliteFile), hosted(server.Database(t))
+	source.run(t, "CREATE TABLE visit (n int)")
+	p := newPipeline(t, source, byTrigger, target)
+	p.once()
+	nextSecond := time.Now().Truncate(time.Second).Add(1100 * time.Millisecond)
+	p.Env = hasty
+	p.start()
+	p.expect(0, "verify")
+	server.Stop()
+	time.Sleep(time.Until(nextSecond))
+	files, _ := filepath.Glob(filepath.Join(server.DataDir(), target.hosted.Name, "*.frm"))
+	if len(files) == 0 {
+		t.Fatal("the tables have no files")
+	}
+	for _, file := range files {
+		check(t, os.Chmod(file, 0o660))
+	}
+	check(t, server.Start())
+	target.run(t, "DROP TABLE visit") // Once that is back, the applier has looked at all tables.
+	p.converge()
+	p.requireSilence(p.output(), "table=item reason")
 }
 
 // The copy has the first one's name at the source, and at the target.

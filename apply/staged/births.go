@@ -34,7 +34,7 @@ func (s *Session) Births(ctx context.Context) (Births, error) {
 func (b Births) Replaced(name dialect.Name, now Births) bool {
 	was, existed := b[name]
 	is, exists := now[name]
-	return existed && (!exists || was.mark != is.mark && was.circumstances == is.circumstances)
+	return existed && (!exists || is.mark != "" && was.mark != is.mark && was.circumstances == is.circumstances)
 }
 
 // ProgressTable is known after the first Claim.

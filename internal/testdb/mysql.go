@@ -39,14 +39,14 @@ func (mysqlEngine) initialize(s *Server) error {
 	if err != nil {
 		return err
 	}
-	if err := runCommand(exec.Command("cp", "-a", template.dataDir(), s.dataDir())); err != nil {
+	if err := runCommand(exec.Command("cp", "-a", template.DataDir(), s.DataDir())); err != nil {
 		return err
 	}
-	return os.RemoveAll(filepath.Join(s.dataDir(), "auto.cnf")) // It holds the server's UUID.
+	return os.RemoveAll(filepath.Join(s.DataDir(), "auto.cnf")) // It holds the server's UUID.
 }
 
 func installMySQL(s *Server) error {
-	args := []string{"--no-defaults", "--datadir=" + s.dataDir(), "--innodb-flush-log-at-trx-commit=2"}
+	args := []string{"--no-defaults", "--datadir=" + s.DataDir(), "--innodb-flush-log-at-trx-commit=2"}
 	if s.Flavor == MariaDB {
 		return s.run("mariadb-install-db", append(args, "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")...)
 	}
@@ -56,7 +56,7 @@ func installMySQL(s *Server) error {
 func (mysqlEngine) serve(s *Server) (*exec.Cmd, error) {
 	port := strconv.Itoa(s.Port)
 	program, settings := "mysqld", []string{
-		"datadir=" + s.dataDir(), "socket=" + filepath.Join(s.dir, "socket"), "bind-address=127.0.0.1", "port=" + port,
+		"datadir=" + s.DataDir(), "socket=" + filepath.Join(s.dir, "socket"), "bind-address=127.0.0.1", "port=" + port,
 		"server-id=" + port, "log-bin=binlog", "binlog-format=ROW", "max-connections=500",
 	}
 	switch s.Flavor {

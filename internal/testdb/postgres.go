@@ -29,10 +29,10 @@ host all all 127.0.0.1/32 scram-sha-256
 `
 
 func (postgresEngine) initialize(s *Server) error {
-	if err := s.run("initdb", "-D", s.dataDir(), "-U", "postgres", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync"); err != nil {
+	if err := s.run("initdb", "-D", s.DataDir(), "-U", "postgres", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync"); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(s.dataDir(), "pg_hba.conf"), []byte(hostRules), 0o600)
+	return os.WriteFile(filepath.Join(s.DataDir(), "pg_hba.conf"), []byte(hostRules), 0o600)
 }
 
 func (postgresEngine) serve(s *Server) (*exec.Cmd, error) {
@@ -43,7 +43,7 @@ func (postgresEngine) serve(s *Server) (*exec.Cmd, error) {
 	if !s.options.Durable {
 		settings = append(settings, "fsync=off", "full_page_writes=off", "shared_buffers=48MB")
 	}
-	args := []string{"-D", s.dataDir()}
+	args := []string{"-D", s.DataDir()}
 	for _, setting := range slices.Concat(settings, s.options.Settings) {
 		args = append(args, "-c", setting)
 	}
@@ -78,7 +78,7 @@ func (postgresEngine) drop(ctx context.Context, d *Database) (err error) {
 
 // majorVersion is that of a PostgreSQL server.
 func (s *Server) majorVersion() int {
-	text, _ := os.ReadFile(filepath.Join(s.dataDir(), "PG_VERSION"))
+	text, _ := os.ReadFile(filepath.Join(s.DataDir(), "PG_VERSION"))
 	version, _ := strconv.Atoi(strings.TrimSpace(string(text)))
 	return version
 }

@@ -138,7 +138,9 @@ func FreePort() (int, error) {
 // Address is the server's host and port.
 func (s *Server) Address() string { return "127.0.0.1:" + strconv.Itoa(s.Port) }
 
-func (s *Server) dataDir() string { return filepath.Join(s.dir, "data") }
+// DataDir holds the databases.
+func (s *Server) DataDir() string { return filepath.Join(s.dir, "data") }
+
 func (s *Server) logPath() string { return filepath.Join(s.dir, "server.log") }
 
 // Log returns what the server has logged.

@@ -39,8 +39,10 @@ func (*target) Traits() dialect.Traits {
 	return dialect.Traits{
 		FoldsCase: true, MaxName: 64, CommitsDDL: true,
 		TableList: "SELECT '', table_name FROM information_schema.tables WHERE table_schema = database()",
-		// A new index renews create_time, and a replica has its own.
-		BirthList: `SELECT '', table_name, coalesce(max(born), ''), concat(@@server_id, ' ', count(*)) FROM (
+		// A new index renews create_time, and each server of a cluster has its own. So does a chown of
+		// the files, which is why only a time after the server's start counts. uuid_short() holds that.
+		BirthList: `SELECT '', table_name, if(unix_timestamp(max(born)) > (uuid_short() >> 24) & 0xffffffff, max(born), ''),
+			concat_ws(' ', @@server_id, @@hostname, count(*)) FROM (
 			SELECT table_name, create_time AS born FROM information_schema.tables WHERE table_schema = database()
 			UNION ALL SELECT table_name, NULL FROM information_schema.statistics WHERE table_schema = database()) parts GROUP BY table_name`,
 	}
