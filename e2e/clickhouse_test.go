@@ -67,3 +67,26 @@ func TestClickHouseTablesOfOthersAndWithoutKeys(t *testing.T) {
 		c.expect(t, `DROP TABLE item`, "")
 	}
 }
+
+func TestClickHouseTablesThatUsersTuneAreKept(t *testing.T) {
+	t.Parallel()
+	source, c := newShop(t, testdb.Postgres), newClickHouse(t)
+	source.run(t, `CREATE TABLE visit (id int PRIMARY KEY, day date NOT NULL); INSERT INTO visit VALUES (1, '2100-01-01')`)
+	p := newEventPipeline(t, source, c.sink().url)
+	p.expect(0, "run", "--once")
+	source.run(t, `DELETE FROM item WHERE id = 2; INSERT INTO visit VALUES (2, '2000-01-01')`)
+	p.expect(0, "run", "--once")
+	for _, statement := range []string{
+		`ALTER TABLE visit MODIFY TTL assumeNotNull(day) + INTERVAL 1 DAY SETTINGS mutations_sync = 1`,
+		`ALTER TABLE visit ADD COLUMN twice Int64 MATERIALIZED 2 * id`,
+		`ALTER TABLE item MODIFY SETTING allow_experimental_replacing_merge_with_cleanup = 1`,
+		`OPTIMIZE TABLE item FINAL CLEANUP`,
+	} {
+		c.expect(t, statement, "")
+	}
+	source.run(t, sell+`; INSERT INTO visit VALUES (3, '2100-01-01')`)
+	p.expect(0, "run", "--once")
+	p.requireNoReload()
+	c.expect(t, `SELECT twice FROM visit FINAL ORDER BY id`, "2\n6\n")
+	check(t, c.sink().equal(source, "item", "id", "stock")())
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -28,6 +29,19 @@ func TestParquetIsTypedAndRolledBySize(t *testing.T) {
 	if files, _ := filepath.Glob(dir + "/public.sale/*/*"); len(files) < 4 {
 		t.Fatalf("3 MB of rows and a reset made the files %s", files)
 	}
+}
+
+func TestParquetFilesMayBeTakenWithTheirFolders(t *testing.T) {
+	t.Parallel()
+	source, dir := newShop(t, testdb.Postgres), t.TempDir()
+	p := newEventPipeline(t, source, parquetSink(dir).url)
+	p.expect(0, "run", "--once")
+	check(t, os.RemoveAll(dir+"/public.item"))
+	source.run(t, sell)
+	p.expect(0, "run", "--once")
+	got, err := inDuckDB(`SELECT concat_ws(':', _op, id, stock) FROM ` + parquetFiles(dir, "item") + ` ORDER BY _sequence`)
+	check(t, err)
+	requireText(t, strings.Join(got, " "), "update:1:9 insert:4:0")
 }
 
 func TestParquetInS3(t *testing.T) {

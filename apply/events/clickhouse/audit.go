@@ -125,10 +125,16 @@ func (s *sink) checkVersions(ctx context.Context, tables []*table) error {
 	}
 	for _, found := range ranges {
 		t := tables[found.At]
-		if t.seenAt = time.Now(); found.Highest < t.Newest {
-			t.Flaw = "the table lacks rows that it had taken, as after a restore"
-		} else if found.Highest > 0 && found.Lowest < t.Floor {
+		if t.seenAt = time.Now(); found.Highest > 0 && found.Lowest < t.Floor {
 			t.Flaw = "the table has rows from before it was emptied, as after a restore or from a stale daemon"
+		} else if found.Highest >= t.Newest {
+			continue
+		} else if described, err := s.describe(ctx, t.name); err != nil {
+			return err
+		} else if described[t.name].ShedsRows {
+			t.Newest = found.Highest
+		} else {
+			t.Flaw = "the table lacks rows that it had taken, as after a restore"
 		}
 	}
 	return nil

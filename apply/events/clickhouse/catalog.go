@@ -10,7 +10,9 @@ import (
 type existing struct {
 	Name, UUID, Comment string
 	MayHoldRows         bool
-	// Columns are pairs of name and type.
+	// ShedsRows says that its users have given it a TTL, or let merges remove the deleted rows.
+	ShedsRows bool
+	// Columns are pairs of name and type, less those that users have it compute.
 	Columns [][2]string
 }
 
@@ -19,9 +21,11 @@ func (c *client) describe(ctx context.Context, names ...string) (map[string]exis
 	for _, name := range names {
 		literals = append(literals, literal(name))
 	}
-	rows, err := query[existing](ctx, c, fmt.Sprintf(`SELECT name, uuid, comment, toBool(ifNull(total_rows, 1) > 0) AS MayHoldRows, columns
-		FROM (SELECT name, uuid, comment, total_rows FROM system.tables WHERE database = currentDatabase() AND name IN (%[1]s)) AS found
-		LEFT JOIN (SELECT table, groupArray([name, type]) AS columns FROM system.columns WHERE database = currentDatabase() AND table IN (%[1]s) GROUP BY table) AS listed
+	rows, err := query[existing](ctx, c, fmt.Sprintf(`SELECT name, uuid, comment, toBool(ifNull(total_rows, 1) > 0) AS MayHoldRows,
+			toBool(match(engine_full, ' TTL |_with_cleanup = (1|true)')) AS ShedsRows, columns
+		FROM (SELECT name, uuid, comment, total_rows, engine_full FROM system.tables WHERE database = currentDatabase() AND name IN (%[1]s)) AS found
+		LEFT JOIN (SELECT table, groupArray([name, type]) AS columns FROM system.columns
+			WHERE database = currentDatabase() AND table IN (%[1]s) AND default_kind NOT IN ('MATERIALIZED', 'ALIAS') GROUP BY table) AS listed
 		ON name = table`, strings.Join(literals, ", ")))
 	if err != nil {
 		return nil, fmt.Errorf("describe tables: %w", err)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strconv"
@@ -16,8 +15,8 @@ import (
 	"tailrace/internal/durable"
 )
 
-// Consumers may delete the files that they have loaded, so a missing file proves nothing. Instead each batch of files
-// is followed by a witness, which holds the last sequence number. A store that was emptied or restored lacks that.
+// Consumers may delete the files that they have loaded, so a missing file or folder proves nothing. Instead each
+// batch of files is followed by a witness, which holds the last sequence number. A store that was emptied or restored lacks that.
 const (
 	witnessFolder = "_tailrace_witness"
 	witnessDraft  = "witness"
@@ -38,19 +37,10 @@ func (s *sink) addWitness() error {
 	if s.Witness.Name == "" {
 		s.Witness.Name = path.Join(witnessFolder, rand.Text())
 	}
-	for _, f := range s.Files {
-		s.noteFolder(path.Dir(path.Dir(f.Name)))
-	}
 	s.Witness.Former, s.Witness.Latest = s.Witness.Latest, s.Sequence
 	draft := fmt.Sprint(witnessDraft, s.Sequence)
 	s.Files = append(s.Files, made{Draft: draft, Name: s.Witness.Name})
 	return durable.WriteFile(filepath.Join(s.drafts, draft), strconv.AppendInt(nil, s.Sequence, 10))
-}
-
-// noteFolder precedes a file that would make a table's folder anew.
-func (s *sink) noteFolder(folder string) {
-	lost, had := s.Folders[folder]
-	s.Folders[folder] = lost || had && s.store.lacksFolder(folder)
 }
 
 // witnessed reports whether the store has the files up to a sequence number, as far as Tailrace may read it.
@@ -69,28 +59,14 @@ func (s *sink) witnessed(ctx context.Context, sequence int64) (bool, error) {
 }
 
 func (s *sink) Audit(ctx context.Context, tables []*change.Table) (map[change.TableID]string, error) {
-	whole, err := s.witnessed(ctx, s.Witness.Latest)
-	if err != nil {
+	if whole, err := s.witnessed(ctx, s.Witness.Latest); whole || err != nil {
 		return nil, err
-	} else if !whole {
-		s.Witness.Latest = 0
 	}
+	s.Witness.Latest = 0
 	flaws := make(map[change.TableID]string)
 	for _, table := range tables {
-		folder := s.Name(table)
-		if lost, had := s.Folders[folder]; !whole {
-			flaws[table.ID] = fmt.Sprintf("%s lacks files that it had taken, as after a deletion or a restore", s.store)
-		} else if lost || had && s.store.lacksFolder(folder) {
-			flaws[table.ID] = fmt.Sprintf("its folder in %s was deleted", s.store)
-		}
+		flaws[table.ID] = fmt.Sprintf("%s lacks files that it had taken, as after a deletion or a restore; whatever moves files away must leave %s",
+			s.store, witnessFolder)
 	}
 	return flaws, nil
 }
-
-func (d directory) lacksFolder(name string) bool {
-	_, err := os.Stat(filepath.Join(string(d), name))
-	return errors.Is(err, fs.ErrNotExist)
-}
-
-// A bucket has no folders but for its files.
-func (*bucket) lacksFolder(string) bool { return false }

@@ -45,7 +45,6 @@ func (s *sink) Write(_ context.Context, event *events.Event) error {
 		}
 		return nil
 	case events.Reset, events.Truncate:
-		delete(s.Folders, s.Name(event.Table))
 		return s.add(event, event.Op, nil)
 	case events.Read, events.Insert:
 		return s.add(event, event.Op, event.After)

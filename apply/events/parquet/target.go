@@ -33,7 +33,6 @@ type store interface {
 	ping(context.Context) error
 	// read fails with [fs.ErrNotExist] or [fs.ErrPermission] where those apply.
 	read(ctx context.Context, name string) ([]byte, error)
-	lacksFolder(name string) bool
 	// put makes a local file appear whole under a name with slashes. It may remove the file.
 	put(ctx context.Context, name, path string) error
 }
@@ -94,8 +93,6 @@ type receipt struct {
 	Sequence int64   `json:"sequence"`
 	Files    []made  `json:"files,omitempty"`
 	Witness  witness `json:"witness,omitzero"`
-	// Folders are those of the tables that have files, and true if one was deleted since its table's last reset.
-	Folders map[string]bool `json:"folders,omitempty"`
 }
 
 // made is a finished file: its name in the drafts' directory, and that in the store.
@@ -112,7 +109,6 @@ func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink,
 		return nil, err
 	}
 	s := &sink{target: t, layout: l, drafts: filepath.Join(t.settings.Home.Dir, "drafts"), files: make(map[change.TableID]*file)}
-	s.Folders = make(map[string]bool)
 	if err := events.ReadReceipt(stored, &s.receipt); err != nil {
 		return nil, err
 	}
