@@ -75,5 +75,5 @@ func brokerOutagesLoseNothing(t *testing.T) {
 	f.eventually(tables.equal(b.database, "pgbench_history", "aid", "delta"))
 	f.stopHosts()
 	f.requireNoReload()
-	f.requireSilence(f.output(), "sesame")
+	f.requireSilence(f.output(), "sesame", "standing by")
 }

@@ -26,6 +26,8 @@ type post struct {
 	nearby     *nearby
 	// seasoned says that a mistake at the start is no longer likely, and no reason to end the daemon.
 	seasoned bool
+	// former is the last lease that it held, if any.
+	former *kafka.Lease
 	// unit is nil for the post of a command.
 	unit *unit
 	// overdue is that of the unit's supervisor.
@@ -104,6 +106,9 @@ func (p *post) namedOnce(err error) error {
 
 // standBy takes the post again each time that it was taken away.
 func (p *post) standBy(ctx context.Context, log *kafka.Log) error {
+	if p.former != nil {
+		log.Disown(p.former)
+	}
 	for {
 		if !log.IsFree(unitOf(p.subscriber)) {
 			p.show(status.Standby, "")
@@ -116,6 +121,7 @@ func (p *post) standBy(ctx context.Context, log *kafka.Log) error {
 		}
 		lease, err := log.Acquire(ctx, unitOf(p.subscriber), true)
 		if err == nil {
+			p.former = lease
 			err = p.hold(ctx, log, lease, func(ctx context.Context, _ *tenure) error {
 				<-ctx.Done()
 				return ctx.Err()

@@ -180,6 +180,15 @@ func (lease *Lease) Confirm(ctx context.Context) error {
 	return err
 }
 
+// Disown spares the wait for a lease of this process that has ended, but whose release the brokers may have missed.
+func (l *Log) Disown(lease *Lease) {
+	l.update(func() {
+		if u := l.unit(lease.unit); l.Name == lease.log.Name && u.epoch == lease.epoch {
+			u.released = true
+		}
+	})
+}
+
 // Release lets a standby take over at once.
 func (lease *Lease) Release() {
 	lease.lose(errors.New("the lease was given up"))

@@ -189,6 +189,21 @@ func TestStaleValuesLoseEvenAfterCompaction(t *testing.T) {
 	}
 }
 
+func TestOnlyItsOwnLeaseIsDisowned(t *testing.T) {
+	f := newFixture(t)
+	cutOff := f.acquire(Source)
+	cutOff.log.Close()
+	again := f.open()
+	again.Disown(cutOff)
+	if !again.IsFree(Source) {
+		t.Fatal("it waits for its own lease")
+	}
+	f.Cleanup(must(again.Acquire(t.Context(), Source, false)).Release)
+	if again.Disown(cutOff); again.IsFree(Source) {
+		t.Fatal("a later lease counts as ended")
+	}
+}
+
 func TestCallsCarryLargeRepliesErrorsAndHangUps(t *testing.T) {
 	f := newFixture(t)
 	lease, left := f.acquire(Source), make(chan struct{})
