@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"flag"
 	"io/fs"
 	"os"
@@ -68,6 +69,7 @@ func writeSamples(t *testing.T, dir string) {
 		s.leave(p)
 		keep(t, p.Dir, filepath.Join(dir, s.name))
 	}
+	writeReceipts(t, dir)
 	// No server could carry on from these, so their engines' own tests open them.
 	keepLog := func(source *database, capture string, script func(string) error) {
 		p := newPipeline(t, source, capture, newTarget(t, sqlite))
@@ -87,6 +89,24 @@ func writeSamples(t *testing.T, dir string) {
 	for _, capture := range []string{byLog, byTrigger} {
 		model := sourcemodel.Start(t)
 		keepLog(&database{engine: "sqlserver", url: model.URL()}, capture, model.Script)
+	}
+}
+
+// writeReceipts keeps what each event target has to remember for its audits.
+func writeReceipts(t *testing.T, dir string) {
+	check(t, os.Mkdir(filepath.Join(dir, "receipts"), 0o777))
+	for _, engine := range eventEngines {
+		source := newShop(t, sqliteFile)
+		p := newPipeline(t, source, byTrigger)
+		p.Subscribe("events", newSink(t, engine).url)
+		p.expect(0, "run", "--once")
+		source.run(t, sell)
+		p.expect(0, "run", "--once")
+		content, err := os.ReadFile(filepath.Join(p.StateDir, "subscribers/events/cursor.json"))
+		check(t, err)
+		var progress struct{ Detail struct{ Receipt []byte } }
+		check(t, json.Unmarshal(content, &progress))
+		check(t, os.WriteFile(filepath.Join(dir, "receipts", engine+".json"), progress.Detail.Receipt, 0o600))
 	}
 }
 

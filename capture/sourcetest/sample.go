@@ -3,6 +3,7 @@ package sourcetest
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -56,6 +57,23 @@ func Whole[T any](t *testing.T, stored []byte) (decoded T) {
 		t.Fatalf("decode %s: %v", stored, err)
 	}
 	return decoded
+}
+
+// Receipts decodes each version's sample of an event target's receipt. The test's package lies three directories below the module's.
+func Receipts[T any](t *testing.T, engine string) (receipts []T) {
+	t.Helper()
+	files, _ := filepath.Glob(filepath.Join("../../../testdata/formats/*/receipts", engine+".json"))
+	if len(files) == 0 {
+		t.Fatalf("there is no sample of %s", engine)
+	}
+	for _, file := range files {
+		stored, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		receipts = append(receipts, Whole[T](t, stored))
+	}
+	return receipts
 }
 
 // MarkOf returns the engine's part of a position that trigger capture has stored.
