@@ -90,3 +90,19 @@ func TestStrictTablesKeepText(t *testing.T) {
 		p.expect("SELECT v FROM t ORDER BY k", "007; 1.50")
 	}
 }
+
+func TestInputsKeepTheirPlacesWhenTheyMeet(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.file("a.csv", "n\n12345678901234567890123\n")
+	p.file("b.csv", "n\n1.25\n")
+	p.run(`
+- name: a
+  read:
+    query: SELECT n FROM a UNION ALL SELECT n FROM b ORDER BY n
+    inputs: {a: {file: a.csv, columns: [{name: n, type: decimal}]}, b: {file: b.csv, columns: [{name: n, type: decimal}]}}
+  write: {file: out.csv}`)
+	if got := p.content("out.csv"); got != "n\n1.25\n12345678901234567890123.00\n" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -70,12 +70,12 @@ func isWideDecimal(c change.Column) bool {
 	return c.Type.Kind == change.Decimal && (c.Type.Precision == 0 || c.Type.Precision > queryPrecision)
 }
 
-// boundDecimals gives wide decimals the scale that their values need. As text they would sort wrongly.
+// boundDecimals gives wide decimals the digits that their values need. As text they would sort wrongly.
 func boundDecimals(columns []change.Column, rows change.RowReader, keep func(change.Rows) error) error {
 	var wide []int
 	for at, c := range columns {
 		if isWideDecimal(c) {
-			wide, columns[at].Type = append(wide, at), change.Type{Kind: change.Decimal, Precision: queryPrecision}
+			wide, columns[at].Type = append(wide, at), dialect.LeastQueryDecimal
 		}
 	}
 	var cells []change.Cell
@@ -84,7 +84,7 @@ func boundDecimals(columns []change.Column, rows change.RowReader, keep func(cha
 			cells = row.Cells(cells)
 			for _, at := range wide {
 				if t := &columns[at].Type; cells[at].HasValue() {
-					if t.Scale = max(t.Scale, change.SplitDecimal(cells[at].Value()).Scale); t.Scale > queryPrecision {
+					if dialect.WidenDecimal(t, cells[at].Value()); t.Scale > queryPrecision {
 						return fmt.Errorf("the column %s has more than %d digits: round it first", columns[at].Name, queryPrecision)
 					}
 				}

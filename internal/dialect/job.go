@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"tailrace/change"
+	"tailrace/internal/int128"
 )
 
 // JobDatabase is a database as batch jobs use it. Its sessions are [JobSession]s.
@@ -95,4 +96,16 @@ type JobSyntax struct {
 	OneSession bool
 	// Untyped says that any column takes any value.
 	Untyped bool
+}
+
+// LeastQueryDecimal is the narrowest type in which DuckDB is given a decimal. With fewer digits, its products overflow.
+var LeastQueryDecimal = change.Type{Kind: change.Decimal, Precision: 19}
+
+// WidenDecimal makes room for a value, and little more: where two types together need too many digits, DuckDB drops places.
+func WidenDecimal(t *change.Type, value []byte) {
+	const digitsPerGroup = 4
+	parts := change.SplitDecimal(value)
+	whole := max(t.Precision-t.Scale, digitsPerGroup*(parts.Weight+1))
+	t.Scale = max(t.Scale, parts.Scale)
+	t.Precision = min(whole+t.Scale, int128.MaxDigits)
 }

@@ -38,7 +38,9 @@ var undefined = regexp.MustCompile(`Table with name .* does not exist|Referenced
 func parameter(n int, value dialect.Value) string {
 	switch value.Kind {
 	case change.Decimal:
-		return fmt.Sprintf("($%d::DECIMAL(%d,%d))", n, maxPrecision, change.SplitDecimal(value.Cell.Value()).Scale)
+		t := dialect.LeastQueryDecimal
+		dialect.WidenDecimal(&t, value.Cell.Value())
+		return fmt.Sprintf("($%d::DECIMAL(%d,%d))", n, t.Precision, t.Scale)
 	case change.Date, change.Timestamp, change.TimestampTZ:
 		return fmt.Sprintf("($%d::%s)", n, nativeTypes[value.Kind].sql)
 	default:
