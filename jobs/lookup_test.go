@@ -102,3 +102,45 @@ func TestRowsThatAskTogetherGetTheAnswersOfThoseThatAskAlone(t *testing.T) {
 		}
 	})
 }
+
+func TestDecimalsOfSeveralScalesFindTheirOwnRows(t *testing.T) {
+	onEachEngine(t, func(p *project) {
+		p.sql("CREATE TABLE t (n int, k decimal(5,2)); INSERT INTO t VALUES (1, 1.5), (2, 2), (3, 1.25)")
+		p.file("in.csv", "k\n2\n1.5\n1.25\n1.251\n1.50\n")
+		p.run("\n- {name: a, read: {file: in.csv}, lookups: {name: l, read: {database: db, table: t}, on: {k: decimal(k)}, load: per_row}, write: {file: out.csv, add: {n: l.n}}}")
+		if got := p.content("out.csv"); got != "k,n\n2,2\n1.5,1\n1.25,3\n1.251,\n1.50,1\n" {
+			p.Errorf("got %q", got)
+		}
+		p.expect("SELECT coalesce(k, ${decimal(2)}) AS k FROM t WHERE n = 3", "1.25")
+	})
+}
+
+func TestEachRowCallsALookupsFunctions(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "duckdb")
+	p.sql("CREATE SEQUENCE s")
+	p.file("in.csv", "k\n1\n1\n1\n")
+	p.run(`
+- name: a
+  read: {file: in.csv}
+  lookups: {name: l, read: {database: db, query: "SELECT 1 AS k, nextval('s') AS n"}, on: {k: k}, load: per_row}
+  write: {file: out.csv, map: {n: l.n}}`)
+	if got := p.content("out.csv"); got != "n\n1\n2\n3\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestRowsThatAskDuckDBTogetherKeepTheQuerysOrder(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "duckdb")
+	p.sql("CREATE TABLE t AS SELECT range % 2 AS k, range AS n FROM range(300000)")
+	p.file("in.csv", "k\n0\n1\n")
+	p.run(`
+- name: a
+  read: {file: in.csv}
+  lookups: {name: l, read: {database: db, query: SELECT * FROM t ORDER BY n DESC}, on: {k: k}, load: per_row, match: first}
+  write: {file: out.csv, map: {n: l.n}}`)
+	if got := p.content("out.csv"); got != "n\n299998\n299999\n" {
+		t.Errorf("got %q", got)
+	}
+}

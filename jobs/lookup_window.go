@@ -3,7 +3,9 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -25,7 +27,9 @@ type lookupWindow struct {
 // takesWindows is false where the answers could differ from those to single questions.
 func (q *lookupQuery) takesWindows() bool {
 	mayBeOrdered := q.spec.Read.Query.Given() && q.choosesByOrder() && !q.db.syntax.Scans
-	return q.db.syntax.LookupWindow > 0 && q.key != nil && !q.usesRow && !mayBeOrdered
+	// A function may do something, or give something new, at each call. With a cache the job says that it does not.
+	mayCall := q.spec.CacheSize == 0 && strings.Contains(q.spec.Read.Query.Source+q.spec.Read.Where.Source, "(")
+	return q.db.syntax.LookupWindow > 0 && q.key != nil && !q.usesRow && !mayBeOrdered && !mayCall
 }
 
 func (q *lookupQuery) choosesByOrder() bool { return q.spec.Match != "" && q.spec.Match != "one" }
@@ -37,67 +41,69 @@ func (q *lookupQuery) askAhead(ctx context.Context, rows []change.Row) error {
 	if w.answers = map[string]change.Rows{}; w.refused || inTransaction && slices.ContainsFunc(earlier, func(l *lookup) bool { return l.spec.Join == "inner" }) {
 		return nil
 	}
-	questions, keys := q.questionsOf(rows)
-	for room := maxWindowBytes; len(questions) > 0 && room > 0; {
-		w.size = min(max(4*w.size, 4), q.db.syntax.LookupWindow)
-		count := min(w.size, len(questions))
-		answers, size, err := q.askTogether(ctx, keys[:count], room)
-		if w.refused = err != nil; w.refused && inTransaction {
-			return fmt.Errorf("lookup %s: %w", q.spec.Name, err)
-		} else if w.refused {
-			return nil // The row that is at fault will tell.
+	room, alike := maxWindowBytes, q.questionsOf(rows)
+	for _, types := range slices.Sorted(maps.Keys(alike)) {
+		for questions := alike[types]; len(questions) > 0 && room > 0; {
+			w.size = min(max(4*w.size, 4), q.db.syntax.LookupWindow)
+			count := min(w.size, len(questions))
+			answers, size, err := q.askTogether(ctx, questions[:count], room)
+			if w.refused = err != nil; w.refused && inTransaction {
+				return fmt.Errorf("lookup %s: %w", q.spec.Name, err)
+			} else if w.refused {
+				return nil // The row that is at fault will tell.
+			}
+			for i := 0; i < count && size <= room; i++ {
+				w.answers[questions[i].text] = answers[i]
+			}
+			if size > maxWindowBytes/8 {
+				w.size = count / 8
+			}
+			questions, room = questions[count:], room-size
 		}
-		for i := 0; i < count && size <= room; i++ {
-			w.answers[questions[i]] = answers[i]
-		}
-		if size > maxWindowBytes/8 {
-			w.size = count / 8
-		}
-		questions, keys, room = questions[count:], keys[count:], room-size
 	}
 	return nil
 }
 
-// questionsOf lists what the rows will ask and the cache does not know, where the values have the kinds of the first.
-func (q *lookupQuery) questionsOf(rows []change.Row) (questions []string, keys [][]*formula.Formula) {
-	var first []dialect.Value
-	listed := map[string]bool{}
+type question struct {
+	text string
+	key  []*formula.Formula
+}
+
+// questionsOf lists what the rows will ask and the cache does not know, by the types of the values.
+// Those of different types must not share a statement, where the database would round them to one.
+func (q *lookupQuery) questionsOf(rows []change.Row) map[string][]question {
+	alike, listed := map[string][]question{}, map[string]bool{}
 	for _, row := range rows {
 		row.Cells(q.cells)
 		bound, err := q.query.bind(q.db)
-		question := questionOf(bound)
-		if err != nil || len(bound.Values) < len(q.key) || listed[question] || q.answers[question] != nil {
+		asked := question{text: questionOf(bound)}
+		if err != nil || len(bound.Values) < len(q.key) || listed[asked.text] || q.answers[asked.text] != nil {
 			continue
 		}
-		values := bound.Values[len(bound.Values)-len(q.key):]
+		values, types := bound.Values[len(bound.Values)-len(q.key):], bound.SQL
 		if slices.ContainsFunc(values, func(v dialect.Value) bool { return v.Kind == "" }) {
-			q.window.answers[question] = nil
-			continue
-		} else if first == nil {
-			first = values
-		} else if !slices.EqualFunc(values, first, func(a, b dialect.Value) bool { return a.Kind == b.Kind }) {
+			q.window.answers[asked.text] = nil
 			continue
 		}
-		var key []*formula.Formula
 		for _, value := range values {
-			key = append(key, formula.Constant(formula.Of(value.Kind, value.Cell)))
+			asked.key, types = append(asked.key, formula.Constant(formula.Of(value.Kind, value.Cell))), types+" "+string(value.Kind)
 		}
-		questions, keys, listed[question] = append(questions, question), append(keys, key), true
+		alike[types], listed[asked.text] = append(alike[types], asked), true
 	}
-	return questions, keys
+	return alike
 }
 
 // askTogether leaves the answers unfinished if their size is more than the room.
-func (q *lookupQuery) askTogether(ctx context.Context, keys [][]*formula.Formula, room int) (answers []change.Rows, size int, _ error) {
+func (q *lookupQuery) askTogether(ctx context.Context, questions []question, room int) (answers []change.Rows, size int, _ error) {
 	compose := q.united
 	if q.db.syntax.Scans {
 		compose = q.joined
 	}
-	bound, err := compose(keys).bind(q.db)
+	bound, err := compose(questions).bind(q.db)
 	if err != nil {
 		return nil, 0, err
 	}
-	answers = make([]change.Rows, len(keys))
+	answers = make([]change.Rows, len(questions))
 	err = q.ask(ctx, bound, func(columns []change.Column, cells []change.Cell) (err error) {
 		if rows := &answers[change.Int(cells[0].Value())]; size <= room {
 			before := len(*rows)
@@ -110,25 +116,25 @@ func (q *lookupQuery) askTogether(ctx context.Context, keys [][]*formula.Formula
 }
 
 // united selects each key's position and matches, by the very query that would ask for it alone.
-func (q *lookupQuery) united(keys [][]*formula.Formula) *statement {
-	query := q.matching("SELECT 0 AS _tailrace_key, q.*", keys[0])
-	for i := 1; i < len(keys); i++ {
-		query.then(q.matching(fmt.Sprintf(" UNION ALL SELECT %d, q.*", i), keys[i]))
+func (q *lookupQuery) united(questions []question) *statement {
+	query := q.matching("SELECT 0 AS _tailrace_key, q.*", questions[0].key)
+	for i := 1; i < len(questions); i++ {
+		query.then(q.matching(fmt.Sprintf(" UNION ALL SELECT %d, q.*", i), questions[i].key))
 	}
 	return query
 }
 
 // joined selects the same in one pass over the table.
-func (q *lookupQuery) joined(keys [][]*formula.Formula) *statement {
+func (q *lookupQuery) joined(questions []question) *statement {
 	numbered, order := "*", ""
 	if q.choosesByOrder() {
 		numbered, order = "*, row_number() OVER () AS _tailrace_place", " ORDER BY _tailrace_place"
 	}
 	columns := dialect.Join(q.columns, ", ", func(_ int, c change.Column) string { return "q." + q.db.Quote(c.Name) })
 	query := plainSQL("SELECT k.col0, " + columns + " FROM (SELECT " + numbered + " FROM (").then(q.base).then(plainSQL("\n)) AS q JOIN (VALUES "))
-	for i, key := range keys {
+	for i, asked := range questions {
 		query.then(plainSQL(fmt.Sprintf("%s(%d", ", "[:2*min(i, 1)], i)))
-		for _, value := range key {
+		for _, value := range asked.key {
 			query.then(plainSQL(", ")).then(hole(value))
 		}
 		query.then(plainSQL(")"))
