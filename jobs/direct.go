@@ -2,7 +2,6 @@ package jobs
 
 import (
 	"context"
-	"slices"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -31,7 +30,8 @@ func (t *target) prepare(ctx context.Context, s session, resumes bool) error {
 
 // inKeyOrder ends a query that gives the table's columns these names, or is empty if the rows go in as fast in any order.
 func (t *target) inKeyOrder(names []string) string {
-	if t.db.syntax.InKeyOrder == nil {
+	// A table with another key may number the rows as they come.
+	if t.db.syntax.InKeyOrder == nil || t.exists && !t.byPrimaryKey {
 		return ""
 	}
 	key := t.table.Pick(t.table.Key)
@@ -48,10 +48,8 @@ func (t *target) writers(w *spec.Write) (write func(context.Context, session, ch
 		u := &upserter{t, &dialect.Table{Columns: columns}, w.DeleteWhen.Given()}
 		if !t.db.syntax.Scans {
 			return u.write, nil
-		} else if u.flagged {
-			columns = append(slices.Clip(columns), dialect.Column{Name: "doomed", Type: change.Type{Kind: change.Bool}, SQL: "BOOLEAN"})
 		}
-		return u.write, &gatherer{target: t, columns: columns, only: u.write, all: u.applyGathered}
+		return u.write, u.gatherer()
 	}
 	write = func(ctx context.Context, s session, rows change.Rows) error {
 		return s.Append(ctx, t.table, rows.Reader())
@@ -61,7 +59,7 @@ func (t *target) writers(w *spec.Write) (write func(context.Context, session, ch
 		return write, nil
 	}
 	return write, &gatherer{target: t, columns: columns, only: write, all: func(ctx context.Context, s session, table string) error {
-		return dialect.ExecAll(ctx, s, t.insertInto()+"SELECT "+dialect.Names(s, columns)+" FROM "+table+order)
+		return dialect.ExecAll(ctx, s, t.insertInto()+"SELECT "+dialect.Names(s, columns)+" FROM "+table+order+", number")
 	}}
 }
 

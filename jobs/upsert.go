@@ -87,9 +87,32 @@ func (u *upserter) apply(s session, kept, doomed relation) (err error) {
 	return err
 }
 
-// applyGathered keeps the last row of each key, and applies those.
+// gatherer spares each batch a pass over the table.
+func (u *upserter) gatherer() *gatherer {
+	g := &gatherer{target: u.target, columns: u.staged.Columns, all: u.applyGathered}
+	if u.flagged {
+		g.columns = append(slices.Clip(g.columns), dialect.Column{Name: "doomed", Type: change.Type{Kind: change.Bool}, SQL: "BOOLEAN"})
+	}
+	if !slices.ContainsFunc(u.table.Key, u.mayCollate) {
+		g.only = u.write
+	}
+	return g
+}
+
+// mayCollate says that only the database knows which of a column's values are equal.
+func (u *upserter) mayCollate(at int) bool {
+	return u.exists && u.table.Columns[at].Type.Kind == change.Text
+}
+
+// applyGathered keeps the last row of each key, and applies those. The join with no rows lends the key the table's collation.
 func (u *upserter) applyGathered(ctx context.Context, s session, table string) error {
-	latest := "SELECT max(number) FROM " + table + " GROUP BY " + dialect.Names(s, u.staged.Pick(u.table.Key))
+	latest := "SELECT max(s.number) FROM " + table + " AS s LEFT JOIN " + u.table.Name.SQL(s) + " AS t ON false GROUP BY " +
+		dialect.Join(u.table.Key, ", ", func(_, at int) string {
+			if u.mayCollate(at) {
+				return "coalesce(t." + s.Quote(u.table.Columns[at].Name) + ", s." + u.staged.Columns[at].Name + ")"
+			}
+			return "s." + u.staged.Columns[at].Name
+		})
 	if _, err := s.Exec(ctx, "DELETE FROM "+table+" AS t WHERE NOT EXISTS (SELECT 1 FROM ("+latest+") AS l (number) WHERE l.number = t.number)"); err != nil {
 		return err
 	}
