@@ -101,17 +101,22 @@ func (r *Reader) start() (err error) {
 
 // openText reads the file from its start as UTF-8. A further call gives a reader of its own, unless the file is a pipe.
 func (r *Reader) openText() (io.Reader, error) {
+	input, err := r.openBytes()
+	if err != nil {
+		return nil, err
+	}
+	return textfile.Decode(input, r.options.Encoding)
+}
+
+func (r *Reader) openBytes() (io.Reader, error) {
 	var input io.Reader = r.file
 	if r.isRegular() {
 		input = io.NewSectionReader(r.file, 0, math.MaxInt64)
 	}
 	if isGzip(r.path) {
-		var err error
-		if input, err = gzip.NewReader(input); err != nil {
-			return nil, err
-		}
+		return gzip.NewReader(input)
 	}
-	return textfile.Decode(input, r.options.Encoding)
+	return input, nil
 }
 
 func (r *Reader) isRegular() bool {

@@ -61,6 +61,18 @@ var (
 	entities = map[string]rune{"lt": '<', "gt": '>', "amp": '&', "apos": '\'', "quot": '"'}
 )
 
+// start lets a byte order mark overrule the declaration, which editors leave as it is when they change the encoding.
+func (s *xmlScanner) start(input io.Reader, encoding string) (err error) {
+	var first [1]byte
+	count, err := io.ReadFull(input, first[:])
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	s.recodes = encoding == "" && first[0] < utf8.RuneSelf
+	s.input, err = textfile.Decode(io.MultiReader(bytes.NewReader(first[:count]), input), encoding)
+	return err
+}
+
 func (s *xmlScanner) offset() int64 { return s.base + int64(s.at) }
 
 func (s *xmlScanner) line() int64 {
@@ -205,22 +217,26 @@ func (s *xmlScanner) scanAttribute(data []byte) ([]byte, error) {
 }
 
 // decode checks the characters of a text, of an attribute, or else of a CDATA section, and replaces references and line ends.
+// In an attribute, XML takes a line end or a tab for a space.
 func (s *xmlScanner) decode(raw []byte, within xmlToken) (_ []byte, err error) {
 	start, copied := len(s.decoded), 0
 	for at := 0; at < len(raw); {
-		if isPlainByte[raw[at]] {
+		if isPlainByte[raw[at]] && (raw[at] >= ' ' || within != startToken) {
 			at++
 			continue
 		}
 		character, size := utf8.DecodeRune(raw[at:])
-		replaced := character == '\r' || character == '&' && within != otherToken
+		replaced := character == '&' && within != otherToken
 		switch {
 		case character == utf8.RuneError && size == 1:
 			return nil, spelling.ErrEncoding
 		case character == '<' && within == startToken, within == textToken && bytes.HasPrefix(raw[at:], []byte("]]>")):
 			return nil, errors.New("a < or > needs to be written &lt; or &gt;")
-		case character == '\r':
-			if character = '\n'; bytes.HasPrefix(raw[at:], []byte("\r\n")) {
+		case character == '\r' || character == '\n' || character == '\t':
+			if character, replaced = '\n', true; within == startToken {
+				character = ' '
+			}
+			if bytes.HasPrefix(raw[at:], []byte("\r\n")) {
 				size++
 			}
 		case replaced:

@@ -75,11 +75,14 @@ type xmlWalk struct {
 }
 
 func (r *Reader) newXMLWalk(surveying bool) (*xmlWalk, error) {
-	text, err := r.openText()
+	input, err := r.openBytes()
 	if err != nil {
 		return nil, err
 	}
-	w := &xmlWalk{xmlScanner: xmlScanner{input: text, recodes: r.options.Encoding == ""}, groups: map[string]int{}, large: map[int64][]slot{}, surveying: surveying}
+	w := &xmlWalk{groups: map[string]int{}, large: map[int64][]slot{}, surveying: surveying}
+	if err := w.start(input, r.options.Encoding); err != nil {
+		return nil, err
+	}
 	w.loop, _ = parseLoop(r.options.Loop)
 	w.deep = slices.ContainsFunc(w.loop.steps, func(s step) bool { return s.anyDepth })
 	w.group(w.loop.steps)
