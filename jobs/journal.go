@@ -78,9 +78,8 @@ func historyID(dir string) (string, error) {
 		content = []byte(version + rand.Text())
 		err = durable.WriteFile(path, content)
 	}
-	// An id alone is of version 1 too.
-	id := strings.TrimPrefix(string(content), version)
-	if err == nil && (id == "" || strings.Contains(id, " ")) {
+	id, known := strings.CutPrefix(string(content), version)
+	if err == nil && (!known || id == "") {
 		err = fmt.Errorf("%s is damaged, or a newer Tailrace wrote it", path)
 	}
 	return id, err
