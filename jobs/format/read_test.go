@@ -100,6 +100,7 @@ func TestXML(t *testing.T) {
 		{read("/a/b", "."), "<?xml version='1.0' encoding='ISO-8859-1'?><a><b>\xe9</b></a>", "é"},
 		{read("/a/b", "."), "\ufeff<?xml version='1.0' encoding='ISO-8859-1'?><a><b>é</b></a>", "é"},
 		{read("/a/b", "@n", "."), "<a><b n='1\r\n2\n3\t4&#10;5'>1\r\n2\t3</b></a>", "1 2 3 4\n5|1\n2\t3"},
+		{read("/a/b", "@n"), "<a>\n<b n='1\t2'/>\n<b\nn='3'/></a>", "1 2 / 3"},
 		{read("/a/b", "."), strings.Repeat("<a>", maxXMLDepth+1), "!nested more than"},
 		{read("/a/b", "."), "<a/>", ""},
 		{read("/a/g/r", "../v", "../../w"), "<a><g>" + many + "<v>1</v></g><g><r/><v>2</v></g><w>3</w></a>", strings.Repeat("1|3 / ", largeElement/2) + "2|3"},

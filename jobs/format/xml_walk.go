@@ -1,7 +1,7 @@
 package format
 
 import (
-	"bytes"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
@@ -39,7 +39,7 @@ type capture struct {
 
 // frame is an open element, or the document.
 type frame struct {
-	name   []byte
+	name   xml.Name
 	offset int64
 	// searches are by the group of their step, and groups lists those that have any.
 	searches [][]search
@@ -60,6 +60,8 @@ type xmlRow struct {
 // xmlWalk follows the loop and the columns' paths through a document.
 type xmlWalk struct {
 	xmlScanner
+	// element is the last that was opened.
+	element  xml.StartElement
 	loop     path
 	paths    []path
 	groups   map[string]int
@@ -114,30 +116,32 @@ func (w *xmlWalk) group(steps []step) {
 // advance takes one token. After the last it returns io.EOF.
 func (w *xmlWalk) advance() error {
 	offset, depth := w.offset(), len(w.frames)-1
-	switch token, err := w.next(); {
-	case err != nil:
-		if errors.Is(err, io.EOF) && (depth > 0 || w.elements == 0) {
-			return fmt.Errorf("line %d: %w", w.line(), errShort)
-		} else if errors.Is(err, io.EOF) {
-			w.close()
-		}
-		return err
-	case token == startToken && depth == maxXMLDepth:
-		return fmt.Errorf("line %d: elements are nested more than %d deep", w.line(), maxXMLDepth)
-	case token == startToken:
-		w.open(offset)
-	case token == endToken && !bytes.Equal(w.name, w.frames[depth].name):
-		return fmt.Errorf("line %d: </%s> does not close the open element", w.line(), w.name)
-	case token == endToken:
+	token, err := w.next()
+	if errors.Is(err, io.EOF) && (depth > 0 || w.elements == 0) {
+		return fmt.Errorf("line %d: the file ends before the document does", w.line())
+	} else if errors.Is(err, io.EOF) {
 		w.close()
-	case token == textToken:
+	}
+	switch token := token.(type) {
+	case xml.StartElement:
+		if depth == maxXMLDepth {
+			return fmt.Errorf("line %d: elements are nested more than %d deep", w.line(), maxXMLDepth)
+		}
+		w.element = token
+		w.open(offset)
+	case xml.EndElement:
+		if token.Name != w.frames[depth].name {
+			return fmt.Errorf("line %d: </%s> does not close the open element", w.line(), token.Name.Local)
+		}
+		w.close()
+	case xml.CharData:
 		for _, c := range w.captures {
 			if !c.ownText || c.depth == depth {
-				c.slot.text = append(c.slot.text, w.text...)
+				c.slot.text = append(c.slot.text, token...)
 			}
 		}
 	}
-	return nil
+	return err
 }
 
 func (w *xmlWalk) open(offset int64) {
@@ -147,14 +151,13 @@ func (w *xmlWalk) open(offset int64) {
 	for _, group := range current.groups {
 		current.searches[group] = current.searches[group][:0]
 	}
-	current.name, current.offset, current.groups = append(current.name[:0], w.name...), offset, current.groups[:0]
+	current.name, current.offset, current.groups = w.element.Name, offset, current.groups[:0]
 	current.above, current.slots = false, nil
 	loops := false
 	if parent := &w.frames[depth-1]; len(parent.groups) > 0 {
-		prefix, local := splitName(w.name)
-		loops = w.follow(parent.searches[0], prefix, local)
-		if group := w.groups[string(local)]; group != 0 {
-			loops = w.follow(parent.searches[group], prefix, local) || loops
+		loops = w.follow(parent.searches[0])
+		if group := w.groups[w.element.Name.Local]; group != 0 {
+			loops = w.follow(parent.searches[group]) || loops
 		}
 	}
 	if loops && !w.surveying {
@@ -165,7 +168,7 @@ func (w *xmlWalk) open(offset int64) {
 }
 
 // follow takes searches on to the newest element, and reports whether the loop matches it.
-func (w *xmlWalk) follow(searches []search, prefix, local []byte) (loops bool) {
+func (w *xmlWalk) follow(searches []search) (loops bool) {
 	current := &w.frames[len(w.frames)-1]
 	for i := range searches {
 		s := &searches[i]
@@ -173,7 +176,7 @@ func (w *xmlWalk) follow(searches []search, prefix, local []byte) (loops bool) {
 		if step.anyDepth {
 			w.add(current, search{path: s.path, slot: s.slot, step: s.step})
 		}
-		if !step.name.matches(prefix, local) || !step.admits(&w.xmlScanner) {
+		if !step.name.matches(w.element.Name) || !step.admits(&w.element) {
 			continue
 		}
 		switch s.siblings++; {
@@ -258,7 +261,7 @@ var nilAttribute = &qualified{local: "nil"}
 // reach takes the value of the element at the end of a path.
 func (w *xmlWalk) reach(p *path, into *slot) {
 	if p.attribute != nil {
-		if value, found := w.attribute(p.attribute); found {
+		if value, found := p.attribute.of(&w.element); found {
 			into.text, into.matches, into.complete = append(into.text[:0], value...), into.matches+1, true
 		}
 		// An element's own attribute cannot come later.
@@ -266,7 +269,7 @@ func (w *xmlWalk) reach(p *path, into *slot) {
 		return
 	}
 	if into.matches++; into.matches == 1 {
-		null, _ := w.attribute(nilAttribute)
+		null, _ := nilAttribute.of(&w.element)
 		into.null = string(null) == "true" || string(null) == "1"
 		w.captures = append(w.captures, capture{into, len(w.frames) - 1, p.ownText})
 	}

@@ -1,7 +1,7 @@
 package format
 
 import (
-	"bytes"
+	"encoding/xml"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -93,36 +93,30 @@ func parseLoop(text string) (path, error) {
 	return p, err
 }
 
-func splitName(name []byte) (prefix, local []byte) {
-	if colon := bytes.IndexByte(name, ':'); colon > 0 {
-		return name[:colon], name[colon+1:]
-	}
-	return nil, name
-}
-
 // matches compares prefixes as they are written. A name without one matches any.
-func (q *qualified) matches(prefix, local []byte) bool {
-	return (q.local == string(local) || q.local == "*") && (q.prefix == "" || q.prefix == string(prefix))
+func (q *qualified) matches(name xml.Name) bool {
+	return (q.local == name.Local || q.local == "*") && (q.prefix == "" || q.prefix == name.Space)
 }
 
-func (s *xmlScanner) attribute(name *qualified) (value []byte, found bool) {
-	for _, attribute := range s.attributes {
-		if prefix, local := splitName(attribute.name); !name.matches(prefix, local) {
+// of returns the element's attribute of that name.
+func (q *qualified) of(element *xml.StartElement) (value string, found bool) {
+	for _, attribute := range element.Attr {
+		if !q.matches(attribute.Name) {
 			continue
-		} else if name.prefix == string(prefix) {
-			return attribute.value, true
-		} else if !found && string(prefix) != "xmlns" {
-			value, found = attribute.value, true
+		} else if q.prefix == attribute.Name.Space {
+			return attribute.Value, true
+		} else if !found && attribute.Name.Space != "xmlns" {
+			value, found = attribute.Value, true
 		}
 	}
 	return value, found
 }
 
 // admits applies the step's tests of the current element's attribute.
-func (s *step) admits(element *xmlScanner) bool {
+func (s *step) admits(element *xml.StartElement) bool {
 	if s.attribute == nil {
 		return true
 	}
-	value, found := element.attribute(s.attribute)
-	return found && (s.value == nil || string(value) == *s.value)
+	value, found := s.attribute.of(element)
+	return found && (s.value == nil || value == *s.value)
 }
