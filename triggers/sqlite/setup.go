@@ -13,10 +13,14 @@ import (
 // SQLite reads all of that table for each CREATE or DROP TRIGGER.
 const manyTriggers = 200
 
+// lockFile waits once for the readers of a file that is not in WAL mode. After BEGIN IMMEDIATE, each statement that
+// overflows the cache would wait for them again, and keep new readers out all the while.
+const lockFile = "BEGIN EXCLUSIVE"
+
 // install makes what is missing, in one transaction.
 func (s *session) install(ctx context.Context, read int64) error {
 	defer s.conn.End()
-	if err := s.conn.Run("BEGIN IMMEDIATE"); err != nil {
+	if err := s.conn.Run(lockFile); err != nil {
 		return err
 	}
 	s.conn.SetInterrupt(ctx.Done())
@@ -84,7 +88,8 @@ func (c *triggerChanges) apply(conn *sqlite.Conn) error {
 	return err
 }
 
-// writeDirectly follows the procedure that SQLite's page on ALTER TABLE gives for changes that leave the stored rows alone.
+// writeDirectly stores the rows that CREATE TRIGGER would. It takes the steps that SQLite's page on ALTER TABLE
+// gives for editing the schema table; the new version makes other connections read it again.
 func (c *triggerChanges) writeDirectly(conn *sqlite.Conn) error {
 	version, err := schemaVersion(conn)
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -167,10 +168,16 @@ func (e *engine) Installed(ctx context.Context) (lines []string, err error) {
 	return lines, err
 }
 
+// lockPause lets in those who queued behind a try at the lock. It is longer than their sleeps.
+const lockPause = 250 * time.Millisecond
+
 func (e *engine) Teardown(ctx context.Context) error {
 	return e.with(ctx, "remove Tailrace's objects", func(conn *sqlite.Conn) error {
-		conn.SetBlockOnBusy()
-		if err := conn.Run("BEGIN IMMEDIATE"); err != nil {
+		err := conn.Run(lockFile)
+		for ; sqlite.IsBusy(err); err = conn.Run(lockFile) {
+			time.Sleep(lockPause)
+		}
+		if err != nil {
 			return err
 		}
 		own, err := e.readInstalled(conn)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -266,6 +267,54 @@ func TestApplicationWorksWhileManyTablesGetTheirTriggers(t *testing.T) {
 	if left := f.value("select count(*) from sqlite_master where name glob '_tailrace*'"); left != "0" {
 		t.Errorf("teardown left %s objects", left)
 	}
+}
+
+func TestWaitForALongReaderLetsOtherReadersIn(t *testing.T) {
+	// The triggers outgrow the page cache, so they are written to the file before the commit.
+	columns, script := "a", "begin;"
+	for i := range 3 {
+		columns += fmt.Sprintf(", %s%d", strings.Repeat("c", 5000), i)
+	}
+	for i := range 50 {
+		script += fmt.Sprintf("create table t%d (%s);", i, columns)
+	}
+	f := newFile(t, script+"commit")
+	impatient, err := sql.Open("sqlite", f.path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer impatient.Close()
+	besideAReader := func(step string, work func()) {
+		long, err := f.Query("select name from sqlite_master")
+		if err != nil {
+			t.Fatal(err)
+		} else if !long.Next() {
+			t.Fatal(long.Err())
+		}
+		var watcher sync.WaitGroup
+		defer watcher.Wait()
+		watcher.Go(func() {
+			defer long.Close()
+			deadline := time.Now().Add(30 * time.Second)
+			for _, wantLocked := range []bool{true, false} {
+				for ; (impatient.QueryRow("pragma user_version").Scan(new(int)) != nil) != wantLocked; time.Sleep(5 * time.Millisecond) {
+					if time.Now().After(deadline) {
+						t.Errorf("during %s the file never had locked = %v", step, wantLocked)
+						return
+					}
+				}
+			}
+		})
+		work()
+	}
+	var p *Pipeline
+	besideAReader("set-up", func() { p = f.start(); p.CatchUp() })
+	p.Stop()
+	besideAReader("teardown", func() {
+		if err := p.Source().Teardown(t.Context()); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestWidestTableIsStreamed(t *testing.T) {
