@@ -78,20 +78,48 @@ func TestMySQLGetsItsOwnTypesBack(t *testing.T) {
 	})
 }
 
-func TestMySQLCutsNothing(t *testing.T) {
-	eachOfFamily(t, "mysql", func(f *fixture) {
-		f.exec("CREATE TABLE narrow (price decimal(5,1), name varchar(6))")
-		table := f.define("narrow", "price decimal", "name text")
-		for _, line := range []string{"1.25|a", "1|secret word", "1|secret  ", "123456|a"} {
-			for _, count := range []int{1, 2000} {
-				err := f.session.Append(f.ctx, table, slices.Repeat(f.parse(table.Columns, line), count).Reader())
-				if !fault.IsTable(err) || strings.Contains(err.Error(), "secret") {
-					f.Errorf("%d rows of %s gave %v", count, line, err)
-				}
+func TestMySQLCutsNothing(t *testing.T) { eachOfFamily(t, "mysql", (*fixture).expectNothingCut) }
+
+func (f *fixture) expectNothingCut() {
+	f.exec("CREATE TABLE narrow (price decimal(5,1), name varchar(6))")
+	table := f.define("narrow", "price decimal", "name text")
+	for _, line := range []string{"1.25|a", "1|secret word", "1|secret  ", "123456|a"} {
+		for _, count := range []int{1, 2000} {
+			err := f.session.Append(f.ctx, table, slices.Repeat(f.parse(table.Columns, line), count).Reader())
+			if !fault.IsTable(err) || strings.Contains(err.Error(), "secret") {
+				f.Errorf("%d rows of %s gave %v", count, line, err)
 			}
 		}
-		f.expect(table, nil)
-	})
+	}
+	f.expect(table, nil)
+}
+
+func TestMySQLServersDefaultsAlterNoValue(t *testing.T) {
+	t.Parallel()
+	for _, flavor := range testdb.MySQLFlavors() {
+		t.Run(string(flavor), func(t *testing.T) {
+			db := flavor.Private(t, "init-connect=SET NAMES gbk", "max-error-count=0", "sql-mode=ANSI", "max-allowed-packet=65536", "local-infile=1").Database(t)
+			// An administrator would be spared init_connect.
+			db.Run(t, "CREATE USER writer IDENTIFIED BY 'word'; GRANT ALL ON "+db.Name+".* TO writer")
+			url := db.As("writer", "word").URL()
+			if flavor == testdb.MySQL84 {
+				_, err := mysql.NewTarget(func() (string, error) { return url, nil }, nil).Acquire(t.Context())
+				if !fault.IsSetting(err) || !strings.Contains(err.Error(), "max_error_count") {
+					t.Errorf("a user who can see no warnings got %v", err)
+				}
+				db.Run(t, "GRANT SESSION_VARIABLES_ADMIN ON *.* TO writer")
+			}
+			f := newFixture(t, engine{family: "mysql", open: mysql.NewTarget, url: func(testing.TB) string { return url }})
+			f.expectNothingCut()
+			table := f.define("€", "€ text")
+			rows := f.parse(table.Columns, "é", `€\';--`)
+			f.load(table, rows)
+			f.expect(table, rows)
+			if got := f.query("SELECT hex(max(`€`)) FROM `€` WHERE char_length(`€`) = 1"); got != "[[C3A9]]" {
+				f.Errorf("é is stored as %s", got)
+			}
+		})
+	}
 }
 
 func TestMySQLKeyOutgrowsItsIndex(t *testing.T) {

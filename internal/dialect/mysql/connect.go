@@ -57,7 +57,10 @@ func Config(resolve func() (string, error)) (*driver.Config, error) {
 	config := driver.NewConfig()
 	config.Logger = &driver.NopLogger{}
 	config.Collation = "utf8mb4_general_ci"
-	config.Params = map[string]string{"time_zone": "'+00:00'"}
+	// A server may overrule the character set of the login, as init_connect often does.
+	config.Params = map[string]string{
+		"time_zone": "'+00:00'", "character_set_client": "utf8mb4", "character_set_results": "utf8mb4", "collation_connection": config.Collation,
+	}
 	password, _ := parsed.User.Password()
 	config.User = cmp.Or(parsed.User.Username(), options["user"], os.Getenv("USER"))
 	config.Passwd = cmp.Or(password, options["password"], os.Getenv("MYSQL_PWD"))

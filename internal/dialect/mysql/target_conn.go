@@ -88,7 +88,7 @@ func (c *targetConn) setUp(ctx context.Context, mirrors bool) (err error) {
 	var rows [][]string
 	if err := c.play(ctx, step{sql: settings}, keep(`SELECT version(), @@local_infile, @@max_allowed_packet,
 		(SELECT min(collation_name) FROM information_schema.collations WHERE collation_name IN ('utf8mb4_nopad_bin', 'utf8mb4_0900_bin')),
-		CONCAT('' /*!50708 , @@disabled_storage_engines */) RLIKE 'memory|heap'`, &rows)); err != nil {
+		CONCAT('' /*!50708 , @@disabled_storage_engines */) RLIKE 'memory|heap', @@max_error_count < 8`, &rows)); err != nil {
 		return err
 	}
 	facts := rows[0]
@@ -97,6 +97,12 @@ func (c *targetConn) setUp(ctx context.Context, mirrors bool) (err error) {
 		return err
 	}
 	c.scriptLimit = min(c.scriptLimit, c.maxPacket/2)
+	// Only a warning tells of a value that was cut. MySQL 8 lets few users change how many it keeps.
+	if keepsFewWarnings := facts[5] == "1"; keepsFewWarnings {
+		if _, err := c.exec(ctx, "SET max_error_count = 64"); err != nil {
+			return fmt.Errorf("the server hides its warnings, so raise its max_error_count to 64, or: %w", err)
+		}
+	}
 	return WearBadge(ctx, c.query)
 }
 
