@@ -183,7 +183,7 @@ func (s *session) RemoveCopies(ctx context.Context, table *dialect.Table, rows c
 	for row := range rows.All() {
 		cells = row.Cells(cells)
 		for i := range hasNull {
-			hasNull[i] = hasNull[i] || cells[i].IsNull()
+			hasNull[i] = hasNull[i] || !cells[i].HasValue()
 		}
 	}
 	equal := dialect.Join(table.Columns, " AND ", func(i int, column dialect.Column) string {
