@@ -1,8 +1,13 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"slices"
+	"unicode/utf8"
+
+	"golang.org/x/text/collate"
+	"golang.org/x/text/language"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -19,7 +24,15 @@ type upserter struct {
 }
 
 func (u *upserter) write(ctx context.Context, s session, batch change.Rows) error {
-	var kept, doomed change.Rows
+	for _, round := range u.rounds(u.lastOfEachKey(batch)) {
+		if err := u.writeDistinct(ctx, s, round); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (u *upserter) lastOfEachKey(batch change.Rows) []change.Row {
 	var cells []change.Cell
 	var key []byte
 	rows := slices.Collect(batch.All())
@@ -32,16 +45,62 @@ func (u *upserter) write(ctx context.Context, s session, batch change.Rows) erro
 		keys[i] = string(key)
 		last[keys[i]] = i
 	}
+	kept := rows[:0]
 	for i, row := range rows {
-		switch cells = row.Cells(cells); {
-		case last[keys[i]] != i:
-		case u.flagged && row[len(row)-1] != 0:
-			doomed = change.AppendPicked(doomed, cells, u.table.Key)
-		default:
-			kept = change.BeginRow(kept, len(u.table.Columns))
-			for _, cell := range cells[:len(u.table.Columns)] {
-				kept = append(kept, cell...)
+		if last[keys[i]] == i {
+			kept = append(kept, row)
+		}
+	}
+	return kept
+}
+
+// rounds keeps apart, in their order, the rows whose keys a collation may take for equal: those
+// that differ only in case, accents, trailing spaces or, as MySQL's older ones have it, emoji.
+func (u *upserter) rounds(rows []change.Row) (rounds [][]change.Row) {
+	if !slices.ContainsFunc(u.table.Key, u.mayCollate) {
+		return [][]change.Row{rows}
+	}
+	var cells []change.Cell
+	var key []byte
+	var buffer collate.Buffer
+	loose, seen := collate.New(language.Und, collate.Loose), make(map[string]int, len(rows))
+	for _, row := range rows {
+		cells, key = row.Cells(cells), key[:0]
+		for _, at := range u.table.Key {
+			if !u.mayCollate(at) || !cells[at].HasValue() {
+				key = formula.AppendKey(key, u.table.Columns[at].Type.Kind, cells[at])
+				continue
 			}
+			buffer.Reset()
+			key = change.AppendCell(key, loose.Key(&buffer, bytes.Map(basicPlane, bytes.TrimRight(cells[at].Value(), " "))))
+		}
+		round := seen[string(key)]
+		if seen[string(key)]++; round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], row)
+	}
+	return rounds
+}
+
+func basicPlane(r rune) rune {
+	if r > 0xFFFF {
+		return utf8.RuneError
+	}
+	return r
+}
+
+func (u *upserter) writeDistinct(ctx context.Context, s session, rows []change.Row) error {
+	var kept, doomed change.Rows
+	var cells []change.Cell
+	for _, row := range rows {
+		if cells = row.Cells(cells); u.flagged && row[len(row)-1] != 0 {
+			doomed = change.AppendPicked(doomed, cells, u.table.Key)
+			continue
+		}
+		kept = change.BeginRow(kept, len(u.table.Columns))
+		for _, cell := range cells[:len(u.table.Columns)] {
+			kept = append(kept, cell...)
 		}
 	}
 	exec := s.ExecStaged
