@@ -50,7 +50,7 @@ type trip struct {
 	// These URLs have no delay.
 	sourceURL, targetURL string
 	figures              []string
-	peakRSS int64
+	peakRSS              int64
 }
 
 func (t *trip) time(args ...string) {

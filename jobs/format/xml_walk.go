@@ -270,7 +270,7 @@ func (w *xmlWalk) reach(p *path, into *slot) {
 	}
 	if into.matches++; into.matches == 1 {
 		null, _ := nilAttribute.of(&w.element)
-		into.null = string(null) == "true" || string(null) == "1"
+		into.null = null == "true" || null == "1"
 		w.captures = append(w.captures, capture{into, len(w.frames) - 1, p.ownText})
 	}
 }
