@@ -46,7 +46,7 @@ func (a *Applier) redefine(ctx context.Context, record *change.Record, before *c
 			kept.AfterGap = true
 		}
 	}
-	return a.endDDL(ctx)
+	return nil
 }
 
 // reshape gives a table its new definition, or reports that it has to make way for a new table.
@@ -92,7 +92,7 @@ func (a *Applier) reshape(ctx context.Context, table *Table, before, source *cha
 	table.Visible.Layout = layout
 	fault.Reach(fault.Altered)
 	// Each table commits by itself, so that no lock on one is held while waiting for the next.
-	return true, a.commitAfterDDL(ctx)
+	return true, a.commit(ctx)
 }
 
 // retire keeps a table's rows and takes no more changes for it. reason is what

@@ -40,7 +40,7 @@ func (a *Applier) resume(ctx context.Context) (err error) {
 	if err := a.reconcile(ctx, lost); err != nil {
 		return err
 	}
-	if err := a.commitAfterDDL(ctx); err != nil {
+	if err := a.commit(ctx); err != nil {
 		return err
 	}
 	clear(a.faults)

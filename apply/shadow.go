@@ -17,7 +17,7 @@ import (
 // attempt runs work in a transaction. If a table is at fault, it stops that table instead and returns its id.
 func (a *Applier) attempt(ctx context.Context, work func() error) (stopped change.TableID, err error) {
 	if err = work(); err == nil {
-		return 0, a.commitAfterDDL(ctx)
+		return 0, a.commit(ctx)
 	}
 	failure, blamed := errors.AsType[tableError](err)
 	if !blamed {
@@ -41,7 +41,7 @@ func (a *Applier) stop(ctx context.Context, id change.TableID, reason string) er
 	if err := a.discardShadow(ctx, table); err != nil {
 		return err
 	}
-	return a.commitAfterDDL(ctx)
+	return a.commit(ctx)
 }
 
 // Request has tables loaded again. They stay as they are until then.

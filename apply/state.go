@@ -77,7 +77,8 @@ func (a *Applier) undo() {
 	}
 }
 
-// commit stores the tables' state and the offset with whatever was written.
+// commit stores the tables' state and the offset with whatever was written. Nothing else may end
+// a transaction: where DDL does, what came before it must bear being done twice.
 func (a *Applier) commit(ctx context.Context) error {
 	session, err := a.begin(ctx)
 	if err != nil {
@@ -131,25 +132,6 @@ func (a *Applier) storeTables(ctx context.Context, session *staged.Session) erro
 		}
 	}
 	return session.SaveTables(ctx, forget, states)
-}
-
-// endDDL ends the transaction on an engine where DDL has ended it anyway, so that what follows is atomic again.
-func (a *Applier) endDDL(ctx context.Context) error {
-	if a.session == nil || !a.Target.Traits().CommitsDDL {
-		return nil
-	}
-	err := a.session.Commit(ctx)
-	a.session.Release()
-	a.session = nil
-	return err
-}
-
-// commitAfterDDL is commit for a transaction that may hold DDL.
-func (a *Applier) commitAfterDDL(ctx context.Context) error {
-	if err := a.endDDL(ctx); err != nil {
-		return err
-	}
-	return a.commit(ctx)
 }
 
 func (a *Applier) showProgress() {

@@ -254,11 +254,23 @@ func (p *pipeline) awaitError(name, words string) {
 	})
 }
 
-// dieAt runs the daemon until it kills itself on reaching a point for the nth time.
-func (p *pipeline) dieAt(point fault.Point, nth int) {
+// survives runs a command that kills itself on reaching a point for the nth time, and reports whether it ended before that.
+func (p *pipeline) survives(point fault.Point, nth int, args ...string) bool {
 	p.t.Helper()
 	p.Env = []string{fmt.Sprintf("TAILRACE_KILL_AT=%s:%d", point, nth)}
 	defer func() { p.Env = nil }()
-	p.t.Logf("running until %s", p.Env[0])
-	p.expect(-1, "run")
+	code := p.awaitExit(p.spawn(args...))
+	if code > 0 {
+		p.t.Fatalf("%v exited with %d before %s", args, code, p.Env[0])
+	}
+	return code == 0
+}
+
+// dieAt runs the daemon until it kills itself on reaching a point for the nth time.
+func (p *pipeline) dieAt(point fault.Point, nth int) {
+	p.t.Helper()
+	p.t.Logf("running until %s:%d", point, nth)
+	if p.survives(point, nth, "run") {
+		p.t.Fatal("the daemon ended by itself")
+	}
 }

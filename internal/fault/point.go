@@ -15,6 +15,8 @@ const (
 	TableLoaded     Point = "table-loaded"     // a complete shadow table has been recorded
 	Publishing      Point = "publishing"       // shadow tables are in place, not yet committed
 
+	StatementCommitted Point = "statement-committed" // a MySQL target has run COMMIT, or DDL that implies it
+
 	StepCommitting Point = "step-committing" // a job's journal expects a commit, which has not begun
 	StepCommitted  Point = "step-committed"  // a job's step has committed; the journal does not show its success
 

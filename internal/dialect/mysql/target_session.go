@@ -7,6 +7,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
 )
 
 var errSessionEnded = errors.New("the MySQL session has ended")
@@ -108,6 +109,7 @@ func (s *targetSession) Exec(ctx context.Context, sql string) (matched int64, er
 			return s.push(ctx, counted(step{sql: sql}, true, into(&matched))...)
 		}
 		matched, err = s.conn.exec(ctx, sql)
+		fault.Reach(fault.StatementCommitted)
 		return err
 	})
 	return matched, err
