@@ -151,7 +151,10 @@ func (f *Feed) Commit(position change.Position, at time.Time) error {
 }
 
 // Rollback drops everything since the last Commit.
-func (f *Feed) Rollback() error { return f.log.Rollback() }
+func (f *Feed) Rollback() error {
+	clear(f.withholder.positions) // After a failed write, definitions are dropped too.
+	return f.log.Rollback()
+}
 
 // Flush starts syncing what is committed, and does not wait. Call it whenever
 // the source has nothing more to give for now.
