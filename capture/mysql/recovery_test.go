@@ -59,11 +59,18 @@ func TestLostBinlog(t *testing.T) {
 		r.stop()
 		r.purge()
 		r.run("insert into t values (2, 2)")
+		snapshot := must(r.capture.Source.Snapshot(t.Context()))
 		r.start()
 		if flavor == testdb.MySQL57 {
 			r.expect("stale t")
 		} else {
 			r.expect("insert t(2,2)")
+		}
+
+		t.Log("A snapshot from before the stream found its place again cannot tell that it has that row.")
+		_, err := snapshot.Split(t.Context(), r.table("t"))
+		if snapshot.Close(); !errors.Is(err, capture.ErrTableChanged) && !snapshot.Contains(r.log.Head().Position) {
+			t.Errorf("the row would be loaded and streamed too: %v", err)
 		}
 
 		t.Log("A purge of what has not been read is a gap.")

@@ -18,6 +18,8 @@ import (
 type snapshot struct {
 	*client.Reader
 	source *Source
+	// stream is what the source followed then. It is nil in an export.
+	stream *following
 	// cut is the start of the last position that the snapshot sees.
 	cut []byte
 	// doubted lists the tables for which the cut is not exact.
@@ -42,7 +44,7 @@ func (s *Source) Snapshot(ctx context.Context) (capture.Snapshot, error) {
 	}
 	cut := appendOrder(nil, stream.epoch, c.place.fileNumber(), c.place.Offset)
 	reader := client.NewReader(c.sessions...).YieldWith(s.options.URL)
-	return &snapshot{Reader: reader, source: s, cut: cut, doubted: c.doubted}, nil
+	return &snapshot{Reader: reader, source: s, stream: stream, cut: cut, doubted: c.doubted}, nil
 }
 
 // Export implements [capture.Source]. It needs only the right to read. The binlog,
@@ -123,6 +125,10 @@ func (s *snapshot) Resplit(ctx context.Context, table *change.Table, ranges []st
 }
 
 func (s *snapshot) covers(table *change.Table) bool {
+	// A stream that has found its place again by GTID may log, in a later epoch, what the snapshot sees.
+	if s.stream != nil && *s.stream != *s.source.following.Load() {
+		return false
+	}
 	if slices.Contains(s.doubted, table.ID) {
 		s.source.options.Logger.Warn("a table waits for a pause in its writes to be read; a primary key, full row images "+
 			"and the right LOCK TABLES each shorten that", "table", table.Name)

@@ -14,7 +14,7 @@ import (
 type Source struct {
 	capture.Meter
 	options capture.Options
-	// following is set while the stream is connected.
+	// following is set each time that the stream has connected.
 	following atomic.Pointer[following]
 	// witness is set while a snapshot is being located, and locating lets one do that at a time.
 	witness  atomic.Pointer[witness]
