@@ -158,8 +158,11 @@ func (r *reader) record(ctx context.Context, poll *Poll) error {
 		return nil
 	}
 	mark, err := poll.Drain(ctx, r.feed)
-	if err != nil || bytes.Equal(mark, r.at.mark) {
+	if err != nil {
 		return err
+	} else if bytes.Equal(mark, r.at.mark) {
+		// A Stale that Drain repeated would join the next commit, after the table's reload.
+		return r.feed.Rollback()
 	}
 	return r.feed.Commit(r.advance(mark).encode(), time.Now())
 }
@@ -222,11 +225,16 @@ func (r *reader) purge(ctx context.Context, whole bool) error {
 	if err := r.feed.Sync(); err != nil {
 		return err
 	}
+	// After a failed write, r.at is ahead of the log.
+	synced, err := decodePosition(r.feed.Synced())
+	if err != nil {
+		return err
+	}
 	fault.Reach(fault.LogSynced)
 	lenient, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(purgeGrace, cancel) })()
-	done, err := r.session.Purge(lenient, r.at.mark, whole)
+	done, err := r.session.Purge(lenient, synced.mark, whole)
 	if err != nil {
 		return fmt.Errorf("purge the change table: %w", err)
 	}

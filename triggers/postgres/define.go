@@ -21,7 +21,9 @@ type origin struct {
 	LastAttribute int16                                    `json:"last_attribute"`
 	Leaves        map[uint32]leafOrigin                    `json:"leaves"`
 	Columns       map[change.ColumnID]postgres.Fingerprint `json:"columns"`
-	// DroppedAfter is the mark from which on change rows may hold columns that are gone.
+	// AddedAfter is the mark from which on change rows may lack columns, and DroppedAfter
+	// that from which on they may hold some that are gone.
+	AddedAfter   string `json:"added_after,omitempty"`
 	DroppedAfter string `json:"dropped_after,omitempty"`
 }
 
@@ -203,14 +205,17 @@ func (r *revision) whyStale() string {
 
 // checkDrops returns why the table is stale if its change rows cannot be read. Only
 // their number of fields tells when they were logged, which is not enough if columns
-// were both dropped and added.
+// were both dropped and added. A poll that saw the one may have ended before its rows.
 func (s *session) checkDrops(ctx context.Context, v *view, r *revision) (stale string, err error) {
 	numbered := int(r.LastAttribute - r.was.LastAttribute)
-	r.now.DroppedAfter = r.was.DroppedAfter
+	r.now.AddedAfter, r.now.DroppedAfter = r.was.AddedAfter, r.was.DroppedAfter
+	if numbered > 0 {
+		r.now.AddedAfter, v.mustAdvance = v.from.Token, true
+	}
 	if len(r.known.Columns)+numbered > len(r.table.Columns) {
 		r.now.DroppedAfter, v.mustAdvance = v.from.Token, true
 	}
-	if numbered == 0 || r.now.DroppedAfter != v.from.Token || v.from.Token == "" {
+	if r.now.AddedAfter != v.from.Token || r.now.DroppedAfter != v.from.Token || v.from.Token == "" {
 		return "", nil
 	}
 	var unread bool

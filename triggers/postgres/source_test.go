@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"tailrace/capture/sourcetest"
+	"tailrace/change"
 	"tailrace/internal/testdb"
 	. "tailrace/triggers/internal/triggertest"
 	"tailrace/triggers/postgres"
@@ -79,6 +80,30 @@ func TestSchemaChanges(t *testing.T) {
 				Reloads("alter table t drop constraint t_pkey; update t set id = 1", "t"),
 			)
 		})
+}
+
+// A poll commits its definitions before its rows.
+func TestColumnDroppedAfterHalfAPoll(t *testing.T) {
+	onEach(t, "create table t (id int primary key, a int)", func(_ *testing.T, _ *testdb.Database, p *Pipeline) {
+		p.Interrupt("insert into t values (1, 5); alter table t add b int", change.Insert)
+		p.Play(Reloads("alter table t drop a", "t"))
+		p.Expect("t", "1|NULL")
+	})
+}
+
+func TestStopPurgesOnlyWhatTheLogHas(t *testing.T) {
+	onEach(t, "create table t (id int)", func(_ *testing.T, _ *testdb.Database, p *Pipeline) {
+		p.Interrupt("insert into t values (1)", change.Commit)
+		p.Play(Keeps("insert into t values (2)"))
+	})
+}
+
+func TestAlteredTableReloadsOnce(t *testing.T) {
+	onEach(t, "create table t (id int); insert into t values (1)", func(_ *testing.T, _ *testdb.Database, p *Pipeline) {
+		p.Play(Reloads("alter table t alter id type bigint", "t"))
+		p.Run("insert into t values (2)")
+		p.ExpectStale()
+	})
 }
 
 func TestPartitions(t *testing.T) {
