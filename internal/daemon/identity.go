@@ -33,6 +33,8 @@ type identity struct {
 	Inherited []string `json:"inherited,omitempty"`
 	// Tables are the only ones taken while new ones are ignored.
 	Tables []config.TableName `json:"tables,omitempty"`
+	// ListedFor is the id of the log for which Tables were listed. They are listed again until it has a table.
+	ListedFor string `json:"listed_for,omitempty"`
 	// Subscribers are those for which a log in Kafka is or was kept, each with the id of the first log that was.
 	Subscribers map[string]string `json:"subscribers,omitempty"`
 	// Topic is the [kafka.Log.Name] of such a log. Each host that may run the source keeps a

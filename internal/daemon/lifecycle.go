@@ -103,6 +103,9 @@ func (p *pipeline) stream(ctx context.Context) error {
 	} else if checked != nil {
 		p.noteChecked(checked)
 	}
+	if err := p.listFirstTables(ctx); err != nil {
+		return err
+	}
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	attempt, stop := context.WithCancel(ctx)

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -40,7 +41,29 @@ func (s *selection) wants(schema, table string) bool {
 	return old == nil || slices.Contains(old, name) || slices.Contains(s.config.Tables, table) || slices.Contains(s.config.Tables, schema+"."+table)
 }
 
-// firstTables returns the tables that the log had when it was first asked with any in it, and stores them.
+// listFirstTables stores the source's tables before the log has any, since capture may learn of some before the others.
+func (p *pipeline) listFirstTables(ctx context.Context) error {
+	if p.config.NewTables != config.Ignore || p.frozenIn != "" || p.log.Head().Catalog.LastID > 0 {
+		return nil
+	} else if id := p.identity(); id.Tables != nil && id.ListedFor != p.log.ID() {
+		return nil // The list outlives its log.
+	}
+	_, tables, err := p.sight(ctx, p.config, p.identity())
+	if err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.id.Tables, p.id.ListedFor = nil, p.log.ID()
+	for name := range tables.seen {
+		if p.config.Tables.Match(name.Schema, name.Table) {
+			p.id.Tables = append(p.id.Tables, name)
+		}
+	}
+	return p.storeIdentity()
+}
+
+// firstTables returns the stored list. Failing that, it stores the tables of the log, once that has any.
 func (p *pipeline) firstTables() []config.TableName {
 	p.mu.Lock()
 	defer p.mu.Unlock()
