@@ -20,6 +20,8 @@ type Subject struct {
 	Open func(t *testing.T) Database
 	// KnownByItsObjects says that only what the pipeline installed tells the database from another.
 	KnownByItsObjects bool
+	// Serial declares a key column that fills itself, for a source that streams no table without a key.
+	Serial string
 }
 
 // Harness runs setup in a new database.
@@ -39,18 +41,19 @@ func pipelineID() string {
 // shop is in SQL that every engine reads.
 const shop = `
 create table item (id int primary key, name varchar(20), qty int);
-create table visit (n int, label varchar(20));
+create table visit (n int, label varchar(20)%s);
 insert into item values (1, 'a', 1), (2, 'b', null);
-insert into visit values (1, null), (1, null);
+insert into visit (n, label) values (1, null), (1, null);
 `
 
 // Run checks what [capture.Source] promises.
 func (s Subject) Run(t *testing.T) {
+	setup := fmt.Sprintf(shop, strings.TrimSuffix(", "+s.Serial, ", "))
 	for name, test := range map[string]func(*testing.T, *Harness){
 		"streams unasked": testStreaming, "resumes": testResume, "new and dropped tables": testTables,
 		"exact cut": testCut, "interrupted load": testResplit, "export": testExport, "teardown": s.testTeardown,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, s.Harness(t, shop)) })
+		t.Run(name, func(t *testing.T) { test(t, s.Harness(t, setup)) })
 	}
 }
 
@@ -58,23 +61,23 @@ func testStreaming(t *testing.T, h *Harness) {
 	h.Start()
 	h.Settle()
 	h.Expect("item", "1|a|1", "2|b|NULL")
-	h.Run("update item set id = 3, qty = 7 where id = 1; delete from item where id = 2; update visit set label = 'x'; insert into visit values (2, '');")
+	h.Run("update item set id = 3, qty = 7 where id = 1; delete from item where id = 2; update visit set label = 'x'; insert into visit (n, label) values (2, '');")
 	h.Await(func() bool { return len(h.Rows("visit")) == 3 })
 	h.Expect("item", "3|a|7")
-	h.Expect("visit", "1|x", "1|x", "2|")
+	h.expectVisits("1|x", "1|x", "2|")
 	h.SettleInPlace()
 }
 
 func testResume(t *testing.T, h *Harness) {
 	h.Start()
 	h.Settle()
-	h.Run("insert into visit values (2, 'running');")
-	h.WhileStopped("insert into visit values (3, 'stopped'); delete from visit where n = 1;")
+	h.Run("insert into visit (n, label) values (2, 'running');")
+	h.WhileStopped("insert into visit (n, label) values (3, 'stopped'); delete from visit where n = 1;")
 	h.CatchUp()
-	h.Expect("visit", "2|running", "3|stopped")
+	h.expectVisits("2|running", "3|stopped")
 	h.WhileStopped("update item set qty = 5;")
 	h.CatchUp()
-	h.Expect("visit", "2|running", "3|stopped")
+	h.expectVisits("2|running", "3|stopped")
 	h.Expect("item", "1|a|5", "2|b|5")
 	h.SettleInPlace()
 }
@@ -102,7 +105,7 @@ func testCut(t *testing.T, h *Harness) {
 	h.CatchUp()
 	var script strings.Builder
 	for n := range 300 {
-		fmt.Fprintf(&script, "begin; insert into visit values (%d, 'w'); update item set qty = qty + 1 where id = 1; commit;\n", n)
+		fmt.Fprintf(&script, "begin; insert into visit (n, label) values (%d, 'w'); update item set qty = qty + 1 where id = 1; commit;\n", n)
 	}
 	stop, stopped := make(chan struct{}), make(chan error, 1)
 	go func() {
@@ -221,7 +224,7 @@ func (s Subject) testTeardown(t *testing.T, h *Harness) {
 	// With its state kept, the pipeline has to notice that it may have missed changes.
 	h.WhileStopped("update visit set n = 5; delete from item where id = 2;")
 	h.Settle()
-	h.Expect("visit", "5|NULL", "5|NULL")
+	h.expectVisits("5|NULL", "5|NULL")
 	h.Expect("item", "1|a|1")
 }
 
@@ -231,5 +234,17 @@ func (h *Harness) expectNothingInstalled() {
 	h.check(err)
 	if len(installed) > 0 {
 		h.t.Errorf("the source still has %q", installed)
+	}
+}
+
+// expectVisits leaves out the Serial column.
+func (h *Harness) expectVisits(want ...string) {
+	h.t.Helper()
+	got := h.Rows("visit")
+	for i, row := range got {
+		got[i] = strings.Join(strings.Split(row, "|")[:2], "|")
+	}
+	if !slices.Equal(got, want) {
+		h.t.Fatalf("visit has %q, want %q", got, want)
 	}
 }

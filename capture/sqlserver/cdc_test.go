@@ -13,13 +13,15 @@ import (
 	"tailrace/internal/tdstest/sourcemodel"
 )
 
+func openModel(t *testing.T) sourcetest.Database {
+	model := sourcemodel.Start(t)
+	model.Set(func(s *sourcemodel.Settings) { s.Snapshots = true })
+	return sourcetest.Database{URL: model.URL(), Script: model.Script}
+}
+
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	sourcetest.Subject{New: sqlserver.New, Open: func(t *testing.T) sourcetest.Database {
-		model := sourcemodel.Start(t)
-		model.Set(func(s *sourcemodel.Settings) { s.Snapshots = true })
-		return sourcetest.Database{URL: model.URL(), Script: model.Script}
-	}}.Run(t)
+	sourcetest.Subject{New: sqlserver.New, Open: openModel}.Run(t)
 }
 
 func TestCommitOrderAcrossTables(t *testing.T) {

@@ -20,7 +20,7 @@ func openReal(t *testing.T) sourcetest.Database {
 	}}
 }
 
-// The suite streams a table with no key, which Change Tracking cannot. The cases in e2e cover that way of capture.
+// The cases in e2e cover Change Tracking.
 func TestSQLServerConformance(t *testing.T) {
 	sourcetest.Subject{New: sqlserver.New, Open: openReal}.Run(t)
 }

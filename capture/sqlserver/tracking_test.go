@@ -4,8 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"tailrace/capture/sourcetest"
 	"tailrace/capture/sqlserver"
 )
+
+func TestTrackingConformance(t *testing.T) {
+	t.Parallel()
+	sourcetest.Subject{New: sqlserver.NewTracking, Open: openModel, Serial: "id bigint primary key default (random())"}.Run(t)
+}
 
 func TestTrackingWritesNetChanges(t *testing.T) {
 	l := settledLab(t, sqlserver.NewTracking, shop)

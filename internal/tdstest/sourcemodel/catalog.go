@@ -52,7 +52,7 @@ var catalogRoutes = []route{
 	on(`sys.internal_tables`, func(q *query) error {
 		tracked := slices.DeleteFunc(slices.Clone(q.tables), func(t *table) bool { return !t.tracked && !t.claimed })
 		return q.answer("int name name int int int name bigint", each(tracked, func(t *table) row {
-			return row{t.object, "dbo", t.name, count(t.tracked), count(t.claimed), 1, fmt.Sprint(t.beginVersion), t.leastVersion}
+			return row{t.object, "dbo", t.name, count(t.tracked), count(t.claimed), 1, fmt.Sprint(t.beginVersion, t.trackings), t.leastVersion}
 		})...)
 	}),
 }
@@ -201,7 +201,7 @@ func (q *query) track() error {
 		return fmt.Errorf("SQL Server would refuse %s", q.sql)
 	}
 	t.tracked, t.claimed, t.touches = q.match[2] == "EN", t.claimed && !dropsClaim.MatchString(q.sql), nil
-	t.beginVersion = q.commits[q.last()].version
+	t.beginVersion, t.trackings = q.commits[q.last()].version, t.trackings+1
 	t.leastVersion, t.altered = t.beginVersion, q.last()+1
 	return nil
 }

@@ -69,6 +69,8 @@ type table struct {
 	tracked, claimed           bool
 	beginVersion, leastVersion int
 	touches                    []touch
+	// trackings stands for the date of the internal table, which each ENABLE makes anew.
+	trackings int
 }
 
 // touch is a row of the internal table of Change Tracking.
