@@ -29,6 +29,8 @@ type versions struct {
 	// Floor is the offset at which the table was last emptied, and Newest that of the last row since, or 0.
 	Floor  change.Offset `json:"floor"`
 	Newest change.Offset `json:"newest"`
+	// Altered is the offset of the last change of columns since the load, or 0.
+	Altered change.Offset `json:"altered,omitempty"`
 	// Flaw stays until the table's next load.
 	Flaw string `json:"flaw,omitempty"`
 }
@@ -85,7 +87,7 @@ func (s *sink) tableOf(source *change.Table) (*table, error) {
 func (t *table) recognize(found existing, mark string) {
 	wanted := t.declarations()
 	switch {
-	case found.Comment != mark || len(found.Columns) != len(wanted) ||
+	case found.Comment != t.comment(mark) || len(found.Columns) != len(wanted) ||
 		slices.ContainsFunc(wanted, func(d declaration) bool { return !slices.Contains(found.Columns, [2]string{d.name, d.declared}) }):
 		t.Flaw = "the table is missing at the target, or has other columns"
 	case t.uuid != "" && t.uuid != found.UUID:

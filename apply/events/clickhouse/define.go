@@ -19,6 +19,15 @@ func (t *target) mark() string {
 	return fmt.Sprintf("%s, layout 1, from %s (%s)", markOpening, t.settings.Source, t.settings.Database)
 }
 
+// comment tells a table from one that was altered after the progress was stored. Its columns may not:
+// they are the same after a swap of names, which a replay would then undo.
+func (v *versions) comment(mark string) string {
+	if v.Altered == 0 {
+		return mark
+	}
+	return fmt.Sprintf("%s, altered at offset %d", mark, v.Altered)
+}
+
 // replaceable refuses a table with the rows of users, or that of another source.
 func (s *sink) replaceable(ctx context.Context, name string) (exists bool, err error) {
 	if exists, err := s.mayExist(ctx, name); !exists {
@@ -26,7 +35,7 @@ func (s *sink) replaceable(ctx context.Context, name string) (exists bool, err e
 	}
 	all, err := s.describe(ctx, name)
 	found := all[name]
-	if taken := found.MayHoldRows || strings.HasPrefix(found.Comment, markOpening); taken && found.Comment != s.mark() && !s.settings.Adopt {
+	if taken := found.MayHoldRows || strings.HasPrefix(found.Comment, markOpening); taken && !strings.HasPrefix(found.Comment, s.mark()) && !s.settings.Adopt {
 		return true, fault.Table("%s exists at the target, and is not this source's: drop it, or replace it with --adopt", name)
 	}
 	return len(found.Columns) > 0, err
@@ -79,6 +88,9 @@ func (s *sink) redefine(ctx context.Context, t *table, event *events.Event) erro
 		return event.Reload()
 	} else if err := s.send(ctx, t); err != nil {
 		return err
+	} else if len(commands) > 0 {
+		t.Altered = event.Offset
+		commands = append([]string{"MODIFY COMMENT " + literal(t.comment(s.mark()))}, commands...)
 	}
 	for _, command := range commands {
 		// Users' views can be in the way, which a load gets around.
