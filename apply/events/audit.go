@@ -25,7 +25,6 @@ func (s *session) audit(ctx context.Context) error {
 	began := time.Now()
 	flaws, err := s.sink.Audit(ctx, live)
 	for id, flaw := range flaws {
-		s.Tables[id].AsOf = 0
 		s.lose(s.Tables[id], 0, flaw)
 	}
 	s.auditAt = time.Now().Add(fault.Patience(max(auditEvery, idleRatio*time.Since(began))))

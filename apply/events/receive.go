@@ -18,7 +18,14 @@ func (s *session) receive(ctx context.Context, d delivery) error {
 		return s.endRound(ctx)
 	}
 	t := r.tables[d.table.ID]
-	r.cut = d.cut
+	if r.cut = d.cut; s.changes.Offset() < r.cut && t.Source != d.table.FullName() {
+		// Until the cut, its name may be another table's, whose events must all be sent first.
+		if err := s.live.run(ctx, r.cut, r.cut); err != nil {
+			return err
+		} else if err := s.flush(ctx); err != nil {
+			return err
+		}
+	}
 	if r.streaming = !d.ended; t != s.Tables[d.table.ID] || !t.loading {
 		return nil
 	} else if d.err != nil {
@@ -36,7 +43,7 @@ func (s *session) receive(ctx context.Context, d delivery) error {
 		return s.send(ctx, shadow, &event)
 	}
 	if shadow == nil {
-		shadow = &table{AsOf: d.cut, Columns: t.Columns, Known: t.Known, counters: t.counters}
+		shadow = &table{asOf: d.cut, Columns: t.Columns, Known: t.Known, counters: t.counters}
 		s.define(shadow, d.table, nil)
 		if err := s.obstacle(shadow); err != nil {
 			s.stop(shadow, err)

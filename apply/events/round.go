@@ -45,7 +45,7 @@ type delivery struct {
 
 // lacks reports whether a table has to be loaded before the goal is reached.
 func (s *session) lacks(t *table) bool {
-	return t.Stale != "" && (s.goal == 0 || t.Due || t.AsOf < s.goal || t.stopped != "")
+	return t.Stale != "" && (s.goal == 0 || t.Due || t.asOf < s.goal || t.stopped != "")
 }
 
 // choose marks the tables of the next round.

@@ -20,8 +20,6 @@ type detail struct {
 
 // table is what the target has of one table.
 type table struct {
-	// AsOf is an offset up to which the target has all changes, even if the table is stale.
-	AsOf change.Offset `json:"as_of"`
 	// Stale says why the table has to be loaded. Its changes are passed over meanwhile.
 	Stale string `json:"stale,omitempty"`
 	// Due says that the load need not wait for the reload policy.
@@ -37,6 +35,8 @@ type table struct {
 
 	*lane    `json:"-"`
 	counters *counters
+	// asOf is an offset up to which this session has given the target all changes, even if the table is stale.
+	asOf change.Offset
 	// loading is set from the choice of a table for a round to its end.
 	loading bool
 	// stopped says why the last load failed.
@@ -96,7 +96,7 @@ func (s *session) admit(source *change.Table, earlier *table, reason string) {
 func (s *session) lose(t *table, after change.Offset, reason string) {
 	if t.Stale == "" {
 		s.Logger.Warn("table is stale", "table", t.source.String(), "reason", reason)
-		t.Stale, t.AsOf, s.altered = reason, max(t.AsOf, after), true
+		t.Stale, t.asOf, s.altered = reason, max(t.asOf, after), true
 	}
 }
 
