@@ -24,8 +24,9 @@
 //
 // The topic is compacted. A unit, which is the source or a subscriber, is claimed in the same
 // way, under the key UNIT/claim. Its holder stores values under UNIT/NAME/EPOCH, and readers
-// drop those of older epochs. A unit is free once it is released, or silent for five seconds.
-// The source's value "segments" says where in the log the checkpoints are.
+// drop those of older epochs, and those that follow a higher number of their key. A unit is
+// free once it is released, or silent for five seconds. The source's value "segments" says
+// where in the log the checkpoints are.
 //
 // # TOPIC.calls: requests to a holder
 //

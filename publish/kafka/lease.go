@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -24,6 +25,8 @@ type Lease struct {
 	log   *Log
 	unit  Unit
 	epoch int64
+	// sequence numbers what it stores.
+	sequence atomic.Uint64
 	// requests is where the calls for this epoch begin.
 	requests int64
 	held     context.Context
@@ -109,8 +112,8 @@ func (lease *Lease) inherit(ctx context.Context) error {
 	for name, content := range u.values {
 		messages = append(messages, lease.message(value, name, content))
 	}
-	for key, epoch := range u.keys {
-		if epoch < lease.epoch {
+	for key, newest := range u.keys {
+		if newest.epoch < lease.epoch {
 			messages = append(messages, message{key: key})
 		}
 	}
@@ -119,7 +122,7 @@ func (lease *Lease) inherit(ctx context.Context) error {
 }
 
 func (lease *Lease) message(k kind, name string, content []byte) message {
-	return message{key: valueKey(lease.unit, name, lease.epoch), kind: k, epoch: lease.epoch, body: content}
+	return message{key: valueKey(lease.unit, name, lease.epoch), kind: k, epoch: lease.epoch, sequence: lease.sequence.Add(1), body: content}
 }
 
 func (lease *Lease) write(ctx context.Context, messages ...message) error {

@@ -53,8 +53,8 @@ type unit struct {
 	holder   string
 	released bool
 	values   map[string][]byte
-	// keys are those that have not been deleted, with their epochs.
-	keys map[string]int64
+	// keys are those that have not been deleted, with the newest message of each.
+	keys map[string]message
 	// heardAt is when the holder last wrote, by [Log.listened]. Heard says that this was since Open.
 	heardAt time.Duration
 	heard   bool
@@ -134,7 +134,7 @@ func (l *Log) follow(present int64) error {
 
 func (l *Log) unit(name Unit) *unit {
 	if l.units[name] == nil {
-		l.units[name] = &unit{epoch: unclaimed, released: true, values: make(map[string][]byte), keys: make(map[string]int64)}
+		l.units[name] = &unit{epoch: unclaimed, released: true, values: make(map[string][]byte), keys: make(map[string]message)}
 	}
 	return l.units[name]
 }
@@ -154,8 +154,10 @@ func (l *Log) take(m *message, isRecent bool) {
 	if m.kind == tombstone {
 		delete(u.keys, m.key)
 		epoch, _ = strconv.ParseInt(name[strings.LastIndexByte(name, '/')+1:], 10, 64) // The key was made by valueKey.
+	} else if m.sequence < u.keys[m.key].sequence {
+		return // Its request had been given up.
 	} else {
-		u.keys[m.key] = epoch
+		u.keys[m.key] = *m
 	}
 	// The claim of a higher epoch is one that compaction has removed.
 	if epoch < u.epoch {

@@ -261,3 +261,17 @@ func TestNewerAndForeignRecordsAreRefused(t *testing.T) {
 		t.Fatalf("a newer format gives %v", err)
 	}
 }
+
+// Progress that went back would have Parquet rows written twice.
+func TestValueThatArrivesLateIsDropped(t *testing.T) {
+	f := newFixture(t)
+	unit := Subscriber("one")
+	lease := f.acquire(unit)
+	givenUp := lease.message(value, "progress", []byte("old"))
+	check(t, lease.Put(t.Context(), "progress", []byte("new")))
+	must(lease.log.write(t.Context(), givenUp))
+	lease.Release()
+	if got := f.acquire(unit).log.Value(unit, "progress"); string(got) != "new" {
+		t.Fatalf("the next holder finds %q", got)
+	}
+}
