@@ -110,6 +110,9 @@ func TestXML(t *testing.T) {
 		{read("/a/b", "."), "<a><b>1</b>", "!ends before"},
 		{read("/a/b", "."), "<a>\n<b>1</c></a>", "!line 2"},
 		{read("/a/b", "."), `<!DOCTYPE a [<!ENTITY e "text">]><a><b>&e;</b></a>`, "!entity"},
+		{read("/a/b", "@n"), "<a>\n<b n='1' m='2' n='3'/></a>", "!line 2: the attribute n is repeated"},
+		{read("/a/b", "@x:n"), "<a><b x:n='1' y:n='2'/></a>\n<!-- end -->\n", "1"},
+		{read("/a/b", "."), "<a><b>1</b></a>\n<a><b>2</b></a>", "!line 2: there is a second root element"},
 		{read("/a/b", "count(c)"), "<a/>", "!not understood"},
 	})
 }

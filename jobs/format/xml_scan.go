@@ -2,6 +2,7 @@ package format
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -18,7 +19,8 @@ type xmlScanner struct {
 	tokens *xml.Decoder
 	input  *bufio.Reader
 	// raw is what has been read since the last token.
-	raw []byte
+	raw   []byte
+	names []xml.Name
 }
 
 var (
@@ -68,6 +70,23 @@ func (s *xmlScanner) offset() int64 { return s.tokens.InputOffset() }
 func (s *xmlScanner) line() int64 {
 	line, _ := s.tokens.InputPos()
 	return int64(line)
+}
+
+// repeated finds a name that two attributes have.
+func (s *xmlScanner) repeated(attributes []xml.Attr) (name string, found bool) {
+	s.names = s.names[:0]
+	for _, attribute := range attributes {
+		s.names = append(s.names, attribute.Name)
+	}
+	slices.SortFunc(s.names, func(a, b xml.Name) int {
+		return cmp.Or(strings.Compare(a.Local, b.Local), strings.Compare(a.Space, b.Space))
+	})
+	for i := 1; i < len(s.names); i++ {
+		if s.names[i] == s.names[i-1] {
+			return s.names[i].Local, true
+		}
+	}
+	return "", false
 }
 
 func hasBreaks(attribute xml.Attr) bool { return strings.ContainsAny(attribute.Value, "\n\t") }

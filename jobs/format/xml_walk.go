@@ -126,6 +126,10 @@ func (w *xmlWalk) advance() error {
 	case xml.StartElement:
 		if depth == maxXMLDepth {
 			return fmt.Errorf("line %d: elements are nested more than %d deep", w.line(), maxXMLDepth)
+		} else if depth == 0 && w.elements > 0 {
+			return fmt.Errorf("line %d: there is a second root element: put one element around all, or each in a file of its own", w.line())
+		} else if name, found := w.repeated(token.Attr); found {
+			return fmt.Errorf("line %d: the attribute %s is repeated", w.line(), name)
 		}
 		w.element = token
 		w.open(offset)
