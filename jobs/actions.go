@@ -60,6 +60,7 @@ func (a *attempt) runInTransaction(ctx context.Context) (err error) {
 	if inner.shared, err = db.begin(ctx); err != nil {
 		return err
 	}
+	inner.shared.path = a.path
 	if err = a.runGroup(ctx, &inner, a.step.Steps, true); err == nil {
 		err = a.commit(ctx, &commitment{Steps: inner.shared.steps}, []*transaction{inner.shared}, nil)
 	}
@@ -118,7 +119,7 @@ func (a *attempt) runChild(ctx context.Context) error {
 		return err
 	}
 	child := *a.frame
-	child.job, child.items = newJob(a.run, file, variables), nil
+	child.job, child.items, child.undo = newJob(a.run, file, variables), nil, nil
 	child.computed = computed
 	return a.runGroup(ctx, &child, file.Steps, true)
 }

@@ -52,7 +52,7 @@ func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *su
 	if targets = slices.Compact(targets); len(targets) != 1 {
 		return err
 	}
-	subject := []string{taken.Subscriber, taken.Table, d.step.Name}
+	subject := []string{taken.Subscriber, taken.Table, d.path}
 	for _, w := range d.step.Write {
 		name, err := d.text(w.Table)
 		if subject = append(subject, name); err != nil {
@@ -65,11 +65,35 @@ func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *su
 		if err != nil {
 			return err
 		}
-		if stored.Log == taken.Until.Log && stored.Offset > after.Offset {
+		afresh := slices.ContainsFunc(append(slices.Clip(d.step.Write), d.step.Rejects), func(w *spec.Write) bool { return w != nil && !keepsRows(w) })
+		switch d.placed = true; {
+		case stored.Log != taken.Until.Log || stored.Offset <= after.Offset:
+		case afresh:
+			d.delivered = stored.Offset
+		default:
 			*after = stored
 		}
 		return row.store(ctx, s, taken.Until)
 	})
+}
+
+// keepsRows is false for an output that each run makes afresh, and that so needs all changes until the job has succeeded.
+func keepsRows(w *spec.Write) bool { return w.Database.Given() && w.Mode != spec.Replace }
+
+// findOffset prepares for [mapper.hasAlready].
+func (m *mapper) findOffset() error {
+	if m.delivered == 0 || !slices.ContainsFunc(m.allOutputs(), func(o *output) bool { return keepsRows(o.spec) }) {
+		return nil
+	} else if offset := m.names["_offset"]; offset != nil && offset.Type.Kind == change.Int64 && m.isInput(offset) {
+		m.offset, m.splits = offset.Cell, true
+		return nil
+	}
+	return errors.New("a failed run has given some of these changes to the step's tables, and only _offset tells which: have `through` pass it on as an int")
+}
+
+// hasAlready reports whether an earlier run has given the current row to an output.
+func (m *mapper) hasAlready(o *output) bool {
+	return m.offset != nil && keepsRows(o.spec) && m.offset.HasValue() && change.Offset(change.Int(m.offset.Value())) <= m.delivered
 }
 
 // changeReader gives all rows the table's latest columns.

@@ -23,6 +23,10 @@ type commitment struct {
 	Receipts []receipt     `json:"receipts"`
 	// More says that files or caches follow the commit.
 	More bool `json:"more,omitempty"`
+	// Part names a database that keeps a part of the rows even if the commit is never reached.
+	Part string `json:"part,omitempty"`
+	// repeat says that the step is better repeated than asked about.
+	repeat bool
 }
 
 // receipt finds out whether a transaction has committed.
@@ -40,7 +44,7 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 	c.Path = f.path
 	var last []publisher
 	for _, t := range transactions {
-		if f.afterFailure || f.shared != nil { // A handler runs again in any case, and a step with the transaction that it is in.
+		if f.afterFailure || f.shared != nil || c.repeat { // A handler runs again in any case, and a step with the transaction that it is in.
 			break
 		}
 		r, store, err := f.receiptOf(ctx, t.session)
@@ -71,6 +75,17 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 		fault.Reach(fault.StepCommitted)
 	}
 	return nil
+}
+
+// expectPart comes before a commit that the step, or its shared transaction, does not end with.
+func (a *attempt) expectPart(db *database) error {
+	c := &commitment{Path: a.path, Steps: []*StepRecord{a.entry(true)}, Part: db.endpoint.String()}
+	if a.afterFailure {
+		return nil
+	} else if a.shared != nil {
+		c.Path = a.shared.path
+	}
+	return a.journal.expect(c)
 }
 
 // receiptOf returns nil for a transaction that is known to have written nothing.
@@ -127,7 +142,9 @@ func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
 		}
 		found = append(found, committed)
 	}
-	if !slices.Contains(found, true) {
+	if !slices.Contains(found, true) && c.Part != "" {
+		return false, fmt.Errorf("the last try has committed a part of its rows to %s, and would write them again: %w", c.Part, errByHand)
+	} else if !slices.Contains(found, true) {
 		return false, nil
 	} else if slices.Contains(found, false) || c.More || slices.ContainsFunc(c.Steps, func(s *StepRecord) bool { return s.UsedCaches }) {
 		return false, fmt.Errorf("the last try has committed to %s, but not all of its other outputs: %w", c.Receipts[slices.Index(found, true)].Database, errByHand)

@@ -67,7 +67,7 @@ func (c copier) copyWithin(ctx context.Context, db *database, table *change.Tabl
 		if indexesLast {
 			err = s.Create(ctx, t.table)
 		} else {
-			err = t.prepare(ctx, s, false)
+			err = t.prepare(ctx, s)
 		}
 		if err != nil {
 			return err

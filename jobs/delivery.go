@@ -31,6 +31,8 @@ type sink struct {
 	finish func(ctx context.Context) error
 	// counts says that the sink counts its rows itself.
 	counts bool
+	// direct is set if drain writes to a table itself, and not to a stage.
+	direct *target
 }
 
 // delivery is all that one step writes. It commits one transaction in each database, then the files and caches.
@@ -46,6 +48,14 @@ type delivery struct {
 	movers *movers
 	// described has the tables that a copy writes, by [database.tableKey], with nil for a missing one.
 	described map[string]*dialect.Table
+	// changedSource is the database that the read itself changes. It commits last, as it may lose the rows.
+	changedSource *database
+	// addsTo has the databases that would get rows twice if the step were repeated.
+	addsTo []*database
+	// placed says that the place of the changes commits with the rows, so that a repetition adds none twice.
+	placed bool
+	// delivered, if set, is the last of the changes being read that the tables have got from an earlier run.
+	delivered change.Offset
 	committed bool
 }
 
@@ -93,14 +103,34 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 			return err
 		}
 	}
+	if err := d.settleAdditions(); err != nil {
+		return err
+	}
 	expected := &commitment{Steps: []*StepRecord{a.entry(true)}, More: len(d.afterCommit) > 0}
-	if err := d.commit(ctx, expected, slices.Collect(maps.Values(d.own)), late); err != nil {
+	expected.repeat = d.placed && expected.More
+	transactions := slices.Collect(maps.Values(d.own))
+	if at := slices.Index(transactions, d.own[d.changedSource]); at >= 0 {
+		transactions = append(slices.Delete(transactions, at, at+1), d.own[d.changedSource])
+	}
+	if err := d.commit(ctx, expected, transactions, late); err != nil {
 		return err
 	}
 	d.committed = true
 	for _, commit := range d.afterCommit {
 		if err := commit(); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// settleAdditions minds that a shared transaction, if it fails, repeats the step.
+func (d *delivery) settleAdditions() error {
+	for _, db := range d.addsTo {
+		if d.shared.covers(db) {
+			d.shared.added.Store(true)
+		} else if d.shared != nil {
+			return d.expectPart(db)
 		}
 	}
 	return nil

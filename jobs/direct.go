@@ -19,10 +19,10 @@ func (d *delivery) empty(ctx context.Context, s session, name dialect.Name) erro
 }
 
 // prepare readies the table within the transaction.
-func (t *target) prepare(ctx context.Context, s session, resumes bool) error {
+func (t *target) prepare(ctx context.Context, s session) error {
 	if !t.exists {
 		return s.ensure(ctx, t.table)
-	} else if t.mode == spec.Replace && !resumes {
+	} else if t.mode == spec.Replace {
 		return t.empty(ctx, s, t.table.Name)
 	}
 	return nil
@@ -73,10 +73,14 @@ func (t *target) writeDirectly(ctx context.Context, w *spec.Write, into *sink) e
 			}
 			into.finish = progress.finish
 		}
-		return t.prepare(ctx, s, progress != nil && progress.committed.Rows > 0)
+		if t.exists {
+			return nil
+		}
+		return s.ensure(ctx, t.table)
 	}); err != nil {
 		return err
 	}
+	into.direct, t.replaces = t, t.exists && t.mode == spec.Replace && (progress == nil || progress.committed.Rows == 0)
 	write, gathering := t.writers(w)
 	if into.counts = t.mode == spec.Upsert; gathering != nil && progress == nil {
 		write, into.finish = gathering.write, gathering.finish

@@ -8,9 +8,11 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"tailrace/change"
 	"tailrace/config"
+	"tailrace/jobs/spec"
 	"tailrace/subscribe"
 )
 
@@ -40,6 +42,8 @@ type feed struct {
 type feeds struct {
 	mu   sync.Mutex
 	open map[[2]string]*feed
+	// missed says that a failure, which the job has passed over, may have kept a step from its changes.
+	missed atomic.Bool
 }
 
 func (r *run) feed(ctx context.Context, configPath, name string) (*feed, error) {
@@ -106,8 +110,25 @@ func (f *feed) read(ctx context.Context, handle func(*subscribe.Change) error) e
 	return err
 }
 
+func readsChanges(file *spec.Job, steps []*spec.Step) bool {
+	for step := range spec.All(steps) {
+		if step.Read != nil && step.Read.Changes != nil {
+			return true
+		} else if step.Job == nil {
+			continue
+		} else if child, err := spec.Load(file.Resolve(step.Job.File.Source)); err != nil || readsChanges(child, child.Steps) {
+			return true
+		}
+	}
+	return false
+}
+
 // acknowledge moves the places of the tables that all their steps have read, in this run or the one that it resumes.
 func (r *run) acknowledge(ctx context.Context) error {
+	if r.feeds.missed.Load() {
+		r.Logger.Warn("the changes stay unconsumed, as a step that reads some has failed")
+		return nil
+	}
 	reached, failed := map[[3]string]subscribe.Place{}, map[[3]string]bool{}
 	for _, step := range r.journal.done {
 		for _, taken := range step.Consumed {

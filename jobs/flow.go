@@ -20,8 +20,32 @@ func (a *attempt) flow(ctx context.Context) error {
 		if a.step.Read.Changes != nil {
 			return d.readChanges(ctx, a.step.Read.Changes, use)
 		}
+		if err := d.beginIfChanging(ctx, a.step.Read); err != nil {
+			return err
+		}
 		return d.read(ctx, a.step.Read, use)
 	})
+}
+
+// beginIfChanging has a read such as DELETE ... RETURNING commit with the outputs, and not before them.
+func (d *delivery) beginIfChanging(ctx context.Context, r *spec.Read) error {
+	if !r.Database.Given() || !r.Query.Given() || d.preview != nil {
+		return nil
+	}
+	db, err := d.source(r.Database)
+	if err != nil {
+		return err
+	}
+	query, err := d.fragment(r.Query, db.syntax, d.scope)
+	if err != nil || !query.changesRows() {
+		return err
+	}
+	d.changedSource = db
+	all, err := d.targets(append(slices.Clip(d.step.Write), &spec.Write{Database: r.Database}))
+	for i := 0; i < len(all) && err == nil; i++ {
+		err = d.begin(ctx, all[i])
+	}
+	return err
 }
 
 // targets lists the database of each output that is a table, in an order that all steps share.
@@ -58,6 +82,8 @@ func (d *delivery) pump(ctx context.Context, in *stream, writes []*spec.Write) e
 	}
 	if err := m.openOutputs(ctx, in, writes); err != nil {
 		return err
+	} else if err := m.findOffset(); err != nil {
+		return err
 	}
 	if d.movers != nil && m.movesWhole() {
 		d.movers.start(d, m.outputs[0], in)
@@ -65,12 +91,18 @@ func (d *delivery) pump(ctx context.Context, in *stream, writes []*spec.Write) e
 	} else if d.movers != nil {
 		d.movers.busy.Wait() // They have the source's connections.
 	}
-	outputs := m.allOutputs()
+	outputs, err := m.takeTurns(writes)
+	if err == nil {
+		err = emptyReplaced(ctx, outputs, false)
+	}
+	if err != nil {
+		return err
+	}
 	group, flowing := errgroup.WithContext(ctx)
 	readers := 1
 	for _, o := range outputs {
 		for range max(o.sink.writers, 1) {
-			group.Go(func() error { return o.explain(o.sink.drain(flowing, o.batches(flowing))) })
+			group.Go(func() error { return o.explain(o.drain(flowing)) })
 		}
 		if len(outputs) == 1 {
 			readers = max(o.sink.writers, 1)
@@ -78,11 +110,11 @@ func (d *delivery) pump(ctx context.Context, in *stream, writes []*spec.Write) e
 	}
 	group.Go(func() error { return m.feed(flowing, in, readers) })
 	err = group.Wait()
-	d.count(m.counts)
+	if d.count(m.counts); err == nil {
+		err = emptyReplaced(ctx, outputs, true)
+	}
 	for i := 0; i < len(outputs) && err == nil; i++ {
-		if o := outputs[i]; o.sink.finish != nil {
-			err = o.explain(o.sink.finish(ctx))
-		}
+		err = outputs[i].explain(outputs[i].finish(ctx))
 	}
 	for _, o := range m.outputs {
 		if !o.sink.counts {

@@ -50,6 +50,8 @@ type frame struct {
 	snapshot *transaction
 	// afterFailure says that the step runs although an earlier one has failed the job.
 	afterFailure bool
+	// undo takes back what the innermost step with a retry has done to variables and results. The job's state guards it.
+	undo *[]func()
 }
 
 func (f *frame) with(items map[string]formula.Value) *frame {
@@ -119,10 +121,29 @@ func (f *frame) assign(a assignment) error {
 	f.state.Lock()
 	defer f.state.Unlock()
 	if f.context.Has(a.Name) {
-		return f.context.Set(a.Name, value.String())
+		earlier, _, err := f.context.Lookup(a.Name)
+		f.onRetry(func() { f.context.Restore(earlier) })
+		return errors.Join(err, f.context.Set(a.Name, value.String()))
 	}
-	f.computed[a.Name] = value
+	put(f, f.computed, a.Name, value)
 	return nil
+}
+
+func (f *frame) onRetry(undo ...func()) {
+	if f.undo != nil {
+		*f.undo = append(*f.undo, undo...)
+	}
+}
+
+// put sets a variable or result until a retry.
+func put[V formula.Value | Result](f *frame, values map[string]V, name string, value V) {
+	earlier, had := values[name]
+	values[name] = value
+	f.onRetry(func() {
+		if values[name] = earlier; !had {
+			delete(values, name)
+		}
+	})
 }
 
 func (f *frame) assignAll(assignments []assignment) error {

@@ -34,6 +34,7 @@ type RunRecord struct {
 	// overrides is a digest of the command line's variables.
 	overrides   string
 	commitments []*commitment
+	loops       []*loopRecord
 }
 
 // StepRecord is one execution of a step that is no group.
@@ -48,13 +49,14 @@ type StepRecord struct {
 	Consumed   []consumption `json:"consumed,omitempty"`
 }
 
-// event is a line of a journal: a beginning, a commitment, a step or an end.
+// event is a line of a journal: a beginning, a commitment, a loop, a step or an end.
 type event struct {
 	Version   int         `json:"version,omitempty"`
 	Began     time.Time   `json:"began,omitzero"`
 	Overrides string      `json:"overrides,omitempty"`
 	Step      *StepRecord `json:"step,omitempty"`
 	Commit    *commitment `json:"commit,omitempty"`
+	Loop      *loopRecord `json:"loop,omitempty"`
 	Ended     time.Time   `json:"ended,omitzero"`
 	Error     string      `json:"error,omitempty"`
 }
@@ -110,6 +112,8 @@ func readJournal(path string) (*RunRecord, int, error) {
 			record.Steps = append(record.Steps, e.Step)
 		case e.Commit != nil:
 			record.commitments = append(record.commitments, e.Commit)
+		case e.Loop != nil:
+			record.loops = append(record.loops, e.Loop)
 		case e.Began.IsZero():
 			record.Ended, record.Error = e.Ended, e.Error
 		case record.Began.IsZero():

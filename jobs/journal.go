@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,13 +32,15 @@ type journal struct {
 	id string
 	// commitments has the last one of each step that is not done.
 	commitments map[string]*commitment
+	// loops has the rounds that each was last given.
+	loops map[string][]round
 }
 
 func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *journal, err error) {
 	if err := durable.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("%w: name a place for the job's history with --state-dir", err)
 	}
-	j := &journal{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), done: map[string]*StepRecord{}, commitments: map[string]*commitment{}}
+	j := &journal{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), done: map[string]*StepRecord{}, commitments: map[string]*commitment{}, loops: map[string][]round{}}
 	if locked, err := j.lock.TryLock(); !locked {
 		return nil, cmp.Or(err, ErrRunning)
 	}
@@ -98,6 +101,9 @@ func (j *journal) recall(path, overrides string, into *caches) error {
 	for _, c := range last.commitments {
 		j.commitments[c.Path] = c
 	}
+	for _, loop := range last.loops {
+		j.loops[loop.Path] = loop.Rounds
+	}
 	for _, step := range last.Steps {
 		if step.Done {
 			j.done[step.Path] = step
@@ -154,6 +160,11 @@ func (j *journal) add(step *StepRecord) error {
 func (j *journal) expect(c *commitment) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if earlier := j.commitments[c.Path]; earlier != nil && earlier.Part != "" && c.Part != "" {
+		return nil
+	} else if earlier != nil && c.Part == "" {
+		c.Part = earlier.Part
+	}
 	j.commitments[c.Path] = c
 	return j.write(event{Commit: c})
 }
@@ -170,6 +181,33 @@ func (j *journal) expected(path string) *commitment {
 		return nil
 	}
 	return c
+}
+
+func (j *journal) beginLoop(loop *loopRecord) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.loops[loop.Path] = loop.Rounds
+	return j.write(event{Loop: loop})
+}
+
+// earlierRounds returns those of a loop's last try, and the names of those in which a step is done or may be.
+func (j *journal) earlierRounds(path string) (rounds []round, begun map[string]bool) {
+	if j == nil {
+		return nil, nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.loops[path] == nil {
+		return nil, nil
+	}
+	begun = map[string]bool{}
+	for _, step := range slices.AppendSeq(slices.Collect(maps.Keys(j.done)), maps.Keys(j.commitments)) {
+		if rest, within := strings.CutPrefix(step, path+"["); within {
+			name, _, _ := strings.Cut(rest, "]")
+			begun[name] = true
+		}
+	}
+	return j.loops[path], begun
 }
 
 // end keeps the caches of a run that has failed.

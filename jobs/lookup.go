@@ -27,6 +27,8 @@ type lookup struct {
 	ahead func(ctx context.Context, rows []change.Row) error
 	// index is set if the lookup is in memory and is probed with columns of the input.
 	index *lookupIndex
+	// query is set if the lookup asks a database for each row.
+	query *lookupQuery
 	found []change.Row
 	nulls change.Row
 	// miss is the reason to reject a row that has no match.
@@ -54,7 +56,7 @@ func (m *mapper) openLookup(ctx context.Context, declared *spec.Lookup) (l *look
 	if declared.PerRow() {
 		q := &lookupQuery{mapper: m, spec: declared, answers: map[string]*list.Element{}}
 		err = q.open(ctx, names, probes)
-		if columns, l.find = q.columns, q.find; err == nil && early && q.takesWindows() {
+		if columns, l.find, l.query = q.columns, q.find, q; err == nil && early && q.takesWindows() {
 			l.ahead = q.askAhead
 		}
 	} else {

@@ -4,33 +4,68 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"tailrace/change"
-	"tailrace/internal/spool"
 	"tailrace/jobs/formula"
 )
 
-// forEach tells rounds apart by their items, so that a resumed loop goes on rightly although its list has changed.
-func (f *frame) forEach(ctx context.Context, round func(*frame) error) error {
-	loop, seen := f.step.ForEach, map[uint64]int{}
-	visit := func(content []byte, items map[string]formula.Value) error {
-		digest := xxhash.Sum64(content)
-		seen[digest]++
+// round is one item of a loop. Its name is made of the item, and so is the same in the next run.
+type round struct {
+	Name  string       `json:"name"`
+	Items []assignment `json:"items"`
+}
+
+// loopRecord is written to the journal, since the rounds may change the rows or files that they came from.
+type loopRecord struct {
+	Path   string  `json:"step"`
+	Rounds []round `json:"rounds"`
+}
+
+func (f *frame) forEach(ctx context.Context, run func(*frame) error) error {
+	rounds, err := f.rounds(ctx)
+	if err == nil && f.journal != nil && len(rounds) > 0 && f.step.ForEach.In == nil {
+		err = f.journal.beginLoop(&loopRecord{f.path, rounds})
+	}
+	for i := 0; i < len(rounds) && err == nil; i++ {
+		items := map[string]formula.Value{}
+		for _, item := range rounds[i].Items {
+			items[item.Name] = formula.Of(item.Kind, item.Cell)
+		}
 		inner := f.with(items)
-		inner.path += fmt.Sprintf("[%016x.%d]", digest, seen[digest])
-		return round(inner)
-	}
-	if loop.Rows != nil {
-		return f.forEachRow(ctx, visit)
-	}
-	items, err := f.loopItems()
-	for i := 0; i < len(items) && err == nil; i++ {
-		err = visit([]byte(items[i]), map[string]formula.Value{loop.As: formula.Text(items[i])})
+		inner.path += "[" + rounds[i].Name + "]"
+		err = run(inner)
 	}
 	return err
+}
+
+// rounds gives a loop that was begun the same rows again, or the files that it has begun and those that are there now.
+func (f *frame) rounds(ctx context.Context) ([]round, error) {
+	loop, seen := f.step.ForEach, map[uint64]int{}
+	earlier, begun := f.journal.earlierRounds(f.path)
+	if loop.Rows != nil && len(begun) > 0 {
+		return earlier, nil
+	}
+	rounds := slices.DeleteFunc(slices.Clone(earlier), func(r round) bool { return !begun[r.Name] })
+	add := func(content []byte, items ...assignment) {
+		digest := xxhash.Sum64(content)
+		seen[digest]++
+		if name := fmt.Sprintf("%016x.%d", digest, seen[digest]); !begun[name] {
+			rounds = append(rounds, round{name, items})
+		}
+	}
+	if loop.Rows != nil {
+		err := f.loopRows(ctx, add)
+		return rounds, err
+	}
+	items, err := f.loopItems()
+	for _, item := range items {
+		add([]byte(item), assignment{loop.As, change.Text, change.AppendCell(nil, item)})
+	}
+	return rounds, err
 }
 
 func (f *frame) loopItems() (items []string, err error) {
@@ -60,28 +95,18 @@ func (f *frame) loopItems() (items []string, err error) {
 
 var escapeGlob = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace
 
-// forEachRow reads all rows first, so that the rounds are free to change where they came from.
-func (f *frame) forEachRow(ctx context.Context, visit func([]byte, map[string]formula.Value) error) error {
+func (f *frame) loopRows(ctx context.Context, add func([]byte, ...assignment)) error {
 	loop := f.step.ForEach
-	kept := spool.New(f.caches.budget)
-	defer kept.Close()
-	var columns []change.Column
-	if err := f.read(ctx, loop.Rows, func(in *stream) error {
-		columns = in.table.Columns
-		return in.reader(ctx)(kept.Append)
-	}); err != nil {
-		return err
-	}
-	return kept.Read(func(rows change.Rows) error {
-		for row := range rows.All() {
-			items := make(map[string]formula.Value, len(columns))
-			for i, cell := range row.Cells(nil) {
-				items[loop.As+"."+columns[i].Name] = formula.Of(columns[i].Type.Kind, cell)
+	return f.read(ctx, loop.Rows, func(in *stream) error {
+		return in.reader(ctx)(func(rows change.Rows) error {
+			for row := range slices.Clone(rows).All() {
+				items := make([]assignment, len(in.table.Columns))
+				for i, cell := range row.Cells(nil) {
+					items[i] = assignment{loop.As + "." + in.table.Columns[i].Name, in.table.Columns[i].Type.Kind, cell}
+				}
+				add(row, items...)
 			}
-			if err := visit(row, items); err != nil {
-				return err
-			}
-		}
-		return nil
+			return nil
+		})
 	})
 }

@@ -28,6 +28,8 @@ type mapper struct {
 	row    change.Row
 	cells  []change.Cell
 	coming []change.Row
+	// offset is the cell of _offset, if some rows are only for some outputs.
+	offset *change.Cell
 	// splits says that the cells are needed.
 	splits  bool
 	lookups []*lookup
@@ -190,7 +192,9 @@ func (m *mapper) takeWindow(ctx context.Context, rows []change.Row) error {
 			}
 		}
 		for _, o := range m.outputs {
-			if err := o.sendIfFull(ctx); err != nil {
+			if m.hasAlready(o) { // It was evaluated all the same, so that the same rows are rejected.
+				o.batch, o.rows = o.batch[:o.markedBytes], o.markedRows
+			} else if err := o.sendIfFull(ctx); err != nil {
 				return err
 			}
 		}
@@ -215,7 +219,7 @@ func (m *mapper) setAside(ctx context.Context, err error) error {
 }
 
 func (m *mapper) reject(ctx context.Context, reason error, record change.Cell) error {
-	if m.counts.Rejected++; m.rejects == nil {
+	if m.counts.Rejected++; m.rejects == nil || m.hasAlready(m.rejects) {
 		return nil
 	}
 	m.reason, m.record = change.AppendCell(m.reason[:0], reason.Error()), record

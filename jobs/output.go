@@ -9,6 +9,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/spelling"
+	"tailrace/internal/spool"
 	"tailrace/jobs/formula"
 	"tailrace/jobs/spec"
 )
@@ -26,6 +27,9 @@ type output struct {
 	columns          []outputColumn
 	// plain says that rows pass as they were read.
 	plain bool
+	// held, if set, keeps the batches until all rows are read. asked says that a lookup is the reason.
+	held  *spool.Spool
+	asked bool
 
 	batch       []byte
 	rows, limit int

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -47,7 +48,7 @@ func (f *frame) runSteps(ctx context.Context, steps []*spec.Step, sequence bool)
 			n.tainted = n.tainted || n.err != nil
 			f.state.Lock()
 			defer f.state.Unlock()
-			f.results[step.Name] = n.result
+			put(f, f.results, step.Name, n.result)
 		})
 	}
 	running.Wait()
@@ -137,7 +138,9 @@ func (f *frame) runOnce(ctx context.Context) (Result, error) {
 	a.result.Status = statusOK
 	if a.result = failed(a.result, err); err != nil && f.step.MayFail && ctx.Err() == nil && f.shared == nil && f.preview == nil {
 		f.Logger.Warn("step failed, and the job goes on", "step", f.path, "error", err)
-		err = nil
+		if err = nil; a.consumed == nil && readsChanges(f.spec, []*spec.Step{f.step}) {
+			f.feeds.missed.Store(true)
+		}
 	}
 	if f.step.Children() != nil || f.step.Job != nil || f.preview != nil {
 		return a.result, err
@@ -178,8 +181,18 @@ func (a *attempt) record(began time.Time, ok bool) error {
 }
 
 func (f *frame) retry(ctx context.Context) (*attempt, error) {
+	inner := *f
+	var undo []func()
+	if f.step.Retry != nil {
+		inner.undo = &undo
+		defer func() {
+			f.state.Lock()
+			defer f.state.Unlock()
+			f.onRetry(undo...)
+		}()
+	}
 	for tries := 1; ; tries++ {
-		a := &attempt{frame: f}
+		a := &attempt{frame: &inner}
 		err := a.perform(ctx)
 		if err == nil || f.step.Retry == nil || tries > f.step.Retry.Times || ctx.Err() != nil || f.shared != nil || f.preview != nil {
 			return a, err
@@ -190,6 +203,12 @@ func (f *frame) retry(ctx context.Context) (*attempt, error) {
 		case <-ctx.Done():
 			return a, err
 		}
+		f.state.Lock()
+		for _, takeBack := range slices.Backward(undo) {
+			takeBack()
+		}
+		undo = nil
+		f.state.Unlock()
 	}
 }
 

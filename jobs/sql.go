@@ -81,7 +81,12 @@ func (a *attempt) sql(ctx context.Context) error {
 	if a.preview != nil || a.shared.covers(db) || db.syntax.TransactionID == "" && !slices.ContainsFunc(compiled.statements, (*statement).writes) {
 		return a.atomically(ctx, db, work)
 	}
-	return a.deliver(ctx, func(d *delivery) error { return d.within(ctx, db, work) })
+	return a.deliver(ctx, func(d *delivery) error {
+		if slices.ContainsFunc(compiled.statements, (*statement).adds) {
+			d.addsTo = append(d.addsTo, db)
+		}
+		return d.within(ctx, db, work)
+	})
 }
 
 func (s *statement) verb() string {
@@ -95,9 +100,34 @@ func (s *statement) isQuery() bool { return s.verb() == "SELECT" || s.verb() == 
 
 var writingVerb = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
 
+func (s *statement) changesRows() bool {
+	return writingVerb.MatchString(s.verb()) || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
+}
+
 // writes is false for a plain query, which leaves nothing in its database.
-func (s *statement) writes() bool {
-	return !s.isQuery() && s.verb() != "SHOW" || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
+func (s *statement) writes() bool { return !s.isQuery() && s.verb() != "SHOW" || s.changesRows() }
+
+// adds is true for what may have twice the effect if it runs twice.
+func (s *statement) adds() bool {
+	return s.changesRows() && s.verb() != "DELETE" || slices.Contains([]string{"CALL", "EXEC", "EXECUTE", "LOAD", "COPY"}, s.verb())
+}
+
+var (
+	committingStart = regexp.MustCompile(`^((ALTER|ANALYZE|CHECK|COMMIT|CREATE|DROP|FLUSH|GRANT|LOCK|OPTIMIZE|RENAME|REPAIR|RESET|REVOKE|START|TRUNCATE|UNLOCK) |SET .*AUTOCOMMIT)`)
+	temporaryStart  = regexp.MustCompile(`^(CREATE|DROP) (OR REPLACE )?TEMPORARY `)
+)
+
+// mindImplicitCommit tells the journal if MySQL is about to commit the rows that the transaction has so far.
+func (a *attempt) mindImplicitCommit(db *database, next *statement) error {
+	t := a.transactionIn(db)
+	if t == nil || !db.Traits().CommitsDDL {
+		return nil
+	} else if next.adds() {
+		t.added.Store(true)
+	} else if start := strings.Join(next.words, " ") + " "; committingStart.MatchString(start) && !temporaryStart.MatchString(start) && t.added.Load() {
+		return a.expectPart(db)
+	}
+	return nil
 }
 
 // sets takes a statement with no verb for one of those that MySQL's dumps have in comments.
@@ -109,6 +139,9 @@ func (s *statement) sets() bool {
 func (a *attempt) execute(ctx context.Context, s session, compiled script, into []string) error {
 	var returned []formula.Value
 	for i, statement := range compiled.statements {
+		if err := a.mindImplicitCommit(s.database, statement); err != nil {
+			return err
+		}
 		var receive dialect.Receiver
 		if len(into) > 0 && i == len(compiled.statements)-1 {
 			receive = func(columns []change.Column, rows change.RowReader) (err error) {

@@ -21,6 +21,8 @@ type target struct {
 	table  *dialect.Table
 	exists bool
 	mode   string
+	// replaces says that the rows there have yet to be deleted.
+	replaces bool
 	// byPrimaryKey says that the key of table is the existing table's own.
 	byPrimaryKey bool
 	// keepers has a test, or nil, for each column of an existing table.
@@ -73,6 +75,9 @@ func (d *delivery) target(ctx context.Context, w *spec.Write, rows *change.Table
 		return nil, err
 	}
 	t := &target{delivery: d, db: db, mode: w.Mode}
+	if w.Mode != spec.Upsert && w.Mode != spec.Replace && !d.placed {
+		d.addsTo = append(d.addsTo, db)
+	}
 	err = db.use(ctx, d.transactionIn(db), func(s session) error {
 		existing, err := d.existing(ctx, s, name)
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"tailrace/internal/dialect"
 )
@@ -17,6 +18,10 @@ type transaction struct {
 	settlers []func(committed bool) error
 	// steps are those that have shared it.
 	steps []*StepRecord
+	// path is that of their group.
+	path string
+	// added says that it has written what a repetition would write twice.
+	added atomic.Bool
 }
 
 func (db *database) begin(ctx context.Context) (*transaction, error) {

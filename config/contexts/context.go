@@ -104,6 +104,13 @@ func (c *Context) Set(name, text string) error {
 	return c.store(setting{name: name, text: text, origin: "the job", opened: true})
 }
 
+// Restore gives a variable back a value that Lookup has returned.
+func (c *Context) Restore(value Value) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.values[value.Name] = value
+}
+
 func (c *Context) store(given setting) error {
 	value, err := c.evaluate(given)
 	if err != nil {
