@@ -115,9 +115,11 @@ func (s *session) Poll(ctx context.Context, request triggers.Request) (*triggers
 	}
 	if request.Keep {
 		s.reader, poll.Release = nil, nil
-		if poll.Tables, err = postgres.Hold(ctx, s.options, v.conn); err != nil {
+		held, err := postgres.Hold(ctx, s.options, v.conn)
+		if err != nil {
 			return nil, err
 		}
+		poll.Tables = postgres.Netted{Snapshot: held}
 	}
 	return poll, nil
 }
