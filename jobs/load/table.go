@@ -143,6 +143,10 @@ func (t *tableLoad) copyPart(ctx context.Context, part capture.Part, replaces bo
 		return nil
 	}
 	t.rest = slices.DeleteFunc(slices.Clone(t.rest), func(name string) bool { return name == part.Range })
+	return t.recordRest(ctx)
+}
+
+func (t *tableLoad) recordRest(ctx context.Context) error {
 	partial := &apply.Partial{Rest: t.rest, Begun: t.Limits.Connections}
 	if t.resumed != nil {
 		partial.Begun = max(partial.Begun, t.resumed.begun)
