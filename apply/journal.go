@@ -42,22 +42,29 @@ func (a *Applier) publishJournal(ctx context.Context, session *staged.Session, t
 	return layout, err
 }
 
-// dropOldMirror ends a publishing. Where DDL commits, a changelog's new rows must
+// dropSpent ends a publishing. Where DDL commits, a journal's new rows must
 // first commit with the state, or a crash would have them recorded twice.
-func (a *Applier) dropOldMirror(ctx context.Context, previous, published *staged.Layout) error {
-	if published.Journal != nil && a.Target.Traits().CommitsDDL {
-		if err := a.commit(ctx); err != nil {
+func (a *Applier) dropSpent(ctx context.Context, table *Table, shadow, previous *staged.Layout) error {
+	var spent []*staged.Layout
+	if previous != nil && previous.Journal != nil && previous.Journal.Mode == subscribe.Changelog {
+		spent = append(spent, previous.Named(previous.Journal.Current))
+	}
+	if shadow.Shape.Keeps() != subscribe.Changelog {
+		spent = append(spent, shadow)
+	}
+	for _, layout := range spent {
+		// As a stale shadow, it is dropped after a crash too.
+		a.edit(table.ID).Shadow = Copy{Layout: layout, Stale: "it has served"}
+		if table.Visible.Layout.Journal != nil && a.Target.Traits().CommitsDDL {
+			if err := a.commit(ctx); err != nil {
+				return err
+			}
+		}
+		if err := a.discardShadow(ctx, a.edit(table.ID)); err != nil {
 			return err
 		}
 	}
-	if previous == nil || previous.Journal == nil || previous.Journal.Mode != subscribe.Changelog {
-		return nil
-	}
-	session, err := a.begin(ctx)
-	if err != nil {
-		return err
-	}
-	return session.Drop(ctx, previous.Journal.Current)
+	return nil
 }
 
 // wouldGoBack reports whether publishing a shadow would record older rows than its table has.

@@ -143,7 +143,7 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 			return err
 		}
 	}
-	shadow, previous := table.Shadow, table.Visible.Layout
+	shadow, loaded, previous := table.Shadow, table.Shadow.Layout, table.Visible.Layout
 	if shadow.Layout.Shape.Keeps() != subscribe.Mirror {
 		shadow.Layout, err = a.publishJournal(ctx, session, table)
 	} else if err = session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan)); err == nil {
@@ -152,11 +152,6 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 	if err != nil {
 		return err
 	}
-	if shadow.Layout.Journal == nil || shadow.Layout.Journal.Current != table.Shadow.Layout.Name {
-		if err := a.discardShadow(ctx, table); err != nil {
-			return err
-		}
-	}
 	if previous != nil {
 		a.onCommit = append(a.onCommit, func() { a.Counters(table.ID).Reloads.Add(1) })
 	}
@@ -164,7 +159,7 @@ func (a *Applier) publishTable(ctx context.Context, table *Table, adoption Adopt
 		ID: table.ID, Schema: table.Schema, Name: table.Name, Target: table.Target, Held: true, Visible: shadow,
 		LacksColumns: table.LacksColumns, Known: table.Known, Placement: table.Placement,
 	}
-	return a.dropOldMirror(ctx, previous, shadow.Layout)
+	return a.dropSpent(ctx, table, loaded, previous)
 }
 
 // refuseEmptySource stops a reload that follows a gap and would empty the whole

@@ -156,6 +156,8 @@ func (a *Applier) inspect(ctx context.Context, table *Table, census staged.Censu
 	table.Altering = false
 	if table.Filled {
 		table.Filled, err = session.Exists(ctx, census, table.Shadow.Layout.Name)
+	} else if table.Shadow.Stale != "" {
+		err = a.discardShadow(ctx, table)
 	}
 	return err
 }

@@ -155,7 +155,7 @@ func (a *Applier) noteStored() []Table {
 	tables := make([]Table, 0, len(a.tables))
 	for _, table := range a.tables {
 		a.stored[table], tables = *table, append(tables, *table)
-		if table.Filled || table.Partial != nil {
+		if table.Resumable() {
 			a.oldestShadow = min(a.oldestShadow, table.Shadow.AsOf)
 		}
 		if was, known := before[table]; known {

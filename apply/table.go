@@ -87,8 +87,13 @@ func (t *Table) State() (state status.State, reason string) {
 	}
 }
 
-// NeedsLoad reports whether only a load can bring the table up to date.
-func (t *Table) NeedsLoad() bool { return t.ID != 0 && (t.Requested || !t.Visible.current()) }
+// NeedsLoad reports whether only a load can bring the table up to date, or one has to be finished.
+func (t *Table) NeedsLoad() bool {
+	return t.ID != 0 && (t.Requested || !t.Visible.current() || t.Resumable())
+}
+
+// Resumable reports whether the shadow is worth keeping, for which it holds the log back.
+func (t *Table) Resumable() bool { return t.Filled || t.Partial != nil }
 
 func (t *Table) stored() (staged.TableState, error) {
 	detail, err := json.Marshal(t)

@@ -50,14 +50,18 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 	if found.total && to.Journal.Mode == subscribe.Changelog {
 		return found, nil
 	}
-	snapshot, err := s.Snapshot(ctx)
-	if err != nil {
-		return nil, err
+	reader, reads := s.Session.(Reader)
+	if !reads {
+		snapshot, err := s.Snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer snapshot.Close()
+		reader = snapshot
 	}
-	defer snapshot.Close()
-	sides := &sides{snapshot: snapshot, reload: r, old: &old, heirs: succession.heirs, keys: keys{identity: to.Identity}}
+	sides := &sides{snapshot: reader, reload: r, old: &old, heirs: succession.heirs, keys: keys{identity: to.Identity}}
 	sums := make([]uint64, bucketCount)
-	err = sides.scan(ctx, func(side byte, key, row change.Row) error {
+	err := sides.scan(ctx, func(side byte, key, row change.Row) error {
 		sums[xxhash.Sum64(key)%bucketCount] += (2*uint64(side) - 1) * xxhash.Sum64(row)
 		return nil
 	})
@@ -80,7 +84,7 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 
 // sides reads both tables in the shadow's layout.
 type sides struct {
-	snapshot dialect.Snapshot
+	snapshot Reader
 	reload   *Reload
 	old      *Layout
 	heirs    []dialect.Column

@@ -63,13 +63,18 @@ func (l *Layout) mirror() *Layout {
 	return mirror
 }
 
+// Reader is a [dialect.Snapshot], or a session that can do without one.
+type Reader interface {
+	Read(ctx context.Context, table *dialect.Table, emit func(change.Rows) error) error
+}
+
 // ReadCurrent passes on the rows that the source should have too.
-func (l *Layout) ReadCurrent(ctx context.Context, snapshot dialect.Snapshot, emit func(change.Rows) error) error {
+func (l *Layout) ReadCurrent(ctx context.Context, snapshot Reader, emit func(change.Rows) error) error {
 	return l.readCurrent(ctx, snapshot, l.Columns, func([]change.Cell) {}, emit)
 }
 
 // readCurrent reads some columns, and shows the stamps of every row to see.
-func (l *Layout) readCurrent(ctx context.Context, snapshot dialect.Snapshot, columns []dialect.Column, see func([]change.Cell), emit func(change.Rows) error) error {
+func (l *Layout) readCurrent(ctx context.Context, snapshot Reader, columns []dialect.Column, see func([]change.Cell), emit func(change.Rows) error) error {
 	if l.Journal == nil {
 		return snapshot.Read(ctx, &dialect.Table{Name: l.Name, Columns: columns}, emit)
 	} else if l.Journal.Mode == subscribe.Changelog {

@@ -21,7 +21,7 @@ type Reload struct {
 	Hidden []change.Column
 	// Stamp is moved past all times that the table holds.
 	Stamp Stamp
-	// Erased is set if values were erased because they are now hidden or hashed.
+	// Erased is set if the table had no past, or values were erased because they are now hidden or hashed.
 	Erased bool
 }
 
@@ -50,7 +50,11 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 		if err := s.Create(ctx, to.stored()); err != nil {
 			return nil, err
 		}
+		r.Erased = true
 		return to, s.recordAll(ctx, r, to, false)
+	}
+	if err := s.refuseInterference(ctx, r.Name); err != nil {
+		return nil, err
 	}
 	wanted, err := s.describeShadow(ctx, r.Shadow)
 	if err != nil {

@@ -20,21 +20,27 @@ func (s *Session) Publish(ctx context.Context, shadow, previous *Layout, name di
 	} else if existing == nil {
 		return published, s.Rename(ctx, shadow.Name, name.Table)
 	}
+	if err := s.refuseInterference(ctx, name); err != nil {
+		return nil, err
+	}
 	wanted, err := s.describeShadow(ctx, shadow)
 	if err != nil {
 		return nil, err
 	}
 	alteration := s.refit(existing, wanted, previous, published)
 	swapper, swaps := s.Session.(dialect.Swapper)
-	if !swaps || !alters(alteration) {
+	if !swaps {
 		return published, s.refill(ctx, shadow, alteration)
 	}
-	// DDL would commit the deletion and show readers an empty table.
 	twin := dialect.Name{Schema: name.Schema, Table: dialect.OwnName("twin", name.Table)}
-	alteration.To = &published.Named(twin).Table
-	if err := s.Drop(ctx, twin); err != nil {
-		return nil, err
+	if !alters(alteration) {
+		if err := s.refill(ctx, shadow, alteration); err != nil {
+			return nil, err
+		}
+		return published, s.Drop(ctx, twin) // A crash just after the swap has left the old rows there.
 	}
+	// DDL would commit the deletion and show readers an empty table.
+	alteration.To = &published.Named(twin).Table
 	if err := swapper.CloneEmpty(ctx, name, twin); err != nil {
 		return nil, err
 	}
@@ -45,6 +51,13 @@ func (s *Session) Publish(ctx context.Context, shadow, previous *Layout, name di
 		return nil, err
 	}
 	return published, s.Drop(ctx, twin)
+}
+
+func (s *Session) refuseInterference(ctx context.Context, name dialect.Name) error {
+	if inspector, inspects := s.Session.(dialect.Inspector); inspects {
+		return inspector.Interference(ctx, name)
+	}
+	return nil
 }
 
 // describeShadow gives its types in the engine's own spelling, which can be compared with another table's.
@@ -58,11 +71,6 @@ func (s *Session) describeShadow(ctx context.Context, shadow *Layout) (*dialect.
 
 func (s *Session) refill(ctx context.Context, shadow *Layout, alteration *dialect.Alteration) error {
 	table := alteration.To
-	if inspector, inspects := s.Session.(dialect.Inspector); inspects {
-		if err := inspector.Interference(ctx, table.Name); err != nil {
-			return err
-		}
-	}
 	if err := s.Empty(ctx, table.Name); err != nil {
 		return err
 	}

@@ -112,7 +112,7 @@ func (l *Loader) explain(table *apply.Table) error {
 }
 
 func (l *Loader) isAllowed(t *apply.Table) bool {
-	return t.Requested || !t.NeedsConsent && (t.Visible.Layout == nil || t.Reshaped || t.Filled || t.Partial != nil || l.MayReload(time.Now()))
+	return t.Requested || !t.NeedsConsent && (t.Visible.Layout == nil || t.Reshaped || t.Resumable() || l.MayReload(time.Now()))
 }
 
 func (l *Loader) isDue(t *apply.Table) bool {

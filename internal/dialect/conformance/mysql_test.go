@@ -167,6 +167,10 @@ func TestMySQLLetsNoUsersObjectChangeRows(t *testing.T) {
 		if err := inspector.Interference(f.ctx, table.Name); !fault.IsTable(err) {
 			f.Errorf("a trigger gave %v", err)
 		}
+		f.exec("CREATE TABLE loose (id int) ENGINE = MyISAM")
+		if err := inspector.Interference(f.ctx, dialect.Name{Table: "loose"}); !fault.IsTable(err) {
+			f.Errorf("MyISAM gave %v", err)
+		}
 	})
 }
 

@@ -123,8 +123,18 @@ func (t *target) Snapshot(ctx context.Context) (dialect.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.execAll(ctx, "PRAGMA cache_size = -2048", "BEGIN", "SELECT count(*) FROM sqlite_schema"); err != nil {
+	var mode [][]string
+	if err = conn.execAll(ctx, "PRAGMA cache_size = -2048", "BEGIN", "SELECT count(*) FROM sqlite_schema"); err == nil {
+		mode, err = conn.query(ctx, "PRAGMA journal_mode", nil)
+	}
+	if err != nil {
 		conn.close()
+	} else if mode[0][0] != "wal" {
+		// In the other modes no session could commit while this one reads.
+		defer conn.close()
+		conn, err = conn.privateCopy()
+	}
+	if err != nil {
 		return nil, Classify(path, err)
 	}
 	return &targetSnapshot{conn, path}, nil
@@ -132,19 +142,28 @@ func (t *target) Snapshot(ctx context.Context) (dialect.Snapshot, error) {
 
 func (s *targetSnapshot) Read(ctx context.Context, table *dialect.Table, emit func(change.Rows) error) error {
 	defer s.conn.watch(ctx)()
+	return Classify(s.path, s.conn.read(ctx, table, emit))
+}
+
+// Read is that of a snapshot, for which another connection might wait on this session's own lock.
+func (s *targetSession) Read(ctx context.Context, table *dialect.Table, emit func(change.Rows) error) error {
+	return s.use(ctx, func() error { return s.writer.read(ctx, table, emit) })
+}
+
+func (c *rawConn) read(ctx context.Context, table *dialect.Table, emit func(change.Rows) error) error {
 	var q dialect.Standard
 	// A bare quoted name that is no column's would be read as a string.
 	columns := dialect.Join(table.Columns, ", ", func(_ int, c dialect.Column) string { return "t." + q.Quote(c.Name) })
 	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: emit}
-	err := s.conn.run(ctx, "SELECT "+columns+" FROM "+table.Name.SQL(q)+" AS t", nil, func(statement uintptr) error {
+	err := c.run(ctx, "SELECT "+columns+" FROM "+table.Name.SQL(q)+" AS t", nil, func(statement uintptr) error {
 		batcher.Rows = change.BeginRow(batcher.Rows, len(table.Columns))
 		for i := range table.Columns {
-			batcher.Rows = s.conn.appendColumn(batcher.Rows, table.Columns[i].Type.Kind, statement, int32(i))
+			batcher.Rows = c.appendColumn(batcher.Rows, table.Columns[i].Type.Kind, statement, int32(i))
 		}
 		return batcher.FlushIfFull()
 	})
 	if err != nil {
-		return Classify(s.path, err)
+		return err
 	}
 	return batcher.Flush()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"strings"
 	"unsafe"
 
@@ -92,6 +93,27 @@ func (c *rawConn) close() {
 	codes.Xsqlite3_close_v2(c.tls, c.db)
 	libc.Xfree(c.tls, c.arena)
 	c.tls.Close()
+}
+
+// privateCopy returns a temporary database that holds what the open transaction sees.
+func (c *rawConn) privateCopy() (*rawConn, error) {
+	private, err := openRaw("", c.onBusy)
+	if err != nil {
+		return nil, err
+	}
+	_, err = private.create("main", func(name, _ uintptr) int32 {
+		backup := codes.Xsqlite3_backup_init(c.tls, private.db, name, c.db, name)
+		if backup == 0 {
+			return codes.Xsqlite3_errcode(c.tls, private.db)
+		}
+		codes.Xsqlite3_backup_step(c.tls, backup, -1)
+		return codes.Xsqlite3_backup_finish(c.tls, backup) // It repeats the step's error.
+	})
+	if err != nil {
+		private.close()
+		return nil, fmt.Errorf("copy the database to a temporary file (TMPDIR chooses the place): %w", err)
+	}
+	return private, nil
 }
 
 func (c *rawConn) forgetStatements() {
