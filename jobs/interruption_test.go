@@ -119,3 +119,16 @@ func TestAReadThatDeletesCommitsWithItsOutputs(t *testing.T) {
 	from.fails("\n  to: "+to.url+"\nsteps:\n- {name: a, read: {database: db, query: DELETE FROM queue RETURNING n}, write: {database: to, table: t}}", "unique")
 	from.expect("SELECT count(*) FROM queue", "2")
 }
+
+func TestEachTableOfACopyCountsItsOwnCommittedRejects(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.file("in/a.csv", "n\n0\n1\n")
+	p.file("in/b.csv", "n\n0\n1\n")
+	p.run(`
+- name: c
+  commit_every: 1
+  copy: {tables: [a, b], from: {file: "in/${table}.csv"}, to: {database: db, mode: insert, map: {n: 5 % int(n)}}}
+  rejects: {database: db, table: bad}`)
+	p.expect("SELECT count(*) FROM bad", "2")
+}

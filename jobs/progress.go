@@ -106,7 +106,11 @@ func (t *target) loadCheckpoint(ctx context.Context, s session, w *spec.Write) (
 		return nil, errors.New("commit_every cannot stand within the transaction of a parent job")
 	}
 	c = &checkpoint{target: t}
-	c.row, err = t.openProgress(ctx, s, &c.committed, t.path, t.table.Name.String(), strconv.Itoa(slices.Index(t.step.Write, w)))
+	which := strconv.Itoa(slices.Index(t.step.Write, w))
+	if t.step.Copy != nil && w == t.step.Rejects { // All of a copy's tables may share it.
+		which += t.items["table"].String()
+	}
+	c.row, err = t.openProgress(ctx, s, &c.committed, t.path, t.table.Name.String(), which)
 	t.publishers = append(t.publishers, publisher{t.db, rankRows, func(s session) error { return c.row.clear(ctx, s) }})
 	if c.committed.Rows > 0 {
 		t.Logger.Info("going on after the committed rows", "step", t.path, "table", t.table.Name.String(), "rows", c.committed.Rows)
