@@ -70,7 +70,7 @@ func TestEventsSurviveKillsAndReloadsUnderWrites(t *testing.T) {
 			for i := 1; !done.Load(); i++ {
 				// Each row is touched once, so that nothing lost is made good later.
 				statements := `UPDATE item SET stock = -1 WHERE id = %d; DELETE FROM item WHERE id = 1000 + %[1]d;
-					UPDATE item SET id = -id WHERE id = 2000 + %[1]d; SELECT pg_sleep(0.02)`
+					UPDATE item SET id = -id WHERE id = 2000 + %[1]d; INSERT INTO item VALUES (100000 + %[1]d); SELECT pg_sleep(0.02)`
 				if err := source.script(fmt.Sprintf(statements, i)); err != nil {
 					t.Error(err)
 					return
@@ -89,6 +89,7 @@ func TestEventsSurviveKillsAndReloadsUnderWrites(t *testing.T) {
 		p.kill()
 		p.start()
 		stopWriting()
+		source.run(t, sell)
 		p.eventually(target.equal(source, "item", "id", "stock"))
 		p.stop()
 		if dir, found := strings.CutPrefix(strings.Split(target.url, "?")[0], "parquet:"); found {

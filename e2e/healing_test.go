@@ -93,7 +93,8 @@ func TestAnotherOrEmptySourceNeverEmptiesTheTarget(t *testing.T) {
 	p.once()
 	intact := target.holds("SELECT sum(stock) FROM item", 60)
 
-	source.run(t, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database(); DELETE FROM item")
+	p.dropSlots(source)
+	source.run(t, "DELETE FROM item")
 	p.requireMention(p.expect(1, "run", "--once"), "no rows", "tailrace reload")
 	p.requireMention(p.expect(1, "verify", "--repair"), "tailrace reload")
 	source.run(t, "INSERT INTO item VALUES (7, 7)")
@@ -193,4 +194,12 @@ func TestDatabaseMadeAnewNeverEmptiesTheTarget(t *testing.T) {
 	check(t, target.holds("SELECT sum(stock) FROM item", 10)())
 	p.expect(0, "reload", "--all")
 	p.once()
+}
+
+// dropSlots tries again while a backend holds a slot, which it can for a moment after its client has ended.
+func (p *pipeline) dropSlots(source *database) {
+	p.t.Helper()
+	p.eventually(func() error {
+		return source.script("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()")
+	})
 }

@@ -59,7 +59,7 @@ func (p *pipeline) subscribe(target *database) {
 
 func (p *pipeline) spawn(args ...string) *rig.Process {
 	p.t.Helper()
-	if p.daemon != nil && (args[0] == "verify" || args[0] == "reload") {
+	if p.daemon != nil && (args[0] == "verify" || args[0] == "reload" || args[0] == "tail") {
 		// Until the daemon has the state directory, these would take it themselves.
 		p.eventually(func() error {
 			if status, err := p.Status(); !status.Running {

@@ -13,7 +13,8 @@ import (
 	"tailrace/internal/testdb"
 )
 
-const slotCount = `SELECT count(*) FROM pg_replication_slots WHERE database = current_database()`
+// slotCount leaves out temporary slots, which can outlive the process that made them for a moment.
+const slotCount = `SELECT count(*) FROM pg_replication_slots WHERE database = current_database() AND NOT temporary`
 
 func logMovesWithItsSlot(t *testing.T) {
 	source := newShop(t, testdb.Postgres)

@@ -124,7 +124,7 @@ func pipelineMovesAndChanges(t *testing.T) {
 	source.run(t, sell)
 	f := newFleet(p)
 	f.once()
-	check(t, source.holds(`SELECT count(*) FROM pg_replication_slots WHERE database = current_database()`, 1)())
+	check(t, source.holds(slotCount, 1)())
 	f.requireMention(f.expect(0, "tail", "--subscriber", "mailer", "--once"), `"op":"stale"`)
 
 	f.start()
@@ -140,7 +140,7 @@ func pipelineMovesAndChanges(t *testing.T) {
 	f.source = newSource(t, testdb.Postgres)
 	f.source.run(t, otherShop)
 	f.Sources[0].URL = f.source.url
-	source.run(t, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE database = current_database()`)
+	f.dropSlots(source)
 	f.requireRefusalUntilAccepted(t, target)
 }
 
@@ -228,7 +228,7 @@ func commandsWorkFromAnyHost(t *testing.T) {
 	f.onNewHost().once()
 
 	f.onNewHost().expect(0, "teardown", "--yes")
-	check(t, source.holds(`SELECT count(*) FROM pg_replication_slots WHERE database = current_database()`, 0)())
+	check(t, source.holds(slotCount, 0)())
 	source.run(t, `DELETE FROM item WHERE id = 3`)
 	f.onNewHost().once()
 }
@@ -359,7 +359,7 @@ func wrongSetUpsAreRefused(t *testing.T) {
 		f.Sources[0].More["log"] = strings.Replace(right, logTopic, topic, 1)
 		f.requireMention(f.expect(refusal.code, "run"), refusal.words)
 	}
-	check(t, source.holds(`SELECT count(*) FROM pg_replication_slots WHERE database = current_database()`, 0)())
+	check(t, source.holds(slotCount, 0)())
 
 	// What the source excludes stays on its host, and rules that it has not checked are not run.
 	f.Sources[0].More["log"], f.Sources[0].Tables = right, "[{name: item, exclude: [secret]}]"

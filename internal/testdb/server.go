@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -126,13 +127,17 @@ func (s *Server) startOnFreePort() (err error) {
 	return err
 }
 
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() (int, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return 0, err
+// FreePort returns a loopback port that nothing listens on. It is below those that the
+// system hands out, since a server may take it late, or again after a restart.
+func FreePort() (port int, err error) {
+	for range 100 {
+		port = 12000 + rand.IntN(20000)
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			return port, listener.Close()
+		}
 	}
-	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+	return 0, err
 }
 
 // Address is the server's host and port.
