@@ -2,6 +2,8 @@ export TAILRACE_TEST_SERVERS ?= /opt/tailrace-test
 
 # Many tests mostly wait for a server, so more of them run than there are cores. `make lint` runs vet.
 GO_TEST = go test -p 2 -parallel 4 -vet off -ldflags '-s -w' -timeout 30m
+# The slowest package starts first.
+PACKAGES = ./e2e ./...
 GOLANGCI_LINT = $(TAILRACE_TEST_SERVERS)/golangci-lint/bin/golangci-lint
 # Cached findings name the checkout that they came from, and lose their nolint comments once that is gone.
 export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
@@ -21,11 +23,11 @@ schemas:
 
 test:
 	scripts/install-tools servers test-programs
-	$(GO_TEST) ./...
+	$(GO_TEST) $(PACKAGES)
 
 test-all:
 	scripts/install-tools servers more-servers test-programs
-	TAILRACE_TEST_ALL=1 $(GO_TEST) ./...
+	TAILRACE_TEST_ALL=1 $(GO_TEST) $(PACKAGES)
 
 # Needs TAILRACE_TEST_SQLSERVER; see docs/targets.md.
 test-sqlserver:
