@@ -335,3 +335,23 @@ func TestSeveralSourcesFeedOneWarehouse(t *testing.T) {
 		p.requireRows("SELECT count(*), (SELECT count(*) FROM "+east+") FROM item", "3,4")
 	})
 }
+
+// Another subscriber's transaction may be making the same schema.
+func TestSchemaThatAnotherSessionMakesMeanwhile(t *testing.T) {
+	t.Parallel()
+	target := newTarget(t, postgres)
+	p := newPipeline(t, newShop(t, sqliteFile), byTrigger, target)
+	p.shape("", "schema", "east")
+	other, err := target.hosted.Open(t).Begin()
+	check(t, err)
+	defer func() { _ = other.Rollback() }()
+	_, err = other.Exec("CREATE SCHEMA east")
+	check(t, err)
+	run := p.spawn("run", "--once")
+	p.eventually(target.holds("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'transactionid'", 1))
+	check(t, other.Commit())
+	if code := p.awaitExit(run); code != 0 {
+		t.Fatalf("%s exited with %d", run, code)
+	}
+	check(t, target.holds("SELECT count(*) FROM east.item", 3)())
+}

@@ -41,12 +41,10 @@ func (s *session) Describe(ctx context.Context, name dialect.Name) (*dialect.Tab
 }
 
 func (s *session) Create(ctx context.Context, table *dialect.Table) error {
+	s.hold.creating.Lock()
+	defer s.hold.creating.Unlock()
 	if schema := table.Name.Schema; schema != "" {
-		// Sessions that make the same schema at once would conflict.
-		s.schemas.Lock()
-		_, err := s.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+s.Quote(schema))
-		s.schemas.Unlock()
-		if err != nil {
+		if _, err := s.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+s.Quote(schema)); err != nil {
 			return err
 		}
 	}

@@ -31,6 +31,9 @@ var holds sync.Map
 
 // hold opens a file while it is needed and lends its connections.
 type hold struct {
+	// creating makes sessions take turns, since DuckDB fails one where a server would have it wait.
+	creating sync.Mutex
+
 	mutex sync.Mutex
 	db    api.Database
 	idle  []*conn

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	api "github.com/duckdb/duckdb-go-bindings"
@@ -36,8 +35,7 @@ type target struct {
 	url    func() (string, error)
 	logger *slog.Logger
 	// last is the hold that was used last.
-	last    atomic.Pointer[hold]
-	schemas sync.Mutex
+	last atomic.Pointer[hold]
 }
 
 // NewTarget returns the DuckDB file at a duckdb: address, which is made if it is missing.

@@ -84,6 +84,8 @@ const (
 	UndefinedObject = "42704"
 	NoPrivilege     = "42501"
 	wrongPassword   = "28P01"
+	uniqueViolation = "23505"
+	duplicateSchema = "42P06"
 )
 
 // IsBusy reports whether a statement gave up waiting for a lock.

@@ -41,7 +41,9 @@ func (s *targetSession) Create(ctx context.Context, table *dialect.Table) error 
 		if err == nil && len(missing) > 0 {
 			_, err = s.Exec(ctx, "CREATE SCHEMA "+Quote(schema))
 		}
-		if err != nil {
+		if code := Code(err); code == uniqueViolation || code == duplicateSchema { // No table is at fault, and the next try succeeds.
+			return fmt.Errorf("another session has just created the schema %s", schema)
+		} else if err != nil {
 			return err
 		}
 		s.knownSchema = schema
