@@ -95,6 +95,31 @@ func targetEngines() []string {
 type database struct {
 	engine, url string
 	hosted      *testdb.Database // nil for a file
+	// reader is set on the servers that tests share, which never restart. A new backend costs more than most queries.
+	reader *oracle.Database
+}
+
+func onSharedServer(t *testing.T, flavor testdb.Flavor) *database {
+	t.Helper()
+	d := hosted(flavor.Database(t))
+	reader, err := oracle.Open(d.url)
+	check(t, err)
+	t.Cleanup(func() { _ = reader.Close() })
+	d.reader = reader
+	return d
+}
+
+// read lends a connection, and leaves no file locked.
+func (d *database) read(use func(*oracle.Database) error) error {
+	if d.reader != nil {
+		return use(d.reader)
+	}
+	db, err := oracle.Open(d.url)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return use(db)
 }
 
 func hosted(db *testdb.Database) *database {
@@ -104,7 +129,7 @@ func hosted(db *testdb.Database) *database {
 func newSource(t *testing.T, flavor testdb.Flavor) *database {
 	t.Helper()
 	if flavor != sqliteFile {
-		return hosted(flavor.Database(t))
+		return onSharedServer(t, flavor)
 	}
 	path := filepath.Join(t.TempDir(), "source.db")
 	check(t, os.WriteFile(path, nil, 0o600))
@@ -115,9 +140,9 @@ func newTarget(t *testing.T, engine string) *database {
 	t.Helper()
 	switch engine {
 	case postgres:
-		return hosted(testdb.Postgres.Database(t))
+		return onSharedServer(t, testdb.Postgres)
 	case mysql:
-		return hosted(testdb.MariaDB.Database(t))
+		return onSharedServer(t, testdb.MariaDB)
 	default:
 		return &database{engine: engine, url: engine + ":" + filepath.Join(t.TempDir(), "target."+engine)}
 	}
@@ -150,14 +175,11 @@ func (d *database) run(t *testing.T, statements string) {
 	check(t, d.script(statements))
 }
 
-// scan reads one row on a connection of its own, so that no file stays locked.
+// scan reads one row.
 func (d *database) scan(query string, destinations ...any) error {
-	db, err := oracle.Open(d.url)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.QueryRowContext(context.Background(), query).Scan(destinations...)
+	return d.read(func(db *oracle.Database) error {
+		return db.QueryRowContext(context.Background(), query).Scan(destinations...)
+	})
 }
 
 func (d *database) number(t *testing.T, query string) (n int64) {

@@ -183,7 +183,12 @@ func (p *pipeline) awaitFlow() {
 func (p *pipeline) compare(targets ...*database) error {
 	var differences []error
 	for _, target := range targets {
-		if err := oracle.Compare(p.t.Context(), p.source.url, target.url, p.options[target.engine]); err != nil {
+		err := p.source.read(func(source *oracle.Database) error {
+			return target.read(func(copied *oracle.Database) error {
+				return oracle.CompareOpen(p.t.Context(), source, copied, p.options[target.engine])
+			})
+		})
+		if err != nil {
 			differences = append(differences, fmt.Errorf("target %s: %w", target.engine, err))
 		}
 	}

@@ -34,7 +34,11 @@ func Compare(ctx context.Context, sourceURL, targetURL string, options Options) 
 		return fmt.Errorf("open the target: %w", err)
 	}
 	defer target.Close()
+	return CompareOpen(ctx, source, target, options)
+}
 
+// CompareOpen is [Compare] for databases that are open.
+func CompareOpen(ctx context.Context, source, target *Database, options Options) error {
 	sourceTables, err := source.tables(ctx)
 	if err != nil {
 		return fmt.Errorf("list the source's tables: %w", err)
