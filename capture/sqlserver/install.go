@@ -169,9 +169,10 @@ func (d *database) dropClaim(on string) string {
 }
 
 // turnOn returns the set-up for a setting of the database, which teardown then turns off.
+// A claim comes first, so that no stop leaves a setting on without one.
 func (d *database) turnOn(v server, statement string) []string {
 	if v.claimed {
 		return []string{statement}
 	}
-	return []string{statement, d.addClaim("")}
+	return []string{d.addClaim(""), statement}
 }

@@ -286,6 +286,30 @@ func TestTeardownLeavesNothing(t *testing.T) {
 	})
 }
 
+func TestTeardownUndoesAnInterruptedSetUp(t *testing.T) {
+	bothWays(t, func(t *testing.T, create constructor) {
+		l := newLab(t, create, shop)
+		l.model.Set(func(s *sourcemodel.Settings) { s.Snapshots = true })
+		missing := func() []string {
+			plan, err := l.Source().Check(t.Context())
+			if err != nil || len(plan.Setup) == 0 {
+				t.Fatalf("check found %v and %+v", err, plan)
+			}
+			return plan.Setup
+		}
+		whole := missing()
+		for last := range whole {
+			l.model.Administer(strings.Join(whole[:last+1], "\n"))
+			if err := l.Source().Teardown(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			if got := missing(); !slices.Equal(got, whole) {
+				t.Fatalf("after a stop at %q and a teardown, set-up lacks only %q", whole[last], got)
+			}
+		}
+	})
+}
+
 func readAll(ctx context.Context, snapshot capture.Snapshot, table *change.Table) error {
 	parts, err := snapshot.Split(ctx, table)
 	for i := 0; i < len(parts) && err == nil; i++ {

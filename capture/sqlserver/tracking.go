@@ -80,9 +80,10 @@ func (k *tracking) examine(ctx context.Context, s *session, found *survey) error
 		}
 		switch {
 		case !state.on:
-			if t.setup = []string{"ALTER TABLE " + t.SQL() + " ENABLE CHANGE_TRACKING"}; !state.claimed {
+			if !state.claimed {
 				t.setup = append(t.setup, k.addClaim(onTable(t.Table)))
 			}
+			t.setup = append(t.setup, "ALTER TABLE "+t.SQL()+" ENABLE CHANGE_TRACKING")
 		case !state.permitted:
 			t.unstreamed = "the user lacks VIEW CHANGE TRACKING on it: " + capture.RemedySetup
 		default:
