@@ -67,5 +67,9 @@ func (s *session) resume(ctx context.Context) error {
 			return fault.Setting("table %s: %w", t.source, err)
 		}
 	}
-	return s.audit(ctx)
+	if err := s.audit(ctx); err != nil || !skips {
+		return err
+	}
+	// No load makes up for what a second start at a later head would pass over.
+	return s.flush(ctx)
 }
