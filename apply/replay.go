@@ -167,7 +167,9 @@ func (r *replay) add(ctx context.Context, record *change.Record) error {
 			return blame(record.Table, err)
 		}
 		l.projection, l.writer = projection, r.Target.Writer(projection.Table, l.copy.Layout)
-		l.writer.Screen = screen
+		if l.writer.Screen = screen; r != r.live {
+			screen.LoadBegan = r.byID[record.Table].LoadBegan
+		}
 	}
 	fate, err := l.projection.Record(record)
 	if err != nil {

@@ -137,3 +137,22 @@ func TestSQLiteTargetWithARollbackJournal(t *testing.T) {
 		check(t, target.holds("SELECT sum(stock) FROM item", 60)())
 	})
 }
+
+// A change during a reload reaches both the live table and its shadow.
+func TestChangeDuringAReloadIsRejectedOnce(t *testing.T) {
+	forEach(t, []string{sqlite, duckDB, postgres, mysql}, func(t *testing.T, engine string) {
+		source, target := newSource(t, sqliteFile), newTarget(t, engine)
+		source.run(t, "CREATE TABLE visit (id integer PRIMARY KEY, day text); INSERT INTO visit VALUES (1, 'never')")
+		p := newPipeline(t, source, byTrigger, target)
+		p.shape("[{name: visit, columns: [{name: day, type: date}]}]", "mode", "mirror")
+		p.catchUp()
+		if p.survives(fault.TableLoaded, 1, "reload", "visit") {
+			t.Fatal("nothing was reloaded")
+		}
+		source.run(t, "INSERT INTO visit VALUES (2, 'soon')")
+		p.catchUp()
+		rejects := map[bool]string{true: "_tailrace."}[engine == postgres || engine == duckDB] + "_tailrace_rejects"
+		check(t, target.holds("SELECT count(*) FROM "+rejects, 2)())
+		check(t, target.holds("SELECT count(DISTINCT row_key) FROM "+rejects, 2)())
+	})
+}

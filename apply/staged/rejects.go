@@ -7,7 +7,7 @@ import (
 	"tailrace/internal/dialect"
 )
 
-// ForgetRejects removes the rejects that a load begun at the given time has replaced.
+// ForgetRejects removes a table's rejects, but for those of the load begun at the given time, which all bear that time.
 func (s *Session) ForgetRejects(ctx context.Context, table string, loadBegan time.Time) error {
 	if s.hadRejects == nil {
 		rows, err := s.Query(ctx, s.AnyRow(s.rejects.Name.SQL(s)))
@@ -21,7 +21,7 @@ func (s *Session) ForgetRejects(ctx context.Context, table string, loadBegan tim
 	}
 	columns := s.rejects.Pick([]int{0, 1, len(s.rejects.Columns) - 1})
 	staged := dialect.StageColumns(columns)
-	on := s.equal(columns[:2], staged) + " AND t.rejected_at < s." + staged[2].Name
+	on := s.equal(columns[:2], staged) + " AND t.rejected_at <> s." + staged[2].Name
 	row := appendMoment(textRow(len(columns), s.subscriber, table), loadBegan.UnixMicro())
 	_, err := s.ExecStaged(ctx, staged, row, func(relation string) string { return s.DeleteJoined(s.rejects.Name.SQL(s), relation, on) })
 	return err

@@ -2,6 +2,7 @@ package staged
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type Screen struct {
 	rejects  change.Rows
 	// silent says that another screen keeps the originals.
 	silent bool
+	// LoadBegan is set for a shadow. It dates the rejects, which tells them from those of the live table.
+	LoadBegan int64
 	// Rejected counts the values that were turned into NULL.
 	Rejected int64
 	// Misfits counts those whose originals were kept.
@@ -130,7 +133,7 @@ func (s *Screen) keep(key string, column change.Column, kind change.Kind, value 
 	}
 	s.Misfits[status.Misfit{Column: column.Name, Reason: reason}]++
 	row := textRow(len(s.target.rejects.Columns), s.target.subscriber, s.name, key, column.Name, string(original), reason)
-	s.rejects = append(s.rejects, appendMoment(row, time.Now().UnixMicro())...)
+	s.rejects = append(s.rejects, appendMoment(row, cmp.Or(s.LoadBegan, time.Now().UnixMicro()))...)
 }
 
 func isPlain(text []byte) bool { return utf8.Valid(text) && bytes.IndexByte(text, 0) < 0 }

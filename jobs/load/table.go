@@ -96,13 +96,19 @@ func (t *tableLoad) note(err error) error {
 func (t *tableLoad) filler(ctx context.Context) (*staged.Filler, *subscribe.Projection, error) {
 	target, counters := t.Applier.Target, t.Applier.Counters(t.source.ID)
 	projection, screen, err := target.Projection(t.shadow, t.source, true)
+	if err != nil {
+		return nil, nil, err
+	}
+	if view := t.Applier.View(); view.Table(t.source.ID) != nil {
+		screen.LoadBegan = view.Table(t.source.ID).LoadBegan
+	}
 	return &staged.Filler{
 		Target: target, Layout: t.shadow, Screen: screen, SliceRows: t.Limits.RowsPerSecond,
 		Copied: func(rows int) error {
 			counters.Loaded.Add(int64(rows))
 			return t.Limits.Pace(ctx, rows)
 		},
-	}, projection, err
+	}, projection, nil
 }
 
 func (t *tableLoad) remove(ctx context.Context, identities change.Rows) error {
