@@ -22,9 +22,15 @@ import (
 // table returns a query's column names and its rows, as "a,b" and "1,x 2,-" with - for NULL.
 func (d *database) table(t *testing.T, query string) (columns, rows string) {
 	t.Helper()
-	db, err := oracle.Open(d.url)
-	check(t, err)
-	defer db.Close()
+	check(t, d.read(func(db *oracle.Database) error {
+		columns, rows = tableIn(t, db, query)
+		return nil
+	}))
+	return columns, rows
+}
+
+func tableIn(t *testing.T, db *oracle.Database, query string) (columns, rows string) {
+	t.Helper()
 	result, err := db.QueryContext(t.Context(), query)
 	check(t, err)
 	defer result.Close()

@@ -50,7 +50,9 @@ var layouts = [...]layout{
 	},
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9_-][A-Za-z0-9._-]{0,239}$`)
+const longestName = 240
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9_-][A-Za-z0-9._-]*$`)
 
 // Topics are the three of one log.
 type Topics struct {
@@ -64,7 +66,7 @@ func At(url func() (string, error)) (t Topics, err error) {
 	if err != nil {
 		return t, err
 	}
-	if t.name = strings.TrimPrefix(at.Path, "/"); !topicName.MatchString(t.name) {
+	if t.name = strings.TrimPrefix(at.Path, "/"); len(t.name) > longestName || !topicName.MatchString(t.name) {
 		return t, fault.Usage("name a topic in letters, digits, dots, dashes and underscores, as in kafka://broker:9092/shop-log")
 	}
 	if t.cluster, err = broker.At(at); err != nil {

@@ -127,7 +127,7 @@ func (s *targetSession) additions(alteration *dialect.Alteration) (clauses, rese
 		clause := "ADD COLUMN " + targetDefinitions(alteration.To.Pick(alteration.To.Key), addition.Column)
 		if addition.Filled() {
 			literal := string(appendTargetLiteral(nil, &addition.Column, addition.Fill))
-			if parseSQLType(addition.SQL).large() && (!s.conn.mariaDB || !plainLiteral.MatchString(literal)) {
+			if parseSQLType(addition.SQL).large() && (!s.conn.mariaDB || len(literal) > len(`''`)+255 || !plainLiteral.MatchString(literal)) {
 				updates = append(updates, "UPDATE "+alteration.To.Name.SQL(s)+" SET "+name+" = "+literal)
 			} else {
 				clause += " DEFAULT " + literal
@@ -139,5 +139,5 @@ func (s *targetSession) additions(alteration *dialect.Alteration) (clauses, rese
 	return clauses, resets, updates
 }
 
-// plainLiteral is text that survives as the default of a large column, which MariaDB prints and reads back.
-var plainLiteral = regexp.MustCompile(`^'[ -&(-\[\]-~]{0,255}'$`)
+// plainLiteral is text that, if short, survives as the default of a large column, which MariaDB prints and reads back.
+var plainLiteral = regexp.MustCompile(`^'[ -&(-\[\]-~]*'$`)

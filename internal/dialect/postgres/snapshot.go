@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5"
+	"golang.org/x/sync/semaphore"
 
 	"tailrace/capture"
 	"tailrace/change"
@@ -24,8 +25,9 @@ type Snapshot struct {
 	options capture.Options
 	name    string
 	holder  *pgx.Conn
-	// sessions holds a token for each reader: an idle session, or nil.
-	sessions chan *pgx.Conn
+	// readers bounds the sessions in use. One is opened only if none is idle.
+	readers *semaphore.Weighted
+	idle    chan *pgx.Conn
 
 	mu        sync.Mutex
 	relations []*Relation
@@ -39,11 +41,8 @@ func Hold(ctx context.Context, options capture.Options, holder *pgx.Conn) (*Snap
 		Close(holder)
 		return nil, fmt.Errorf("export a snapshot: %w", Classify(err))
 	}
-	sessions := make(chan *pgx.Conn, max(options.Connections, 1))
-	for range cap(sessions) {
-		sessions <- nil
-	}
-	return &Snapshot{options: options, name: name, holder: holder, sessions: sessions}, nil
+	most := max(options.Connections, 1)
+	return &Snapshot{options: options, name: name, holder: holder, readers: semaphore.NewWeighted(int64(most)), idle: make(chan *pgx.Conn, most)}, nil
 }
 
 // Take holds a new snapshot, or the exported one of that name, which then outlives its exporter.
@@ -117,25 +116,24 @@ func (s *Snapshot) Use(ctx context.Context, read func(*pgx.Conn) error) error {
 
 // lend runs use on a reader that is in no transaction.
 func (s *Snapshot) lend(ctx context.Context, use func(*pgx.Conn) error) (err error) {
+	if err := s.readers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.readers.Release(1)
 	var conn *pgx.Conn
 	select {
-	case conn = <-s.sessions:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	defer func() {
-		if err != nil && conn != nil {
-			Close(conn)
-			conn = nil
-		}
-		s.sessions <- conn
-	}()
-	if conn == nil {
+	case conn = <-s.idle:
+	default:
 		if conn, err = Connect(ctx, s.options.URL, readerSettings); err != nil {
 			return err
 		}
 	}
-	return use(conn)
+	if err := use(conn); err != nil {
+		Close(conn)
+		return err
+	}
+	s.idle <- conn
+	return nil
 }
 
 // Relation returns the table as the snapshot sees it, or [capture.ErrTableChanged]
@@ -172,10 +170,8 @@ func (s *Snapshot) Split(ctx context.Context, table *change.Table) ([]capture.Pa
 
 // Close ends the sessions. No part may be in use.
 func (s *Snapshot) Close() {
-	for range len(s.sessions) {
-		if conn := <-s.sessions; conn != nil {
-			Close(conn)
-		}
+	for range len(s.idle) {
+		Close(<-s.idle)
 	}
 	Close(s.holder)
 }
