@@ -19,6 +19,7 @@ const (
 
 	StepCommitting Point = "step-committing" // a job's journal expects a commit, which has not begun
 	StepCommitted  Point = "step-committed"  // a job's step has committed; the journal does not show its success
+	FilePlaced     Point = "file-placed"     // a job's step has put one of its files in place
 
 	EventsAcknowledged Point = "events-acknowledged" // a target has events; the progress has not been stored
 	FilesRecorded      Point = "files-recorded"      // the progress names files that are not in place yet
