@@ -8,11 +8,13 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"tailrace/change"
+	"tailrace/internal/durable"
 	"tailrace/internal/spool"
 	"tailrace/jobs/spec"
 )
@@ -173,7 +175,7 @@ func (d *delivery) cacheSink(w *spec.Write, table *change.Table) (*sink, error) 
 	return &sink{columns: columns, drain: func(_ context.Context, rows change.RowReader) error { return rows(added.Append) }}, nil
 }
 
-// savedChunk is an element of the file in which a failed run leaves its caches. The journal's version covers it.
+// savedChunk is an element of the file in which a run leaves its caches, or the rows of a loop. The journal's version covers it.
 type savedChunk struct {
 	Cache string
 	// Columns are in the first chunk of a cache.
@@ -181,7 +183,15 @@ type savedChunk struct {
 	Rows    change.Rows
 }
 
-func (c *caches) save(file *os.File) error {
+func (c *caches) save(path string) error {
+	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
 	encoder := gob.NewEncoder(file)
 	for _, name := range slices.Sorted(maps.Keys(c.named)) {
 		if c.named[name] == nil {
@@ -194,7 +204,7 @@ func (c *caches) save(file *os.File) error {
 			return err
 		}
 	}
-	return file.Sync()
+	return errors.Join(file.Sync(), durable.Sync(filepath.Dir(path)))
 }
 
 func (c *caches) restore(file io.Reader) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"tailrace/change"
@@ -47,12 +48,15 @@ func (d *delivery) readChanges(ctx context.Context, c *spec.Changes, use func(*s
 	return use(in)
 }
 
+// whileRound is left out of the name of a place, or a loop that reads until nothing is left would never end.
+var whileRound = regexp.MustCompile(`\[\d+\]`)
+
 func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *subscribe.Place) error {
 	targets, err := d.targets(d.step.Write)
 	if targets = slices.Compact(targets); len(targets) != 1 {
 		return err
 	}
-	subject := []string{taken.Subscriber, taken.Table, d.path}
+	subject := []string{taken.Subscriber, taken.Table, whileRound.ReplaceAllString(d.path, "")}
 	for _, w := range d.step.Write {
 		name, err := d.text(w.Table)
 		if subject = append(subject, name); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/config/secret"
+	"tailrace/internal/spelling"
 	"tailrace/jobs/formula"
 	"tailrace/jobs/spec"
 )
@@ -19,6 +20,8 @@ type checker struct {
 	problems *spec.Problems
 	// later has the names whose values come only as the job runs. One that ends with a dot stands for all that it starts.
 	later map[string]bool
+	// types has those that a child job's variables will have.
+	types map[string]change.Type
 	// anyName says that the variables cannot be known yet.
 	anyName bool
 	// parents are the files of the jobs that lead to this one.
@@ -50,11 +53,9 @@ func (c checker) whole() {
 	for step := range spec.All(c.spec.Steps) {
 		c.anyName = c.anyName || step.LoadContext != nil
 		for _, entry := range step.Set {
-			c.later[entry.Name] = true
+			c = c.knowing(entry.Name)
 		}
-		for _, name := range cmp.Or(step.SQL, &spec.SQL{}).Into {
-			c.later[name] = true
-		}
+		c = c.knowing(cmp.Or(step.SQL, &spec.SQL{}).Into...)
 	}
 	c.templates(c.spec.CacheMemory)
 	c.steps(c.spec.Steps)
@@ -77,9 +78,10 @@ func (c checker) note(at spec.Line, err error) {
 }
 
 func (c checker) knowing(names ...string) checker {
-	c.later = maps.Clone(c.later)
+	c.later, c.types = maps.Clone(c.later), maps.Clone(c.types)
 	for _, name := range names {
 		c.later[name] = true
+		delete(c.types, name)
 	}
 	return c
 }
@@ -92,7 +94,11 @@ func (c checker) names(name string) (*formula.Formula, error) {
 			return formula.Column(t, &change.Null), nil
 		}
 	}
-	switch {
+	switch t, typed := c.types[name]; {
+	case typed && !c.later["row."] && (c.later[name] || c.anyName):
+		return formula.Column(t, &change.Null), nil
+	case typed && !c.later["row."]:
+		return formula.Constant(formula.Text(value.String())), nil
 	case c.later[name] || c.later[prefix+"."] || !found && c.anyName && prefix != "steps":
 		return formula.Unknown(), nil
 	case found && prefix == "steps":
@@ -221,6 +227,7 @@ func (c checker) child(child *spec.Child) {
 		return
 	}
 	c = c.knowing()
+	c.types = c.childTypes(child, file)
 	for _, variable := range file.Context.Variables {
 		c.later[variable.Name] = true
 	}
@@ -233,4 +240,28 @@ func (c checker) child(child *spec.Child) {
 	c.anyName = c.anyName || file.Context.Groups != nil || file.Context.Load != nil
 	c.frame = &frame{job: newJob(c.run, file, c.context)}
 	c.whole()
+}
+
+// childTypes knows that a variable is text in a child that does not declare it, whatever it was in the parent.
+func (c checker) childTypes(child *spec.Child, file *spec.Job) map[string]change.Type {
+	types, text := map[string]change.Type{}, change.Type{Kind: change.Text}
+	if file.Context.Groups == nil { // They may declare any name.
+		for name := range c.types {
+			types[name] = text
+		}
+		for _, value := range c.context.Values() {
+			if value.Origin != "" && len(c.parents) == 1 {
+				types[value.Name] = text
+			}
+		}
+		for _, entry := range child.Context {
+			types[entry.Name] = text
+		}
+	}
+	for _, variable := range file.Context.Variables {
+		if t, err := spelling.ParseType(variable.Type); err == nil {
+			types[variable.Name] = t
+		}
+	}
+	return types
 }

@@ -23,13 +23,13 @@ type commitment struct {
 	Receipts []receipt     `json:"receipts"`
 	// More says that files or caches follow the commit.
 	More bool `json:"more,omitempty"`
-	// Part names a database that keeps a part of the rows even if the commit is never reached.
+	// Part names a database or file that keeps a part of the rows even if the commit is never reached.
 	Part string `json:"part,omitempty"`
 	// repeat says that the step is better repeated than asked about.
 	repeat bool
 }
 
-// receipt finds out whether a transaction has committed.
+// receipt finds out whether a transaction has committed, or a file is in place.
 type receipt struct {
 	Database string `json:"database"`
 	// Token is the engine's own id of the transaction, or else a value that commits with it in
@@ -37,9 +37,11 @@ type receipt struct {
 	Token string `json:"token,omitempty"`
 	// Piecemeal says that DDL may have committed a part of it before the token.
 	Piecemeal bool `json:"piecemeal,omitempty"`
+	// Replaced is set for a file, whose path is in Database. It is the old one's [stampWithSchema], and Token the new one's [stamp].
+	Replaced string `json:"replaced,omitempty"`
 }
 
-// commit ends the transactions. The late publishers are DDL that commits by itself.
+// commit ends the transactions. The late publishers are DDL, or files, that commit by themselves.
 func (f *frame) commit(ctx context.Context, c *commitment, transactions []*transaction, late []publisher) error {
 	c.Path = f.path
 	var last []publisher
@@ -51,7 +53,7 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 		if err != nil {
 			return err
 		} else if r != nil {
-			r.Piecemeal = slices.ContainsFunc(late, func(p publisher) bool { return t.covers(p.db) })
+			r.Piecemeal = slices.ContainsFunc(late, func(p publisher) bool { return t.covers(p.db) && p.rank == rankDDL })
 			c.Receipts, last = append(c.Receipts, *r), append(last, store...)
 		}
 	}
@@ -78,8 +80,8 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 }
 
 // expectPart comes before a commit that the step, or its shared transaction, does not end with.
-func (a *attempt) expectPart(db *database) error {
-	c := &commitment{Path: a.path, Steps: []*StepRecord{a.entry(true)}, Part: db.endpoint.String()}
+func (a *attempt) expectPart(keeper string) error {
+	c := &commitment{Path: a.path, Steps: []*StepRecord{a.entry(true)}, Part: keeper}
 	if a.afterFailure {
 		return nil
 	} else if a.shared != nil {
@@ -165,6 +167,9 @@ func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
 var errByHand = errors.New("look at what it has written, take that out, and run the job from its start")
 
 func (f *frame) hasCommitted(ctx context.Context, r receipt) (committed bool, err error) {
+	if r.Replaced != "" {
+		return r.isPlaced()
+	}
 	for _, entry := range f.spec.Databases {
 		db, err := f.database(spec.Text{Source: entry.Name})
 		if err != nil || db.endpoint.String() != r.Database || r.Token == "" {

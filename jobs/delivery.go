@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
-	"tailrace/jobs/format"
 	"tailrace/jobs/spec"
 )
 
@@ -40,6 +38,7 @@ type delivery struct {
 	*attempt
 	// publishers run in the transactions just before they commit.
 	publishers  []publisher
+	files       []outputFile
 	afterCommit []func() error
 	cleanups    []func()
 	// written has the tables and files, none of which is written twice in a copy.
@@ -48,8 +47,8 @@ type delivery struct {
 	movers *movers
 	// described has the tables that a copy writes, by [database.tableKey], with nil for a missing one.
 	described map[string]*dialect.Table
-	// changedSource is the database that the read itself changes. It commits last, as it may lose the rows.
-	changedSource *database
+	// changedSources are the databases that the read itself changes. They commit after the files, as they may lose the rows.
+	changedSources []*database
 	// addsTo has the databases that would get rows twice if the step were repeated.
 	addsTo []*database
 	// placed says that the place of the changes commits with the rows, so that a repetition adds none twice.
@@ -75,7 +74,7 @@ const (
 // deliver commits what write has written.
 func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err error) {
 	inner := *a.frame
-	inner.own, a.frame = map[*database]*transaction{}, &inner
+	inner.own, inner.opened, a.frame = map[*database]*transaction{}, map[string]bool{}, &inner
 	d := &delivery{attempt: a, written: map[string]bool{}}
 	defer func() {
 		for _, t := range d.own {
@@ -106,16 +105,9 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 	if err := d.settleAdditions(); err != nil {
 		return err
 	}
-	expected := &commitment{Steps: []*StepRecord{a.entry(true)}, More: len(d.afterCommit) > 0}
-	expected.repeat = d.placed && expected.More
-	transactions := slices.Collect(maps.Values(d.own))
-	if at := slices.Index(transactions, d.own[d.changedSource]); at >= 0 {
-		transactions = append(slices.Delete(transactions, at, at+1), d.own[d.changedSource])
-	}
-	if err := d.commit(ctx, expected, transactions, late); err != nil {
+	if err := d.commitAll(ctx, late); err != nil {
 		return err
 	}
-	d.committed = true
 	for _, commit := range d.afterCommit {
 		if err := commit(); err != nil {
 			return err
@@ -124,13 +116,40 @@ func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err
 	return nil
 }
 
+// commitAll ends the transactions and puts the files in place.
+func (d *delivery) commitAll(ctx context.Context, late []publisher) (err error) {
+	expected := &commitment{Steps: []*StepRecord{d.entry(true)}, More: len(d.afterCommit) > 0}
+	expected.repeat = d.placed && len(d.files)+len(d.afterCommit) > 0
+	if expected.Receipts, err = d.rewrittenInputs(); err != nil {
+		return err
+	}
+	var targets, sources []*transaction
+	for db, t := range d.own {
+		if slices.Contains(d.changedSources, db) {
+			sources = append(sources, t)
+		} else {
+			targets = append(targets, t)
+		}
+	}
+	if sources != nil {
+		late = append(late, publisher{db: sources[0].session.database, run: func(session) error { return d.placeFiles() }})
+	} else if d.files != nil && expected.Receipts == nil {
+		expected.More = true
+	}
+	err = d.commit(ctx, expected, append(targets, sources...), late)
+	if d.committed = err == nil; d.committed && sources == nil {
+		return d.placeFiles()
+	}
+	return err
+}
+
 // settleAdditions minds that a shared transaction, if it fails, repeats the step.
 func (d *delivery) settleAdditions() error {
 	for _, db := range d.addsTo {
 		if d.shared.covers(db) {
 			d.shared.added.Store(true)
 		} else if d.shared != nil {
-			return d.expectPart(db)
+			return d.expectPart(db.endpoint.String())
 		}
 	}
 	return nil
@@ -167,30 +186,6 @@ func (d *delivery) sink(ctx context.Context, w *spec.Write, table *change.Table)
 	default:
 		return d.tableSink(ctx, w, table)
 	}
-}
-
-func (d *delivery) fileSink(w *spec.Write, table *change.Table) (*sink, error) {
-	path, err := d.filePath(w.File)
-	if err == nil {
-		err = d.claim(path)
-	}
-	if err != nil {
-		return nil, err
-	}
-	file, err := format.Create(path, table, w.Options)
-	if err != nil {
-		return nil, err
-	}
-	d.cleanups = append(d.cleanups, func() { _ = file.Close() })
-	d.afterCommit = append(d.afterCommit, func() error {
-		defer func() { d.warn(file.Warnings()...) }()
-		return file.Commit()
-	})
-	return &sink{
-		columns: table.Columns,
-		drain:   func(_ context.Context, rows change.RowReader) error { return rows(file.Write) },
-		finish:  func(context.Context) error { return file.Finish() },
-	}, nil
 }
 
 // claim refuses a second writer of a file, or of a copy's table.

@@ -3,6 +3,7 @@ package jobs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,11 @@ func (a *attempt) flow(ctx context.Context) error {
 
 // beginIfChanging has a read such as DELETE ... RETURNING commit with the outputs, and not before them.
 func (d *delivery) beginIfChanging(ctx context.Context, r *spec.Read) error {
+	for _, input := range r.Inputs {
+		if err := d.beginIfChanging(ctx, input.Value); err != nil {
+			return err
+		}
+	}
 	if !r.Database.Given() || !r.Query.Given() || d.preview != nil {
 		return nil
 	}
@@ -40,7 +46,16 @@ func (d *delivery) beginIfChanging(ctx context.Context, r *spec.Read) error {
 	if err != nil || !query.changesRows() {
 		return err
 	}
-	d.changedSource = db
+	targets, err := d.targets(d.step.Write)
+	switch {
+	case err != nil:
+		return err
+	case query.takesRows() && d.step.CommitEvery > 0 && slices.Contains(targets, db):
+		return errors.New("commit_every would commit all that the read has changed with the first rows: leave it out")
+	case query.takesRows() && d.shared != nil && !d.shared.covers(db):
+		return errors.New("the read changes another database than its transaction's, and a rollback would lose the rows: move the step out of the transaction")
+	}
+	d.changedSources = append(d.changedSources, db)
 	all, err := d.targets(append(slices.Clip(d.step.Write), &spec.Write{Database: r.Database}))
 	for i := 0; i < len(all) && err == nil; i++ {
 		err = d.begin(ctx, all[i])

@@ -46,6 +46,8 @@ type frame struct {
 	shared *transaction
 	// own has the transactions that the step itself has open.
 	own map[*database]*transaction
+	// opened has the [stamp] of each file that the step has read.
+	opened map[string]bool
 	// snapshot is where a copy reads its tables.
 	snapshot *transaction
 	// afterFailure says that the step runs although an earlier one has failed the job.

@@ -18,6 +18,7 @@ const (
 	journalVersion = 1
 	keptRuns       = 100
 	savedCaches    = "caches"
+	savedLoops     = "loops"
 )
 
 // ErrRunning says that another run of the job has not ended.

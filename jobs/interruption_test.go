@@ -2,6 +2,7 @@ package jobs_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -27,6 +28,9 @@ func TestResumedLoopHasTheRowsThatItBeganWith(t *testing.T) {
 			p.fails(steps, "step once")
 			if err := p.resume(steps); err != nil {
 				t.Fatal(err)
+			}
+			if left, _ := filepath.Glob(filepath.Join(p.dir, ".tailrace/.jobs/job/loops/*")); left != nil {
+				t.Errorf("the rows are left in %v", left)
 			}
 			p.expect("SELECT n FROM t ORDER BY n", "1; 2")
 		})
@@ -131,4 +135,33 @@ func TestEachTableOfACopyCountsItsOwnCommittedRejects(t *testing.T) {
   copy: {tables: [a, b], from: {file: "in/${table}.csv"}, to: {database: db, mode: insert, map: {n: 5 % int(n)}}}
   rejects: {database: db, table: bad}`)
 	p.expect("SELECT count(*) FROM bad", "2")
+}
+
+func TestAFailureLosesNoRowThatAReadDeletes(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.sql("CREATE TABLE queue (n int); INSERT INTO queue VALUES (1), (0); CREATE TABLE t (n int CHECK (n > 0))")
+	const read = "{database: db, query: DELETE FROM queue RETURNING n}"
+	for with, step := range map[string]string{
+		"division by zero": "read: {inputs: {i: " + read + "}, query: FROM i}, write: {file: out.csv, map: {n: 1 % n}}",
+		"leave it out":     "commit_every: 1, read: " + read + ", write: {database: db, table: t}",
+		"move the step":    "transaction: other, steps: [{name: b, read: " + read + ", write: {database: other, table: t}}, {name: c, fail: late}]",
+	} {
+		p.fails("\n  other: sqlite:other.db\nsteps:\n- {name: a, "+step+"}", with)
+		p.expect("SELECT count(*) FROM queue", "2")
+	}
+}
+
+func TestARetriedTransactionRewritesNoInputTwice(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.file("in.csv", "n\n1\n")
+	p.fails(`
+- name: all
+  transaction: db
+  retry: {times: 1, wait: 1ms}
+  steps: [{name: a, read: {file: in.csv}, write: {file: in.csv, map: {n: int(n) + 1}}}, `+failsOnce+"]", "has committed a part")
+	if got := p.content("in.csv"); got != "n\n2\n" {
+		t.Errorf("got %q", got)
+	}
 }

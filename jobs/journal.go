@@ -32,7 +32,7 @@ type journal struct {
 	id string
 	// commitments has the last one of each step that is not done.
 	commitments map[string]*commitment
-	// loops has the rounds that each was last given.
+	// loops has the files that each was last given. That of a loop over rows is empty.
 	loops map[string][]round
 }
 
@@ -62,6 +62,8 @@ func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *
 		if err := j.recall(path, start.Overrides, into); err != nil {
 			return nil, err
 		}
+	} else if err := os.RemoveAll(filepath.Join(dir, savedLoops)); err != nil {
+		return nil, err
 	}
 	for _, old := range append(earlier[:max(len(earlier)-keptRuns+1, 0)], filepath.Join(dir, savedCaches)) {
 		_ = os.Remove(old) // What stays is never read.
@@ -190,6 +192,11 @@ func (j *journal) beginLoop(loop *loopRecord) error {
 	return j.write(event{Loop: loop})
 }
 
+// loopFile holds the rows of a loop until the run succeeds, or another starts.
+func (j *journal) loopFile(path string) string {
+	return filepath.Join(j.dir, savedLoops, dialect.OwnName("loop", path))
+}
+
 // earlierRounds returns those of a loop's last try, and the names of those in which a step is done or may be.
 func (j *journal) earlierRounds(path string) (rounds []round, begun map[string]bool) {
 	if j == nil {
@@ -210,7 +217,7 @@ func (j *journal) earlierRounds(path string) (rounds []round, begun map[string]b
 	return j.loops[path], begun
 }
 
-// end keeps the caches of a run that has failed.
+// end keeps the caches and loops of a run that has failed.
 func (j *journal) end(outcome error, kept *caches) error {
 	defer j.lock.Unlock() //nolint:errcheck // Closing the file frees the lock.
 	defer j.file.Close()
@@ -219,13 +226,12 @@ func (j *journal) end(outcome error, kept *caches) error {
 		end.Error = outcome.Error()
 	}
 	if outcome != nil && j.usedCaches() {
-		file, err := os.OpenFile(filepath.Join(j.dir, savedCaches), os.O_CREATE|os.O_WRONLY|os.O_TRUNC, 0o600)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(kept.save(file), file.Close()); err != nil {
+		if err := kept.save(filepath.Join(j.dir, savedCaches)); err != nil {
 			return err
 		}
 	}
-	return j.write(end)
+	if err := j.write(end); err != nil || outcome != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(j.dir, savedLoops))
 }

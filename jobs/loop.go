@@ -2,7 +2,9 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,57 +17,52 @@ import (
 
 // round is one item of a loop. Its name is made of the item, and so is the same in the next run.
 type round struct {
-	Name  string       `json:"name"`
-	Items []assignment `json:"items"`
+	Name string `json:"name"`
+	Item []byte `json:"item"`
 }
 
-// loopRecord is written to the journal, since the rounds may change the rows or files that they came from.
+// loopRecord is written to the journal, since the rounds may move the files that they came from.
 type loopRecord struct {
 	Path   string  `json:"step"`
 	Rounds []round `json:"rounds"`
 }
 
+// roundNames counts the items that it has named, by their digest.
+type roundNames map[uint64]int
+
+func (seen roundNames) next(item []byte) string {
+	digest := xxhash.Sum64(item)
+	seen[digest]++
+	return fmt.Sprintf("%016x.%d", digest, seen[digest])
+}
+
+func (f *frame) inRound(name string, items map[string]formula.Value) *frame {
+	inner := f.with(items)
+	inner.path += "[" + name + "]"
+	return inner
+}
+
+// forEach gives a loop that was begun the files that it has begun, and then those that are there now.
 func (f *frame) forEach(ctx context.Context, run func(*frame) error) error {
-	rounds, err := f.rounds(ctx)
-	if err == nil && f.journal != nil && len(rounds) > 0 && f.step.ForEach.In == nil {
+	loop, names := f.step.ForEach, roundNames{}
+	if loop.Rows != nil {
+		return f.forEachRow(ctx, run)
+	}
+	earlier, begun := f.journal.earlierRounds(f.path)
+	rounds := slices.DeleteFunc(slices.Clone(earlier), func(r round) bool { return !begun[r.Name] })
+	items, err := f.loopItems()
+	for _, item := range items {
+		if name := names.next([]byte(item)); !begun[name] {
+			rounds = append(rounds, round{name, []byte(item)})
+		}
+	}
+	if err == nil && f.journal != nil && len(rounds) > 0 && loop.In == nil {
 		err = f.journal.beginLoop(&loopRecord{f.path, rounds})
 	}
 	for i := 0; i < len(rounds) && err == nil; i++ {
-		items := map[string]formula.Value{}
-		for _, item := range rounds[i].Items {
-			items[item.Name] = formula.Of(item.Kind, item.Cell)
-		}
-		inner := f.with(items)
-		inner.path += "[" + rounds[i].Name + "]"
-		err = run(inner)
+		err = run(f.inRound(rounds[i].Name, map[string]formula.Value{loop.As: formula.Text(string(rounds[i].Item))}))
 	}
 	return err
-}
-
-// rounds gives a loop that was begun the same rows again, or the files that it has begun and those that are there now.
-func (f *frame) rounds(ctx context.Context) ([]round, error) {
-	loop, seen := f.step.ForEach, map[uint64]int{}
-	earlier, begun := f.journal.earlierRounds(f.path)
-	if loop.Rows != nil && len(begun) > 0 {
-		return earlier, nil
-	}
-	rounds := slices.DeleteFunc(slices.Clone(earlier), func(r round) bool { return !begun[r.Name] })
-	add := func(content []byte, items ...assignment) {
-		digest := xxhash.Sum64(content)
-		seen[digest]++
-		if name := fmt.Sprintf("%016x.%d", digest, seen[digest]); !begun[name] {
-			rounds = append(rounds, round{name, items})
-		}
-	}
-	if loop.Rows != nil {
-		err := f.loopRows(ctx, add)
-		return rounds, err
-	}
-	items, err := f.loopItems()
-	for _, item := range items {
-		add([]byte(item), assignment{loop.As, change.Text, change.AppendCell(nil, item)})
-	}
-	return rounds, err
 }
 
 func (f *frame) loopItems() (items []string, err error) {
@@ -95,18 +92,53 @@ func (f *frame) loopItems() (items []string, err error) {
 
 var escapeGlob = strings.NewReplacer("[", "[[]", "*", "[*]", "?", "[?]").Replace
 
-func (f *frame) loopRows(ctx context.Context, add func([]byte, ...assignment)) error {
-	loop := f.step.ForEach
-	return f.read(ctx, loop.Rows, func(in *stream) error {
-		return in.reader(ctx)(func(rows change.Rows) error {
-			for row := range slices.Clone(rows).All() {
-				items := make([]assignment, len(in.table.Columns))
-				for i, cell := range row.Cells(nil) {
-					items[i] = assignment{loop.As + "." + in.table.Columns[i].Name, in.table.Columns[i].Type.Kind, cell}
-				}
-				add(row, items...)
+// forEachRow reads all rows first, so that the rounds are free to change where they came from.
+func (f *frame) forEachRow(ctx context.Context, run func(*frame) error) error {
+	kept, names := &caches{budget: f.caches.budget, named: map[string]*cache{}}, roundNames{}
+	defer kept.close()
+	if err := f.keepLoopRows(ctx, kept); err != nil {
+		return err
+	}
+	all := kept.named[f.path]
+	return all.read(func(rows change.Rows) error {
+		for row := range rows.All() {
+			items := make(map[string]formula.Value, len(all.columns))
+			for i, cell := range row.Cells(nil) {
+				items[f.step.ForEach.As+"."+all.columns[i].Name] = formula.Of(all.columns[i].Type.Kind, cell)
 			}
-			return nil
-		})
+			if err := run(f.inRound(names.next(row), items)); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// keepLoopRows gives a loop that was begun the same rows again. They may be many or secret, and so stay out of the journal.
+func (f *frame) keepLoopRows(ctx context.Context, kept *caches) error {
+	if _, begun := f.journal.earlierRounds(f.path); len(begun) > 0 {
+		file, err := os.Open(f.journal.loopFile(f.path))
+		if err == nil {
+			err = errors.Join(kept.restore(file), file.Close())
+		}
+		if err != nil || kept.named[f.path] == nil {
+			return errors.Join(errors.New("the rows that the loop began with are lost: run the job from its start"), err)
+		}
+		return nil
+	}
+	rows, empty := newSegment(kept.budget), true
+	kept.named[f.path] = &cache{segments: []*segment{rows}}
+	if err := f.read(ctx, f.step.ForEach.Rows, func(in *stream) error {
+		kept.named[f.path].columns = in.table.Columns
+		return in.reader(ctx)(func(more change.Rows) error {
+			empty = empty && len(more) == 0
+			return rows.Append(more)
+		})
+	}); err != nil || f.journal == nil || empty {
+		return err
+	}
+	if err := kept.save(f.journal.loopFile(f.path)); err != nil {
+		return err
+	}
+	return f.journal.beginLoop(&loopRecord{f.path, []round{}})
 }

@@ -88,6 +88,9 @@ func (f *frame) readFile(path string, options format.Options, use func(*stream) 
 		return err
 	}
 	defer file.Close()
+	if f.opened != nil {
+		f.opened[stamp(path)] = true
+	}
 	in := newStream(nil, file.Read)
 	in.table, in.file = file.Table(), file
 	if err := use(in); err != nil {

@@ -104,6 +104,13 @@ func (s *statement) changesRows() bool {
 	return writingVerb.MatchString(s.verb()) || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
 }
 
+var takingClause = regexp.MustCompile(`(?is)\b(DELETE\s+FROM|UPDATE\s.*\sSET)\s`)
+
+// takesRows is true for what may not return its rows a second time.
+func (s *statement) takesRows() bool {
+	return s.changesRows() && s.verb() != "INSERT" && (s.verb() != "WITH" || takingClause.MatchString(strings.Join(s.pieces, "?")))
+}
+
 // writes is false for a plain query, which leaves nothing in its database.
 func (s *statement) writes() bool { return !s.isQuery() && s.verb() != "SHOW" || s.changesRows() }
 
@@ -125,7 +132,7 @@ func (a *attempt) mindImplicitCommit(db *database, next *statement) error {
 	} else if next.adds() {
 		t.added.Store(true)
 	} else if start := strings.Join(next.words, " ") + " "; committingStart.MatchString(start) && !temporaryStart.MatchString(start) && t.added.Load() {
-		return a.expectPart(db)
+		return a.expectPart(db.endpoint.String())
 	}
 	return nil
 }

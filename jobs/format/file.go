@@ -91,6 +91,9 @@ func (f *File) Finish() error {
 	return f.fail(err)
 }
 
+// Draft is the file's path until Commit.
+func (f *File) Draft() string { return f.pending.Name() }
+
 // Commit finishes the file, makes it durable and puts it in the place of any older one.
 func (f *File) Commit() error {
 	if err := f.Finish(); err != nil {
