@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"tailrace/internal/fault"
@@ -154,5 +156,25 @@ func TestChangeDuringAReloadIsRejectedOnce(t *testing.T) {
 		rejects := map[bool]string{true: "_tailrace."}[engine == postgres || engine == duckDB] + "_tailrace_rejects"
 		check(t, target.holds("SELECT count(*) FROM "+rejects, 2)())
 		check(t, target.holds("SELECT count(DISTINCT row_key) FROM "+rejects, 2)())
+	})
+}
+
+// Ranges that may be in the shadow already are deleted first. MySQL then locks the gap into which the others insert.
+func TestResumedRangesDoNotLockEachOtherOut(t *testing.T) {
+	forEach(t, targetEngines(), func(t *testing.T, engine string) {
+		source := newSource(t, testdb.Postgres)
+		source.run(t, "CREATE TABLE doc (id int PRIMARY KEY) PARTITION BY RANGE (id)")
+		for part := range 7 {
+			source.run(t, fmt.Sprintf("CREATE TABLE doc%d PARTITION OF doc FOR VALUES FROM (%d) TO (%d)", part, part*5000, (part+1)*5000))
+		}
+		// The first range ends before the others have stored a row.
+		source.run(t, "INSERT INTO doc SELECT generate_series(4999, 34999)")
+		p := newPipeline(t, source, byLog, newTarget(t, engine))
+		p.Sources[0].More = map[string]string{"connections": "4"}
+		p.dieAt(fault.PartCopied, 1)
+		p.once()
+		if strings.Contains(p.output(), "trying again") {
+			t.Fatal("the load did not go through at once")
+		}
 	})
 }

@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -88,7 +87,8 @@ func (r *round) copyAll(ctx context.Context, cut *Cut, loads []*tableLoad) error
 	group.SetLimit(r.Limits.Connections)
 	for _, load := range loads {
 		if err := load.start(ctx, cut, group); err != nil {
-			return errors.Join(group.Wait(), err)
+			group.Go(func() error { return err }) // The first failure is the cause of the others.
+			break
 		}
 	}
 	return group.Wait()

@@ -30,6 +30,9 @@ type tableLoad struct {
 
 	unfinished atomic.Int64
 	failure    atomic.Pointer[error]
+	// writing gives the shadow to a part that replaces rows. Its deletes lock
+	// more than its own rows, so beside another part it would deadlock.
+	writing sync.RWMutex
 	// noting keeps the records of progress in order.
 	noting sync.Mutex
 	// rest holds the ranges that remain, if the load can be resumed.
@@ -139,7 +142,14 @@ func (t *tableLoad) copyRows(ctx context.Context, replaces bool, read func(conte
 }
 
 func (t *tableLoad) copyPart(ctx context.Context, part capture.Part, replaces bool) error {
-	if err := t.copyRows(ctx, replaces, part.Read); err != nil {
+	turn := t.writing.RLocker()
+	if replaces {
+		turn = &t.writing
+	}
+	turn.Lock()
+	err := t.copyRows(ctx, replaces, part.Read)
+	turn.Unlock()
+	if err != nil {
 		return err
 	}
 	defer fault.Reach(fault.PartCopied)
