@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"tailrace/internal/fault"
@@ -16,13 +15,14 @@ func TestResumedLoadIsKilledWithMoreConnections(t *testing.T) {
 	source := newSource(t, testdb.Postgres)
 	source.run(t, `CREATE TABLE doc (id int PRIMARY KEY) PARTITION BY RANGE (id);
 		CREATE TABLE doc0 PARTITION OF doc FOR VALUES FROM (0) TO (1000);
-		CREATE TABLE doc1 PARTITION OF doc FOR VALUES FROM (1000) TO (2000);
-		CREATE TABLE doc2 PARTITION OF doc FOR VALUES FROM (2000) TO (3000);
+		CREATE TABLE doc1 PARTITION OF doc FOR VALUES FROM (1000) TO (1001);
+		CREATE TABLE doc2 PARTITION OF doc FOR VALUES FROM (1001) TO (2000);
+		CREATE TABLE doc3 PARTITION OF doc FOR VALUES FROM (2000) TO (3000);
 		INSERT INTO doc SELECT generate_series(0, 2999)`)
 	p := newPipeline(t, source, byLog, newTarget(t, duckDB))
 	p.Sources[0].More = map[string]string{"connections": "1"}
 	p.dieAt(fault.PartCopied, 1)
-	// At this pace a range is written long before it is recorded.
+	// At this pace the last two ranges are written long before they are recorded.
 	p.Sources[0].More = map[string]string{"connections": "2", "max_rows_per_second": "1"}
 	p.start()
 	p.awaitTable("doc", func(table rig.TableStatus) bool { return table.RowsLoaded == 2000 })
@@ -173,8 +173,6 @@ func TestResumedRangesDoNotLockEachOtherOut(t *testing.T) {
 		p.Sources[0].More = map[string]string{"connections": "4"}
 		p.dieAt(fault.PartCopied, 1)
 		p.once()
-		if strings.Contains(p.output(), "trying again") {
-			t.Fatal("the load did not go through at once")
-		}
+		p.requireNoRetry()
 	})
 }

@@ -215,6 +215,16 @@ func (p *pipeline) requireNoReload() {
 	}
 }
 
+var retryLine = regexp.MustCompile(`(?m)^.*trying again.*$`)
+
+// requireNoRetry fails a test that came right only because failed work was done again.
+func (p *pipeline) requireNoRetry() {
+	p.t.Helper()
+	if line := retryLine.FindString(p.output()); line != "" {
+		p.t.Fatalf("something failed, though nothing was in its way:\n%s", line)
+	}
+}
+
 func (p *pipeline) requireMention(output string, words ...string) {
 	p.t.Helper()
 	for _, word := range words {

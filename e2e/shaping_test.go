@@ -4,6 +4,7 @@ import (
 	"database/sql"
 	"encoding/base64"
 	byteorder "encoding/binary"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -360,4 +361,45 @@ func TestSchemaThatAnotherSessionMakesMeanwhile(t *testing.T) {
 		t.Fatalf("%s exited with %d", run, code)
 	}
 	check(t, target.holds("SELECT count(*) FROM east.item", 3)())
+}
+
+// They share Tailrace's own tables, where each deletes and inserts its rows.
+func TestSubscribersOfOneWarehouseDoNotDeadlock(t *testing.T) {
+	forEach(t, targetEngines(), func(t *testing.T, engine string) {
+		source, target := newSource(t, sqliteFile), newTarget(t, engine)
+		for n := range 5 {
+			source.run(t, fmt.Sprintf("CREATE TABLE visit%d (id integer PRIMARY KEY, day date); INSERT INTO visit%[1]d VALUES (1, 'never')", n))
+		}
+		p := newPipeline(t, source, byTrigger)
+		for n := range 6 {
+			p.Subscribe(fmt.Sprint("team", n), target.url)
+			p.Subscribers[n].More = map[string]string{"schema": fmt.Sprint("team", n)}
+			p.Subscribers[n].Tables = "[{name: 'visit*', columns: [{name: day, type: date}]}]"
+		}
+		p.catchUp()
+		p.expect(0, "reload", "visit0", "visit1", "visit2")
+		p.requireNoRetry()
+	})
+}
+
+// MariaDB refuses to describe a table that DDL has locked, as another subscriber's CREATE does for a moment.
+func TestStartWaitsForDDLOnTheSharedTables(t *testing.T) {
+	t.Parallel()
+	source, target := newShop(t, sqliteFile), newTarget(t, mysql)
+	p := newPipeline(t, source, byTrigger, target)
+	p.catchUp()
+	target.run(t, "CREATE TABLE mine (id int)")
+	server := target.hosted.Open(t)
+	reader, err := server.Begin()
+	check(t, err)
+	defer func() { _ = reader.Rollback() }()
+	check(t, reader.QueryRow("SELECT count(*) FROM mine").Scan(new(int)))
+	// This locks the first table, and waits for the second until it gives up.
+	go func() {
+		_, _ = server.Exec("SET STATEMENT lock_wait_timeout = 3 FOR RENAME TABLE _tailrace_subscribers TO a, mine TO b")
+	}()
+	p.eventually(target.holds("SELECT count(*) FROM information_schema.processlist WHERE db = database() AND state LIKE '%metadata lock'", 1))
+	source.run(t, sell)
+	p.catchUp()
+	check(t, target.holds("SELECT count(*) FROM item", 4)())
 }

@@ -11,8 +11,9 @@ import (
 const reasonTextual = "a statement was logged as text, so its rows are not known: keep binlog_format=ROW in every session"
 
 // untriggeredSQL gives a row if the table is no view and has no triggers, and the user would see any that it had.
+// While DDL has a table locked, neither its triggers nor its engine are shown.
 const untriggeredSQL = `SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = %[1]s AND TABLE_NAME = %[2]s AND TABLE_TYPE = 'BASE TABLE'
-	AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %[1]s AND EVENT_OBJECT_TABLE = %[2]s)
+	AND ENGINE IS NOT NULL AND NOT EXISTS (SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = %[1]s AND EVENT_OBJECT_TABLE = %[2]s)
 	AND EXISTS (SELECT 1 FROM (
 		SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.USER_PRIVILEGES WHERE %[3]t UNION ALL
 		SELECT GRANTEE, PRIVILEGE_TYPE FROM information_schema.SCHEMA_PRIVILEGES WHERE BINARY REPLACE(TABLE_SCHEMA, '\\_', '_') = %[1]s) rights

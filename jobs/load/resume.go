@@ -51,7 +51,7 @@ func (r *round) resume(ctx context.Context, cut *Cut, table *apply.Table) (*tabl
 		return nil, err
 	}
 	r.Logger.Info("an interrupted load resumes", "table", source.String(), "ranges", len(t.parts))
-	return t, t.recordRest(ctx) // This run may begin more ranges at once than the last.
+	return t, nil
 }
 
 type resumption struct {

@@ -30,9 +30,6 @@ type tableLoad struct {
 
 	unfinished atomic.Int64
 	failure    atomic.Pointer[error]
-	// writing gives the shadow to a part that replaces rows. Its deletes lock
-	// more than its own rows, so beside another part it would deadlock.
-	writing sync.RWMutex
 	// noting keeps the records of progress in order.
 	noting sync.Mutex
 	// rest holds the ranges that remain, if the load can be resumed.
@@ -56,19 +53,26 @@ func (t *tableLoad) start(ctx context.Context, cut *Cut, workers *errgroup.Group
 	}
 	t.unfinished.Store(int64(len(t.parts)))
 	for i, part := range t.parts {
-		workers.Go(func() error {
-			if t.failure.Load() == nil {
-				if err := t.note(t.copyPart(ctx, part, t.resumed != nil && i < t.resumed.begun)); err != nil {
-					return err
-				}
-			}
-			if t.unfinished.Add(-1) > 0 {
-				return nil
-			}
-			return t.finish(ctx)
-		})
+		// A part that replaces rows runs alone. Its deletes lock more than its own rows, so two would deadlock.
+		if replaces := t.resumed != nil && i < t.resumed.begun; !replaces {
+			workers.Go(func() error { return t.runPart(ctx, part, false) })
+		} else if err := t.runPart(ctx, part, true); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (t *tableLoad) runPart(ctx context.Context, part capture.Part, replaces bool) error {
+	if t.failure.Load() == nil {
+		if err := t.note(t.copyPart(ctx, part, replaces)); err != nil {
+			return err
+		}
+	}
+	if t.unfinished.Add(-1) > 0 {
+		return nil
+	}
+	return t.finish(ctx)
 }
 
 func (t *tableLoad) split(ctx context.Context, cut *Cut) (err error) {
@@ -142,14 +146,7 @@ func (t *tableLoad) copyRows(ctx context.Context, replaces bool, read func(conte
 }
 
 func (t *tableLoad) copyPart(ctx context.Context, part capture.Part, replaces bool) error {
-	turn := t.writing.RLocker()
-	if replaces {
-		turn = &t.writing
-	}
-	turn.Lock()
-	err := t.copyRows(ctx, replaces, part.Read)
-	turn.Unlock()
-	if err != nil {
+	if err := t.copyRows(ctx, replaces, part.Read); err != nil {
 		return err
 	}
 	defer fault.Reach(fault.PartCopied)
@@ -159,10 +156,6 @@ func (t *tableLoad) copyPart(ctx context.Context, part capture.Part, replaces bo
 		return nil
 	}
 	t.rest = slices.DeleteFunc(slices.Clone(t.rest), func(name string) bool { return name == part.Range })
-	return t.recordRest(ctx)
-}
-
-func (t *tableLoad) recordRest(ctx context.Context) error {
 	partial := &apply.Partial{Rest: t.rest, Begun: t.Limits.Connections}
 	if t.resumed != nil {
 		partial.Begun = max(partial.Begun, t.resumed.begun)

@@ -91,7 +91,7 @@ func Classify(err error) error {
 		return fault.Table("%w", &ServerError{number, "a trigger refused the change"})
 	case tableErrors[number] || strings.HasPrefix(state, "22") || strings.HasPrefix(state, "23") || strings.HasPrefix(state, "42"):
 		return fault.Table("%w", &ServerError{number, withoutValues(message)})
-	case number == 1236: // The reason why a binlog cannot be sent quotes only positions.
+	case number == 1236, number == 1684: // These quote only positions and names.
 		return &ServerError{number, message}
 	default:
 		return &ServerError{number, withoutValues(message)}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 
@@ -21,6 +22,8 @@ const (
 	// longKeyIndex stands in for a primary key that InnoDB's index cannot hold. It has the start of each column.
 	longKeyIndex    = change.OwnPrefix + "_key"
 	maxIndexColumns = 16
+
+	showPause, showPatience = 20 * time.Millisecond, 30 * time.Second
 )
 
 // storedIndex is an index of a target table.
@@ -57,10 +60,21 @@ func (s *targetSession) Describe(ctx context.Context, name dialect.Name) (*diale
 	return table, err
 }
 
+// show plays steps that read the catalog. A session that holds any lock, and a badge is one, is refused
+// a table under DDL and does not wait for it. A transaction must not wait here, since the DDL may be waiting for it.
+func (s *targetSession) show(ctx context.Context, steps ...step) error {
+	for began := time.Now(); ; time.Sleep(showPause) {
+		err := s.conn.play(ctx, steps...)
+		if ErrorNumber(err) != wire.ER_WARN_I_S_SKIPPED_TABLE || s.began || time.Since(began) > showPatience {
+			return err
+		}
+	}
+}
+
 func (s *targetSession) inspect(ctx context.Context, name dialect.Name) (*dialect.Table, []storedIndex, error) {
 	var rows, parts [][]string
 	err := s.use(ctx, func() error {
-		err := s.conn.play(ctx, keep("SHOW FULL COLUMNS FROM "+name.SQL(s), &rows), keep("SHOW INDEX FROM "+name.SQL(s), &parts))
+		err := s.show(ctx, keep("SHOW FULL COLUMNS FROM "+name.SQL(s), &rows), keep("SHOW INDEX FROM "+name.SQL(s), &parts))
 		if ErrorNumber(err) == wire.ER_NO_SUCH_TABLE {
 			rows, err = nil, nil
 		}
