@@ -26,6 +26,8 @@ func (r *replay) note(l *lane, record *change.Record, fate subscribe.Fate) error
 func (a *Applier) publishJournal(ctx context.Context, session *staged.Session, table *Table) (*staged.Layout, error) {
 	reload := &staged.Reload{Shadow: table.Shadow.Layout, Previous: table.Visible.Layout, Name: table.Target, Stamp: a.tick(a.at.Time.UnixMicro())}
 	reload.Stamp.Offset = a.at.Offset
+	// Rejects are otherwise kept, as the versions that they belong to are.
+	reload.ForgetRejects = func() error { return session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan)) }
 	for _, column := range a.at.Catalog.Tables[table.ID].Columns {
 		if reload.Shadow.Shape.Of(column.ID).Hidden {
 			reload.Hidden = append(reload.Hidden, column)
@@ -35,11 +37,8 @@ func (a *Applier) publishJournal(ctx context.Context, session *staged.Session, t
 	if err != nil {
 		return nil, err
 	}
-	// Rejects are otherwise kept, as the versions that they belong to are.
-	if a.latest = reload.Stamp.At; reload.Erased {
-		err = session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan))
-	}
-	return layout, err
+	a.latest = reload.Stamp.At
+	return layout, nil
 }
 
 // dropSpent ends a publishing. Where DDL commits, a journal's new rows must

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -12,7 +13,8 @@ import (
 func TestKillAfterEachCommitOfAHandOver(t *testing.T) {
 	type trial struct{ engine, mode, key string }
 	forEach(t, []trial{
-		{mysql, "mirror", ""}, {mysql, "changelog", ""}, {mysql, "history", "PRIMARY KEY"}, {postgres, "mirror", ""},
+		{mysql, "mirror", ""}, {mysql, "changelog", ""}, {mysql, "history", "PRIMARY KEY"}, {mysql, "soft_delete", "PRIMARY KEY"},
+		{postgres, "mirror", ""},
 	}, func(t *testing.T, trial trial) {
 		point := fault.TargetCommitted
 		if trial.engine == mysql {
@@ -40,6 +42,31 @@ func TestKillAfterEachCommitOfAHandOver(t *testing.T) {
 				if err := target.holds("SELECT count(n) FROM "+table, rows)(); err != nil {
 					t.Fatalf("after %v and a kill at commit %d: %v", load, nth, err)
 				}
+			}
+		}
+	})
+}
+
+// MySQL commits a table's new columns before the state that describes them.
+func TestKillAfterEachCommitOfHidingAColumn(t *testing.T) {
+	forEach(t, []string{"history", "changelog"}, func(t *testing.T, mode string) {
+		for nth, survived := 1, false; !survived; nth++ {
+			source, target := newSource(t, sqliteFile), newTarget(t, mysql)
+			source.run(t, "CREATE TABLE person (id integer PRIMARY KEY, born text); INSERT INTO person VALUES (1, 'secret')")
+			p := newPipeline(t, source, byTrigger, target)
+			p.shape("[{name: person, columns: [{name: born, type: date}]}]", "mode", mode)
+			p.catchUp()
+			check(t, target.holds("SELECT count(*) FROM _tailrace_rejects", 1)())
+			p.shape("[{name: person, exclude: [born]}]", "mode", mode)
+			p.dieAt(fault.TableLoaded, 1)
+			survived = p.survives(fault.StatementCommitted, nth, "run", "--once")
+			p.catchUp()
+			if err := errors.Join(
+				target.holds("SELECT count(*) FROM person", 1)(),
+				target.holds("SELECT count(*) FROM _tailrace_rejects", 0)(),
+				target.holds("SELECT count(*) FROM information_schema.columns WHERE table_schema = database() AND column_name LIKE 'born%'", 0)(),
+			); err != nil {
+				t.Fatalf("after a kill at commit %d: %v", nth, err)
 			}
 		}
 	})

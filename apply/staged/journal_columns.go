@@ -30,7 +30,7 @@ func (s *Session) succeed(ctx context.Context, r *Reload, existing, wanted *dial
 		for _, column := range existing.Columns {
 			aside := strings.HasPrefix(column.Name, name+asideSuffix) && s.columnNamed(to.Columns, column.Name) < 0
 			if (aside || s.fold(column.Name) == s.fold(name)) && !slices.Contains(result.Drop, column.Name) {
-				result.Drop, r.Erased = append(result.Drop, column.Name), true
+				result.Drop = append(result.Drop, column.Name)
 			}
 		}
 	}

@@ -21,8 +21,9 @@ type Reload struct {
 	Hidden []change.Column
 	// Stamp is moved past all times that the table holds.
 	Stamp Stamp
-	// Erased is set if the table had no past, or values were erased because they are now hidden or hashed.
-	Erased bool
+	// ForgetRejects is called if the table had no past, or values are erased because they are now hidden or hashed.
+	// It comes before DDL, which may commit: after a crash nothing would show that it is due.
+	ForgetRejects func() error
 }
 
 // CheckMode refuses a change of mode that would erase what a table has kept.
@@ -47,10 +48,11 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 	if err != nil {
 		return nil, err
 	} else if existing == nil {
-		if err := s.Create(ctx, to.stored()); err != nil {
+		if err := r.ForgetRejects(); err != nil {
+			return nil, err
+		} else if err := s.Create(ctx, to.stored()); err != nil {
 			return nil, err
 		}
-		r.Erased = true
 		return to, s.recordAll(ctx, r, to, false)
 	}
 	if err := s.refuseInterference(ctx, r.Name); err != nil {
@@ -73,6 +75,11 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 		return nil, err
 	}
 	defer differences.close()
+	if len(succession.Drop) > 0 {
+		if err := r.ForgetRejects(); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.alterIfNeeded(ctx, succession.Alteration); err != nil {
 		return nil, err
 	}
@@ -101,9 +108,12 @@ func (s *Session) planJournal(ctx context.Context, shadow *Layout, name dialect.
 
 // beginJournal replaces the rows of a table that has kept no past.
 func (s *Session) beginJournal(ctx context.Context, r *Reload, to *Layout, alteration *dialect.Alteration, stamps []dialect.Column) error {
-	alteration.To, r.Erased = to.stored(), true
+	alteration.To = to.stored()
 	for _, stamp := range stamps {
 		alteration.Add = append(alteration.Add, dialect.Addition{Column: stamp, Fill: change.Null})
+	}
+	if err := r.ForgetRejects(); err != nil {
+		return err
 	}
 	if err := s.Empty(ctx, r.Name); err != nil {
 		return err
