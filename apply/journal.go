@@ -25,9 +25,7 @@ func (r *replay) note(l *lane, record *change.Record, fate subscribe.Fate) error
 // publishJournal is publishTable for a table that keeps its past.
 func (a *Applier) publishJournal(ctx context.Context, session *staged.Session, table *Table) (*staged.Layout, error) {
 	reload := &staged.Reload{Shadow: table.Shadow.Layout, Previous: table.Visible.Layout, Name: table.Target, Stamp: a.tick(a.at.Time.UnixMicro())}
-	reload.Stamp.Offset = a.at.Offset
-	// Rejects are otherwise kept, as the versions that they belong to are.
-	reload.ForgetRejects = func() error { return session.ForgetRejects(ctx, table.String(), time.UnixMicro(table.LoadBegan)) }
+	reload.Stamp.Offset, reload.Source, reload.LoadBegan = a.at.Offset, table.String(), time.UnixMicro(table.LoadBegan)
 	for _, column := range a.at.Catalog.Tables[table.ID].Columns {
 		if reload.Shadow.Shape.Of(column.ID).Hidden {
 			reload.Hidden = append(reload.Hidden, column)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"tailrace/apply/fold"
 	"tailrace/change"
@@ -21,9 +22,10 @@ type Reload struct {
 	Hidden []change.Column
 	// Stamp is moved past all times that the table holds.
 	Stamp Stamp
-	// ForgetRejects is called if the table had no past, or values are erased because they are now hidden or hashed.
-	// It comes before DDL, which may commit: after a crash nothing would show that it is due.
-	ForgetRejects func() error
+	// Source and LoadBegan tell its earlier rejects, which go if it had no past, or values are erased because they are now
+	// hidden or hashed. That comes before DDL, which may commit: after a crash nothing would show that it is due.
+	Source    string
+	LoadBegan time.Time
 }
 
 // CheckMode refuses a change of mode that would erase what a table has kept.
@@ -48,7 +50,7 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 	if err != nil {
 		return nil, err
 	} else if existing == nil {
-		if err := r.ForgetRejects(); err != nil {
+		if err := s.ForgetRejects(ctx, r.Source, r.LoadBegan); err != nil {
 			return nil, err
 		} else if err := s.Create(ctx, to.stored()); err != nil {
 			return nil, err
@@ -76,7 +78,7 @@ func (s *Session) PublishJournal(ctx context.Context, r *Reload) (*Layout, error
 	}
 	defer differences.close()
 	if len(succession.Drop) > 0 {
-		if err := r.ForgetRejects(); err != nil {
+		if err := s.ForgetRejects(ctx, r.Source, r.LoadBegan); err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +114,7 @@ func (s *Session) beginJournal(ctx context.Context, r *Reload, to *Layout, alter
 	for _, stamp := range stamps {
 		alteration.Add = append(alteration.Add, dialect.Addition{Column: stamp, Fill: change.Null})
 	}
-	if err := r.ForgetRejects(); err != nil {
+	if err := s.ForgetRejects(ctx, r.Source, r.LoadBegan); err != nil {
 		return err
 	}
 	if err := s.Empty(ctx, r.Name); err != nil {
