@@ -52,7 +52,7 @@ func (c *cdc) examine(ctx context.Context, s *session, found *survey) error {
 			return err
 		}
 	} else {
-		found.setup = append(found.setup, c.turnOn(found.server, "EXEC sys.sp_cdc_enable_db")...)
+		found.setup = append(found.setup, c.turnOn(found.claimed, "", c.enableDatabase())...)
 	}
 	if !slices.ContainsFunc(instances, func(i *instance) bool { return i.name == c.marksInstance() }) {
 		found.setup = append(found.setup, c.createMarks(), enable(ownName(c.options), "marks", c.marksInstance()))
@@ -75,6 +75,13 @@ func (c *cdc) examine(ctx context.Context, s *session, found *survey) error {
 		}
 	}
 	return nil
+}
+
+// cdcIsOn tells what a procedure has done, which @@ERROR does not.
+const cdcIsOn = "EXISTS (SELECT 1 FROM sys.databases WHERE name = DB_NAME() AND is_cdc_enabled = 1)"
+
+func (c *cdc) enableDatabase() string {
+	return "IF NOT " + cdcIsOn + " BEGIN EXEC sys.sp_cdc_enable_db; IF " + cdcIsOn + " " + c.addClaim("") + " END"
 }
 
 func (c *cdc) createMarks() string {
@@ -208,11 +215,6 @@ func (c *cdc) installed(ctx context.Context, s *session, v server) (objects []ob
 		removal := "DROP TABLE IF EXISTS " + c.marksTable() + "; DROP SCHEMA " + sqlserver.Quote(ownName(c.options))
 		objects = append(objects, object{"schema " + ownName(c.options), removal})
 	}
-	if v.claimed && v.cdc && alone {
-		objects = append(objects, object{"CDC for the database", "EXEC sys.sp_cdc_disable_db"})
-	}
-	if v.claimed {
-		objects = append(objects, object{"extended property " + c.claim, c.dropClaim("")})
-	}
-	return objects, nil
+	disable := "EXEC sys.sp_cdc_disable_db; IF NOT " + cdcIsOn + " " + c.dropClaim("")
+	return append(objects, c.release(v, v.cdc && alone, "CDC", disable)...), nil
 }

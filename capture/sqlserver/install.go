@@ -168,11 +168,26 @@ func (d *database) dropClaim(on string) string {
 	return "EXEC sys.sp_dropextendedproperty @name = " + sqlserver.Literal(d.claim) + on
 }
 
-// turnOn returns the set-up for a setting of the database, which teardown then turns off.
-// A claim comes first, so that no stop leaves a setting on without one.
-func (d *database) turnOn(v server, statement string) []string {
-	if v.claimed {
-		return []string{statement}
+// onSuccess joins two statements. The server runs both, so a claim and its setting change together.
+func onSuccess(first, second string) string { return first + "; IF @@ERROR = 0 " + second }
+
+// turnOn returns the set-up for a setting that is off, given a batch that claims it only if it has turned it on.
+// Any earlier claim goes first, or teardown would turn off what someone else enables after a failure.
+func (d *database) turnOn(claimed bool, on, batch string) []string {
+	if claimed {
+		return []string{d.dropClaim(on), batch}
 	}
-	return []string{d.addClaim(""), statement}
+	return []string{batch}
+}
+
+// release returns what teardown removes of the database's setting and its claim. The batch removes both.
+func (d *database) release(v server, unused bool, setting, batch string) []object {
+	switch {
+	case !v.claimed:
+		return nil
+	case unused:
+		return []object{{setting + " for the database", batch}}
+	default:
+		return []object{{"extended property " + d.claim, d.dropClaim("")}}
+	}
 }

@@ -61,8 +61,8 @@ func (l lab) expectReloads(want ...string) {
 	}
 }
 
-// expectRefusal requires that capture into a new log stops with an error that names its fix.
-func (l lab) expectRefusal(part string) {
+// captureUntilError captures into a new log.
+func (l lab) captureUntilError() error {
 	l.t.Helper()
 	ctx, cancel := context.WithTimeout(l.t.Context(), time.Minute)
 	defer cancel()
@@ -71,7 +71,13 @@ func (l lab) expectRefusal(part string) {
 		l.t.Fatal(err)
 	}
 	defer log.Close()
-	if err := capture.New(l.Source(), log).Run(ctx); !fault.IsSetting(err) || !strings.Contains(err.Error(), part) {
+	return capture.New(l.Source(), log).Run(ctx)
+}
+
+// expectRefusal requires that capture stops with an error that names its fix.
+func (l lab) expectRefusal(part string) {
+	l.t.Helper()
+	if err := l.captureUntilError(); !fault.IsSetting(err) || !strings.Contains(err.Error(), part) {
 		l.t.Fatalf("capture ended with %v", err)
 	}
 }
@@ -308,6 +314,56 @@ func TestTeardownUndoesAnInterruptedSetUp(t *testing.T) {
 			}
 		}
 	})
+}
+
+// After each failure an administrator turns the setting on for another purpose.
+func TestTeardownLeavesWhatAFailedSetUpDidNotTurnOn(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		create  constructor
+		setting string
+	}{
+		"cdc":       {sqlserver.New, "EXEC sys.sp_cdc_enable_db"},
+		"tracking":  {sqlserver.NewTracking, "ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 7 DAYS, AUTO_CLEANUP = ON)"},
+		"table":     {sqlserver.NewTracking, "ALTER TABLE [dbo].[other] ENABLE CHANGE_TRACKING"},
+		"snapshots": {sqlserver.NewTracking, "ALTER DATABASE CURRENT SET ALLOW_SNAPSHOT_ISOLATION ON"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newLab(t, c.create, shop)
+			l.model.Set(func(s *sourcemodel.Settings) { s.Refused = c.setting })
+			if name == "table" {
+				l.Start()
+				l.Settle()
+				l.Stop()
+			} else if err := l.captureUntilError(); err == nil || !strings.Contains(err.Error(), "1222") {
+				t.Fatalf("capture ended with %v", err)
+			}
+			l.model.Set(func(s *sourcemodel.Settings) { s.Refused = "" })
+			l.model.Administer(c.setting)
+			if err := l.Source().Teardown(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			if plan, err := l.Source().Check(t.Context()); err != nil || strings.Contains(strings.Join(plan.Setup, "\n"), c.setting) {
+				t.Fatalf("after teardown, check finds %v and lacks %q", err, plan.Setup)
+			}
+		})
+	}
+}
+
+func TestClaimEndsWithTheTrackingThatItWasFor(t *testing.T) {
+	const enable = "ALTER TABLE [dbo].[other] ENABLE CHANGE_TRACKING"
+	l := settledLab(t, sqlserver.NewTracking, shop)
+	l.Stop()
+	l.model.Administer("ALTER TABLE [dbo].[other] DISABLE CHANGE_TRACKING")
+	l.model.Set(func(s *sourcemodel.Settings) { s.Refused = enable })
+	l.Start()
+	l.CatchUp()
+	l.Stop()
+	l.model.Set(func(s *sourcemodel.Settings) { s.Refused = "" })
+	l.model.Administer(enable)
+	if own, err := l.Source().Installed(t.Context()); err != nil || slices.Contains(own, "Change Tracking on dbo.other") {
+		t.Fatalf("teardown would remove %q (%v)", own, err)
+	}
 }
 
 func readAll(ctx context.Context, snapshot capture.Snapshot, table *change.Table) error {

@@ -57,7 +57,7 @@ func (k *tracking) readTracked(ctx context.Context, s *session) (all []tracked, 
 func (k *tracking) examine(ctx context.Context, s *session, found *survey) error {
 	if !found.tracking {
 		const statement = "ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON (CHANGE_RETENTION = 7 DAYS, AUTO_CLEANUP = ON)"
-		found.setup = append(found.setup, k.turnOn(found.server, statement)...)
+		found.setup = append(found.setup, k.turnOn(found.claimed, "", onSuccess(statement, k.addClaim("")))...)
 	}
 	all, err := k.readTracked(ctx, s)
 	byObject, needed := map[int32]tracked{}, map[int32]bool{}
@@ -80,10 +80,7 @@ func (k *tracking) examine(ctx context.Context, s *session, found *survey) error
 		}
 		switch {
 		case !state.on:
-			if !state.claimed {
-				t.setup = append(t.setup, k.addClaim(onTable(t.Table)))
-			}
-			t.setup = append(t.setup, "ALTER TABLE "+t.SQL()+" ENABLE CHANGE_TRACKING")
+			t.setup = k.turnOn(state.claimed, onTable(t.Table), k.enableTable(t.Table))
 		case !state.permitted:
 			t.unstreamed = "the user lacks VIEW CHANGE TRACKING on it: " + capture.RemedySetup
 		default:
@@ -102,11 +99,16 @@ func onTable(t *sqlserver.Table) string {
 	return ", @level0type = N'SCHEMA', @level0name = " + sqlserver.Literal(t.Schema) + ", @level1type = N'TABLE', @level1name = " + sqlserver.Literal(t.Name)
 }
 
+// enableTable keeps the table's lock for the claim, which could otherwise time out by itself.
+func (k *tracking) enableTable(t *sqlserver.Table) string {
+	return "BEGIN TRANSACTION; " + onSuccess("ALTER TABLE "+t.SQL()+" ENABLE CHANGE_TRACKING", k.addClaim(onTable(t))) + "; IF @@TRANCOUNT > 0 COMMIT TRANSACTION"
+}
+
 // object drops the claim only if the tracking has gone.
 func (k *tracking) object(t tracked) object {
 	removal := k.dropClaim(onTable(&t.Table))
 	if t.on {
-		removal = "ALTER TABLE " + t.SQL() + " DISABLE CHANGE_TRACKING; IF @@ERROR = 0 " + removal
+		removal = onSuccess("ALTER TABLE "+t.SQL()+" DISABLE CHANGE_TRACKING", removal)
 	}
 	return object{"Change Tracking on " + t.String(), removal}
 }
@@ -134,11 +136,6 @@ func (k *tracking) installed(ctx context.Context, s *session, v server) (objects
 			objects = append(objects, k.object(t))
 		}
 	}
-	if v.claimed && v.tracking && len(objects) == len(all) {
-		objects = append(objects, object{"Change Tracking for the database", "ALTER DATABASE CURRENT SET CHANGE_TRACKING = OFF"})
-	}
-	if v.claimed {
-		objects = append(objects, object{"extended property " + k.claim, k.dropClaim("")})
-	}
-	return objects, err
+	disable := onSuccess("ALTER DATABASE CURRENT SET CHANGE_TRACKING = OFF", k.dropClaim(""))
+	return append(objects, k.release(v, v.tracking && len(objects) == len(all), "Change Tracking", disable)...), err
 }

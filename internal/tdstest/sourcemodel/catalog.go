@@ -136,18 +136,43 @@ func admin(pattern string, run func(*query) error) route {
 	return on(pattern, func(q *query) error {
 		if q.settings.Unprivileged {
 			return tdstest.Error{Number: 15247, Message: "User does not have permission to perform this action."}
+		} else if q.settings.Refused != "" && strings.Contains(q.sql, q.settings.Refused) {
+			return errLockTimeout
 		}
 		q.ddl++
 		defer q.commit()
-		return run(q)
+		if err := run(q); err != nil {
+			return err
+		}
+		return q.claim()
 	})
+}
+
+// claimChange stands alone, or ends a batch on condition that the rest has worked.
+var claimChange = regexp.MustCompile(`(?:^|; IF @@ERROR = 0 |is_cdc_enabled = 1\) )EXEC sys.sp_(add|drop)extendedproperty @name = N'(\w+)'(?:.*@level1name = N'(\w+)')?`)
+
+func (q *query) claim() error {
+	match := claimChange.FindStringSubmatch(q.sql)
+	if match == nil {
+		return nil
+	}
+	adds, was := match[1] == "add", q.claims[match[2]]
+	if t, _ := q.table(match[3]); t != nil {
+		was, t.claimed = t.claimed, adds
+	} else {
+		q.claims[match[2]] = adds
+	}
+	if was == adds {
+		return fmt.Errorf("SQL Server would refuse %s", q.sql)
+	}
+	return nil
 }
 
 const namedInstance = `@source_name = N'(\w+)', @capture_instance = N'(\w+)'`
 
 var adminRoutes = []route{
 	admin(`ALLOW_SNAPSHOT_ISOLATION ON$`, func(q *query) error { q.settings.Snapshots = true; return nil }),
-	admin(`^EXEC sys.sp_cdc_(en|dis)able_db$`, func(q *query) error { q.cdc, q.instances = q.match[1] == "en", nil; return nil }),
+	admin(`EXEC sys.sp_cdc_(en|dis)able_db\b`, func(q *query) error { q.cdc, q.instances = q.match[1] == "en", nil; return nil }),
 	admin(`SET CHANGE_TRACKING = (ON|OFF)`, func(q *query) error { q.tracking = q.match[1] == "ON"; return nil }),
 	admin(`(CREATE|DROP) SCHEMA`, func(q *query) error { q.schema, q.serial = q.match[1] == "CREATE", 0; return nil }),
 	admin(`^EXEC sys.sp_cdc_enable_table .*`+namedInstance, (*query).enable),
@@ -156,15 +181,8 @@ var adminRoutes = []route{
 		q.instances = slices.DeleteFunc(q.instances, func(i *instance) bool { return i == gone })
 		return err
 	}),
-	admin(`^ALTER TABLE \[dbo\].\[(\w+)\] (EN|DIS)ABLE CHANGE_TRACKING`, (*query).track),
-	admin(`^EXEC sys.sp_(add|drop)extendedproperty @name = N'(\w+)'(?:.*@level1name = N'(\w+)')?`, func(q *query) error {
-		if t, _ := q.table(q.match[3]); t != nil {
-			t.claimed = q.match[1] == "add"
-		} else {
-			q.claims[q.match[2]] = q.match[1] == "add"
-		}
-		return nil
-	}),
+	admin(`^(?:BEGIN TRANSACTION; )?ALTER TABLE \[dbo\].\[(\w+)\] (EN|DIS)ABLE CHANGE_TRACKING`, (*query).track),
+	admin(`^EXEC sys.sp_(add|drop)extendedproperty`, func(*query) error { return nil }),
 }
 
 func (q *query) enable() error {
@@ -188,8 +206,6 @@ func (q *query) enable() error {
 	return nil
 }
 
-var dropsClaim = regexp.MustCompile(`IF @@ERROR = 0 EXEC sys.sp_dropextendedproperty`)
-
 func (q *query) track() error {
 	t, err := q.table(q.match[1])
 	switch {
@@ -200,7 +216,7 @@ func (q *query) track() error {
 	case !q.tracking || len(t.key()) == 0:
 		return fmt.Errorf("SQL Server would refuse %s", q.sql)
 	}
-	t.tracked, t.claimed, t.touches = q.match[2] == "EN", t.claimed && !dropsClaim.MatchString(q.sql), nil
+	t.tracked, t.touches = q.match[2] == "EN", nil
 	t.beginVersion, t.trackings = q.commits[q.last()].version, t.trackings+1
 	t.leastVersion, t.altered = t.beginVersion, q.last()+1
 	return nil

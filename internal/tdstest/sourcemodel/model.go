@@ -33,6 +33,8 @@ type Settings struct {
 	InMemory, ColumnSet string
 	// Disabled names a table whose clustered index is.
 	Disabled string
+	// Refused is part of the statements that time out on a lock.
+	Refused string
 	// DropWithin is part of a query in whose answer the connection will drop once, before the last row.
 	DropWithin string
 }

@@ -74,7 +74,7 @@ var sessionRoutes = []route{
 	}),
 }
 
-var needsGate = regexp.MustCompile(`TABLOCK|^UPDATE |^EXEC |^ALTER `)
+var needsGate = regexp.MustCompile(`TABLOCK|^UPDATE |^EXEC |^(BEGIN TRANSACTION; )?ALTER |sp_cdc_enable_db`)
 
 func (d *Database) handle(request *tdstest.Request, reply *tdstest.Reply) (err error) {
 	q := &query{Database: d, sql: request.SQL, args: request.Args}

@@ -7,8 +7,8 @@ import (
 )
 
 // beyondGrammar matches the five forms that the grammar lacks, spelt as in Microsoft's reference.
-var beyondGrammar = regexp.MustCompile(`^ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON \(CHANGE_RETENTION = \d+ DAYS, AUTO_CLEANUP = ON\)$|` +
-	`^ALTER TABLE ` + userTable + ` (EN|DIS)ABLE CHANGE_TRACKING|` +
+var beyondGrammar = regexp.MustCompile(`^ALTER DATABASE CURRENT SET CHANGE_TRACKING = ON \(CHANGE_RETENTION = \d+ DAYS, AUTO_CLEANUP = ON\)(;|$)|` +
+	`\bALTER TABLE ` + userTable + ` (EN|DIS)ABLE CHANGE_TRACKING|` +
 	`^GRANT (SELECT ON SCHEMA::cdc|UPDATE ON \[\w+\].\[marks\]|VIEW CHANGE TRACKING ON ` + userTable + `) TO \[\w+\]$`)
 
 func syntaxError(statement string) error {
