@@ -282,7 +282,7 @@ func parquetIsExactlyOnceAcrossHosts(t *testing.T) {
 	f.onNewHost().expect(0, "run", "--once")
 	got, err := inDuckDB(`SELECT concat_ws(':', _op, id, stock) FROM ` + parquetFiles(dir, "item") + ` ORDER BY _sequence`)
 	check(t, err)
-	requireText(t, strings.Join(got, " "), "reset read:1:10 read:2:20 read:3:30 update:1:9 insert:4:0")
+	requireText(t, strings.Join(got, " "), shopSold)
 	if left, _ := filepath.Glob(dir + "/_tailrace_drafts/*/*-*"); len(left) > 0 {
 		t.Fatalf("drafts are left: %s", left)
 	}
@@ -300,14 +300,15 @@ func clickHouseIsTruncatedAcrossHosts(t *testing.T) {
 }
 
 func parquetReachesS3AcrossHosts(t *testing.T) {
-	source := newShop(t, testdb.Postgres)
-	_, target := newBucket(t)
+	source, target, dir := newShop(t, testdb.Postgres), newS3Server(t).lake(t, "shop"), t.TempDir()
 	f := newFleet(newEventPipeline(t, source, target.url))
 	f.expect(0, "run", "--once")
 	source.run(t, sell)
 	f.onNewHost().dieAt(fault.FilesRecorded, 1)
+	f.onNewHost().dieAt(fault.FilePlaced, 1)
+	target.take(dir)
 	f.onNewHost().expect(0, "run", "--once")
-	check(t, target.equal(source, "item", "id", "stock")())
+	target.requireTaken(t, dir, shopSold)
 }
 
 func sharedLogIsTrimmed(t *testing.T) {

@@ -25,8 +25,6 @@ type parking interface {
 	// mark tells this store from one that another host has at the same address.
 	mark(folder string) (string, error)
 	list(ctx context.Context, folder string) ([]string, error)
-	// move does nothing if from is gone.
-	move(ctx context.Context, from, to string) error
 	remove(ctx context.Context, name string) error
 }
 
@@ -36,7 +34,10 @@ func (s *sink) park(ctx context.Context) error {
 	for i := 0; i < len(s.Files) && s.settings.Shared != nil; i++ {
 		f := &s.Files[i]
 		f.Parked = fmt.Sprintf("%s/%d-%s", s.parkingFolder(), s.settings.Shared.Epoch, f.Draft)
-		if err := s.putDraft(ctx, f.Draft, f.Parked); err != nil {
+		draft := filepath.Join(s.drafts, f.Draft)
+		if err := s.store.put(ctx, f.Parked, draft); err != nil {
+			return fmt.Errorf("put %s into %s: %w", f.Parked, s.store, err)
+		} else if err := os.RemoveAll(draft); err != nil {
 			return err
 		}
 	}
@@ -80,14 +81,6 @@ func (d directory) list(_ context.Context, folder string) (names []string, err e
 	return names, err
 }
 
-func (d directory) move(ctx context.Context, from, to string) error {
-	parked := filepath.Join(string(d), from)
-	if _, err := os.Stat(parked); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return d.put(ctx, to, parked)
-}
-
 func (d directory) remove(_ context.Context, name string) error {
 	return os.RemoveAll(filepath.Join(string(d), name))
 }
@@ -99,17 +92,6 @@ func (b *bucket) list(ctx context.Context, folder string) (names []string, err e
 		names, err = append(names, path.Base(object.Key)), errors.Join(err, object.Err)
 	}
 	return names, classify(err)
-}
-
-func (b *bucket) move(ctx context.Context, from, to string) error {
-	source := minio.CopySrcOptions{Bucket: b.name, Object: path.Join(b.prefix, from)}
-	if _, err := b.client.StatObject(ctx, b.name, source.Object, minio.StatObjectOptions{}); minio.ToErrorResponse(err).Code == minio.NoSuchKey {
-		return nil
-	}
-	if _, err := b.client.ComposeObject(ctx, minio.CopyDestOptions{Bucket: b.name, Object: path.Join(b.prefix, to)}, source); err != nil {
-		return classify(err)
-	}
-	return b.remove(ctx, from)
 }
 
 func (b *bucket) remove(ctx context.Context, name string) error {

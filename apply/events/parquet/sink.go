@@ -169,6 +169,8 @@ func (s *sink) Flush(ctx context.Context, commit func(urgent bool) error) error 
 		return commit(false)
 	} else if err := s.addWitness(); err != nil {
 		return err
+	} else if err := s.beginUploads(ctx); err != nil {
+		return err
 	} else if err := s.park(ctx); err != nil {
 		return err
 	} else if err := durable.Sync(s.drafts); err != nil {

@@ -38,14 +38,21 @@ func (d directory) ping(context.Context) error {
 }
 
 func (d directory) put(_ context.Context, name, draft string) error {
+	if err := d.rename(draft, name); !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	return d.receive(copyWhole, draft, name)
+}
+
+func (d directory) rename(draft, name string) error { return d.receive(os.Rename, draft, name) }
+
+// receive has a file brought to a name, in a way that outlasts a power cut.
+func (d directory) receive(bring func(from, to string) error, draft, name string) error {
 	path := filepath.Join(string(d), name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	err := os.Rename(draft, path)
-	if errors.Is(err, syscall.EXDEV) {
-		err = copyWhole(draft, path)
-	}
+	err := bring(draft, path)
 	for ; err == nil && len(path) > len(d); path = filepath.Dir(path) {
 		err = durable.Sync(filepath.Dir(path))
 	}
@@ -71,6 +78,8 @@ func copyWhole(from, to string) error {
 	}
 	return pending.CloseAtomicallyReplace()
 }
+
+const contentType = "application/vnd.apache.parquet"
 
 type bucket struct {
 	client       *minio.Client
@@ -115,7 +124,7 @@ func (b *bucket) ping(ctx context.Context) error {
 }
 
 func (b *bucket) put(ctx context.Context, name, draft string) error {
-	_, err := b.client.FPutObject(ctx, b.name, path.Join(b.prefix, name), draft, minio.PutObjectOptions{ContentType: "application/vnd.apache.parquet"})
+	_, err := b.client.FPutObject(ctx, b.name, path.Join(b.prefix, name), draft, minio.PutObjectOptions{ContentType: contentType})
 	return classify(err)
 }
 

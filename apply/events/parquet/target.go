@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -23,6 +22,7 @@ import (
 	"tailrace/change"
 	"tailrace/internal/address"
 	"tailrace/internal/durable"
+	"tailrace/internal/fault"
 	"tailrace/jobs/format"
 )
 
@@ -35,6 +35,8 @@ type store interface {
 	read(ctx context.Context, name string) ([]byte, error)
 	// put makes a local file appear whole under a name with slashes. It may remove the file.
 	put(ctx context.Context, name, path string) error
+	// place makes a file of the receipt appear, unless an earlier call has. The witness is the last of its batch.
+	place(ctx context.Context, f, witness made, draft string) error
 }
 
 type target struct{ settings events.Settings }
@@ -101,6 +103,8 @@ type made struct {
 	Name  string `json:"name"`
 	// Parked is where in the store it waits, if it does.
 	Parked string `json:"parked,omitempty"`
+	// Upload is how it gets into a bucket.
+	Upload *upload `json:"upload,omitempty"`
 }
 
 func (t *target) Open(ctx context.Context, stored json.RawMessage) (events.Sink, error) {
@@ -135,24 +139,11 @@ func (s *sink) publish(ctx context.Context) error {
 				break
 			}
 		}
-		if f.Parked != "" {
-			if err := s.store.move(ctx, f.Parked, f.Name); err != nil {
-				return fmt.Errorf("put %s into %s: %w", f.Name, s.store, err)
-			}
-		} else if _, err := os.Stat(filepath.Join(s.drafts, f.Draft)); errors.Is(err, fs.ErrNotExist) {
-			continue // An earlier session put it in place.
-		} else if err := s.putDraft(ctx, f.Draft, f.Name); err != nil {
-			return err
+		if err := s.store.place(ctx, f, s.Files[len(s.Files)-1], filepath.Join(s.drafts, f.Draft)); err != nil {
+			return fmt.Errorf("put %s into %s: %w", f.Name, s.store, err)
 		}
+		fault.Reach(fault.FilePlaced)
 	}
 	s.Files = nil
 	return nil
-}
-
-func (s *sink) putDraft(ctx context.Context, draft, name string) error {
-	path := filepath.Join(s.drafts, draft)
-	if err := s.store.put(ctx, name, path); err != nil {
-		return fmt.Errorf("put %s into %s: %w", name, s.store, err)
-	}
-	return os.RemoveAll(path)
 }
