@@ -23,10 +23,11 @@
 // # TOPIC.state: leases and values
 //
 // The topic is compacted. A unit, which is the source or a subscriber, is claimed in the same
-// way, under the key UNIT/claim. Its holder stores values under UNIT/NAME/EPOCH, and readers
-// drop those of older epochs, and those that follow a higher number of their key. A unit is
-// free once it is released, or silent for five seconds. The source's value "segments" says
-// where in the log the checkpoints are.
+// way, under the key UNIT/claim. Its holder stores values under UNIT/NAME/EPOCH/SEQUENCE, and
+// readers drop those of older epochs, and those that follow a higher number of their name. Once
+// it has read a value back, the holder deletes the keys that this replaces. Beats, notes and
+// the values of format 1 have no SEQUENCE in their keys. A unit is free once it is released, or
+// silent for five seconds. The source's value "segments" says where in the log the checkpoints are.
 //
 // # TOPIC.calls: requests to a holder
 //

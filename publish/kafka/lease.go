@@ -11,6 +11,7 @@ import (
 )
 
 const (
+	beatName  = "beat"
 	beatEvery = time.Second
 	// term is the silence after which a unit is free.
 	term = 5 * time.Second
@@ -90,7 +91,6 @@ func (l *Log) Acquire(ctx context.Context, of Unit, waits bool) (*Lease, error) 
 		return nil, err
 	}
 	lease.held, lease.lose = context.WithCancelCause(l.alive)
-	lease.keepers.Go(func() { lease.lose(lease.beat()) })
 	lease.keepers.Go(func() {
 		_ = l.await(lease.held, lease.isFenced) // Any other end has its cause already.
 		lease.lose(ErrFenced)
@@ -99,30 +99,47 @@ func (l *Log) Acquire(ctx context.Context, of Unit, waits bool) (*Lease, error) 
 		lease.Release()
 		return nil, err
 	}
+	// Beats sweep the keys of older epochs away, so they wait until the values are inherited.
+	lease.keepers.Go(func() { lease.lose(lease.beat()) })
 	return lease, nil
 }
 
 func (lease *Lease) isFenced() bool { return lease.log.unit(lease.unit).epoch != lease.epoch }
 
-// inherit moves the values to keys of this epoch, which compaction cannot replace with a stale holder's.
+// inherit stores the values again in this epoch, so that they outrank a stale holder's once compaction has removed the claim.
 func (lease *Lease) inherit(ctx context.Context) error {
 	var messages []message
 	lease.log.Lock()
-	u := lease.log.unit(lease.unit)
-	for name, content := range u.values {
+	for name, content := range lease.log.unit(lease.unit).values {
 		messages = append(messages, lease.message(value, name, content))
 	}
-	for key, newest := range u.keys {
-		if newest.epoch < lease.epoch {
-			messages = append(messages, message{key: key})
-		}
-	}
 	lease.log.Unlock()
-	return lease.write(ctx, append(messages, lease.message(value, "beat", nil))...)
+	return lease.write(ctx, append(messages, lease.message(value, beatName, nil))...)
 }
 
+// message gives each value a key of its own, since compaction keeps the record that came last, even one that came late.
 func (lease *Lease) message(k kind, name string, content []byte) message {
-	return message{key: valueKey(lease.unit, name, lease.epoch), kind: k, epoch: lease.epoch, sequence: lease.sequence.Add(1), body: content}
+	m := message{key: valueKey(lease.unit, name, lease.epoch), kind: k, epoch: lease.epoch, sequence: lease.sequence.Add(1), body: content}
+	if name != beatName {
+		m.key = fmt.Sprintf("%s/%d", m.key, m.sequence)
+	}
+	return m
+}
+
+// sweep returns tombstones for the keys that no longer count. None ever will again, so the tombstones may arrive late.
+func (lease *Lease) sweep() (tombstones []message) {
+	lease.log.Lock()
+	defer lease.log.Unlock()
+	if lease.isFenced() {
+		return nil
+	}
+	u := lease.log.unit(lease.unit)
+	for key, name := range u.keys {
+		if newest := u.newest[name]; key != newest.key || newest.epoch < lease.epoch {
+			tombstones = append(tombstones, message{key: key})
+		}
+	}
+	return tombstones
 }
 
 func (lease *Lease) write(ctx context.Context, messages ...message) error {
@@ -157,11 +174,11 @@ func (lease *Lease) beat() error {
 func (lease *Lease) Epoch() int64 { return lease.epoch }
 
 // Renew returns once the state shows all that was written to it before the call, unless the lease has been lost.
-func (lease *Lease) Renew(ctx context.Context) error { return lease.Put(ctx, "beat", nil) }
+func (lease *Lease) Renew(ctx context.Context) error { return lease.Put(ctx, beatName, nil) }
 
 // Put stores a value, unless the lease has been lost. Nil deletes it.
 func (lease *Lease) Put(ctx context.Context, name string, content []byte) error {
-	return lease.write(ctx, lease.message(value, name, content))
+	return lease.write(ctx, append(lease.sweep(), lease.message(value, name, content))...)
 }
 
 // Within returns a context that also ends, with the cause, when the lease does.
@@ -198,5 +215,5 @@ func (lease *Lease) Release() {
 	lease.keepers.Wait()
 	ctx, cancel := context.WithTimeout(lease.log.alive, farewell)
 	defer cancel()
-	_, _ = lease.log.write(ctx, lease.message(release, "beat", nil)) // Otherwise the lease runs out.
+	_, _ = lease.log.write(ctx, lease.message(release, beatName, nil)) // Otherwise the lease runs out.
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 	"time"
 
@@ -53,8 +52,10 @@ type unit struct {
 	holder   string
 	released bool
 	values   map[string][]byte
-	// keys are those that have not been deleted, with the newest message of each.
-	keys map[string]message
+	// newest is the message that counts for each name.
+	newest map[string]message
+	// keys are those that have not been deleted, with the name in each.
+	keys map[string]string
 	// heardAt is when the holder last wrote, by [Log.listened]. Heard says that this was since Open.
 	heardAt time.Duration
 	heard   bool
@@ -134,7 +135,7 @@ func (l *Log) follow(present int64) error {
 
 func (l *Log) unit(name Unit) *unit {
 	if l.units[name] == nil {
-		l.units[name] = &unit{epoch: unclaimed, released: true, values: make(map[string][]byte), keys: make(map[string]message)}
+		l.units[name] = &unit{epoch: unclaimed, released: true, values: make(map[string][]byte), newest: make(map[string]message), keys: make(map[string]string)}
 	}
 	return l.units[name]
 }
@@ -143,28 +144,37 @@ func valueKey(of Unit, name string, epoch int64) string {
 	return fmt.Sprintf("%s/%s/%d", of, name, epoch)
 }
 
+// nameOf takes the rest of a value's key, after the unit.
+func nameOf(m *message, rest string) string {
+	if name, numbered := strings.CutSuffix(rest, fmt.Sprintf("/%d/%d", m.epoch, m.sequence)); numbered {
+		return name
+	}
+	return strings.TrimSuffix(rest, fmt.Sprintf("/%d", m.epoch))
+}
+
 func (l *Log) take(m *message, isRecent bool) {
-	of, name, _ := strings.Cut(m.key, "/")
+	of, rest, _ := strings.Cut(m.key, "/")
 	u := l.unit(Unit(of))
 	if m.kind == claim {
 		u.epoch, u.holder, u.released, u.heardAt, u.heard = m.at, string(m.body), false, l.listened, isRecent
 		return
 	}
-	epoch := m.epoch
 	if m.kind == tombstone {
+		if name := u.keys[m.key]; u.newest[name].key == m.key {
+			delete(u.newest, name)
+			delete(u.values, name)
+		}
 		delete(u.keys, m.key)
-		epoch, _ = strconv.ParseInt(name[strings.LastIndexByte(name, '/')+1:], 10, 64) // The key was made by valueKey.
-	} else if m.sequence < u.keys[m.key].sequence {
-		return // Its request had been given up.
-	} else {
-		u.keys[m.key] = *m
-	}
-	// The claim of a higher epoch is one that compaction has removed.
-	if epoch < u.epoch {
 		return
 	}
-	name = strings.TrimSuffix(name, "/"+strconv.FormatInt(epoch, 10))
-	if u.epoch, u.released, u.heardAt, u.heard = epoch, m.kind == release, l.listened, isRecent; m.kind == value && len(m.body) > 0 {
+	name := nameOf(m, rest)
+	u.keys[m.key] = name
+	if newest := u.newest[name]; m.epoch < u.epoch || m.epoch == newest.epoch && m.sequence < newest.sequence {
+		return // Its writer was fenced out, or had given the request up.
+	}
+	u.newest[name] = *m
+	// The claim of a higher epoch is one that compaction has removed.
+	if u.epoch, u.released, u.heardAt, u.heard = m.epoch, m.kind == release, l.listened, isRecent; m.kind == value && len(m.body) > 0 {
 		u.values[name] = m.body
 	} else {
 		delete(u.values, name)

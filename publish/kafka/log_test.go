@@ -256,7 +256,7 @@ func TestNewerAndForeignRecordsAreRefused(t *testing.T) {
 	if _, err := lease.Write(t.Context(), 1<<30, nil); !fault.IsSetting(err) || f.cluster.PartitionInfo("log", 0).HighWatermark != 1 {
 		t.Fatalf("someone else's topic gives %v", err)
 	}
-	put(lease.log.state, "\x02")
+	put(lease.log.state, string(rune(formatVersion+1)))
 	if _, err := f.tryOpen(); !errors.Is(err, publish.ErrNewerFormat) {
 		t.Fatalf("a newer format gives %v", err)
 	}
@@ -273,5 +273,72 @@ func TestValueThatArrivesLateIsDropped(t *testing.T) {
 	lease.Release()
 	if got := f.acquire(unit).log.Value(unit, "progress"); string(got) != "new" {
 		t.Fatalf("the next holder finds %q", got)
+	}
+}
+
+// requireProgress reads it as a new host does, after a compaction.
+func (f fixture) requireProgress(of Unit, want string) {
+	f.Helper()
+	check(f.T, f.open().Note(f.Context(), "later", []byte("the last record is never compacted")))
+	f.cluster.Compact()
+	if got := f.open().Value(of, "progress"); string(got) != want {
+		f.Fatalf("a new host finds %q, want %q", got, want)
+	}
+}
+
+// claimAndDie is a successor that gets no further than its claim.
+func (f fixture) claimAndDie(of Unit) {
+	must(f.open().write(f.Context(), message{key: string(of) + "/claim", kind: claim, body: []byte("gone")}))
+}
+
+func TestCompactionDoesNotKeepALateValueInstead(t *testing.T) {
+	f := newFixture(t)
+	unit := Subscriber("one")
+	lease := f.acquire(unit)
+	givenUp := lease.message(value, "progress", []byte("old"))
+	check(t, lease.Put(t.Context(), "progress", []byte("new")))
+	lease.Release()
+	must(lease.log.write(t.Context(), givenUp))
+	f.requireProgress(unit, "new")
+}
+
+func TestFencedHolderTakesNoValueAway(t *testing.T) {
+	for name, lateWrite := range map[string]func(context.Context, *Lease) error{
+		"put":     func(ctx context.Context, stale *Lease) error { return stale.Put(ctx, "progress", []byte("late")) },
+		"inherit": func(ctx context.Context, stale *Lease) error { return stale.inherit(ctx) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			unit := Subscriber("one")
+			stale := f.acquire(unit)
+			check(t, stale.Put(t.Context(), "progress", []byte("true")))
+			stale.Release()
+			stale.held = t.Context() // Its request is under way before it learns of the claim.
+			f.claimAndDie(unit)
+			if err := lateWrite(t.Context(), stale); !errors.Is(err, ErrFenced) {
+				t.Fatalf("the write gives %v", err)
+			}
+			f.requireProgress(unit, "true")
+		})
+	}
+}
+
+func TestReplacedValuesLeaveTheTopic(t *testing.T) {
+	f := newFixture(t)
+	unit := Subscriber("one")
+	for range 3 {
+		lease := f.acquire(unit)
+		for i := range 5 {
+			check(t, lease.Put(t.Context(), "progress", fmt.Append(nil, i)))
+		}
+		check(t, lease.Renew(t.Context()))
+		lease.Release()
+	}
+	f.requireProgress(unit, "4")
+	log := f.open()
+	log.Lock()
+	defer log.Unlock()
+	if keys := log.unit(unit).keys; len(keys) != 2 {
+		t.Fatalf("one value and one beat take the keys %v", keys)
 	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	formatVersion = 1
+	formatVersion = 2
 	headerSize    = 18
 	continuedFlag = 128
 )
@@ -74,7 +74,7 @@ func (m *message) decode(encoded []byte) error {
 		return nil
 	case encoded[0] > formatVersion && encoded[0] < firstForeign:
 		return fault.Setting("%w (format %d; this one reads up to %d): upgrade Tailrace", publish.ErrNewerFormat, encoded[0], formatVersion)
-	case encoded[0] != formatVersion || len(encoded) < headerSize:
+	case encoded[0] == 0 || encoded[0] > formatVersion || len(encoded) < headerSize:
 		return fault.Setting("Tailrace did not write it: give the log a topic of its own")
 	}
 	m.kind, m.continued = kind(encoded[1]&^continuedFlag), encoded[1]&continuedFlag != 0
