@@ -88,3 +88,18 @@ func TestJobIsKilledAsItsNewTablesAppear(t *testing.T) {
 		check(t, db.holds(stagingTables[engine], 0)())
 	})
 }
+
+func TestJobIsKilledAfterAProcedure(t *testing.T) {
+	t.Parallel()
+	db := newTarget(t, mysql)
+	db.run(t, "CREATE TABLE t (n int)")
+	db.run(t, "CREATE PROCEDURE plain() INSERT INTO t VALUES (1)")
+	db.run(t, "CREATE PROCEDURE commits() COMMIT")
+	p := newJob(t, db, "\n- {name: a, sql: {database: db, script: CALL plain()}}\n- {name: b, sql: {database: db, script: CALL plain(); CALL commits()}}")
+	p.killJob(fault.StepCommitting, 1)
+	p.killJob(fault.StepCommitting, 2, "--resume")
+	if output := p.expect(1, "job", "run", "job.yaml", "--resume"); !strings.Contains(output, "has committed a part") {
+		t.Error(output)
+	}
+	check(t, db.holds("SELECT count(*) FROM t", 2)())
+}

@@ -60,8 +60,11 @@ func (a *attempt) runInTransaction(ctx context.Context) (err error) {
 	if inner.shared, err = db.begin(ctx); err != nil {
 		return err
 	}
-	inner.shared.path = a.path
+	inner.shared.group = a.frame
 	if err = a.runGroup(ctx, &inner, a.step.Steps, true); err == nil {
+		err = a.caches.requireReleased(inner.shared)
+	}
+	if err == nil {
 		err = a.commit(ctx, &commitment{Steps: inner.shared.steps}, []*transaction{inner.shared}, nil)
 	}
 	return errors.Join(err, inner.shared.end(err == nil))

@@ -145,6 +145,7 @@ func (f *frame) readCache(r *spec.Read, use func(*stream) error) error {
 		return fmt.Errorf("the cache %s has not been written, or was released: skip this step with `if` where that can happen", name)
 	}
 	defer releaseAll(held.segments)
+	f.noteTaken(f.shared.holdsTaken(name))
 	return use(newStream(held.columns, held.read))
 }
 
@@ -152,6 +153,9 @@ func (f *frame) readCache(r *spec.Read, use func(*stream) error) error {
 func (d *delivery) cacheSink(w *spec.Write, table *change.Table) (*sink, error) {
 	name, err := d.text(w.Cache)
 	if err != nil {
+		return nil, err
+	}
+	if err := d.mindTaken(w, name); err != nil {
 		return nil, err
 	}
 	columns, budget := table.Columns, d.caches.budget

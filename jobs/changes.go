@@ -56,20 +56,24 @@ func (d *delivery) commitPlace(ctx context.Context, taken consumption, after *su
 	if targets = slices.Compact(targets); len(targets) != 1 {
 		return err
 	}
-	subject := []string{taken.Subscriber, taken.Table, whileRound.ReplaceAllString(d.path, "")}
+	path, source, tables := whileRound.ReplaceAllString(d.path, ""), []string{taken.Subscriber, taken.Table}, []string{}
 	for _, w := range d.step.Write {
 		name, err := d.text(w.Table)
-		if subject = append(subject, name); err != nil {
+		if tables = append(tables, name); err != nil {
 			return err
 		}
 	}
 	return d.within(ctx, targets[0], func(s session) error {
 		var stored subscribe.Place
-		row, err := d.openProgress(ctx, s, &stored, subject...)
+		row, err := d.openProgress(ctx, s, &stored, slices.Concat(source, []string{path}, tables)...)
+		outputs := slices.DeleteFunc(append(slices.Clone(d.step.Write), d.step.Rejects), func(w *spec.Write) bool { return w == nil })
+		if err == nil && d.loops != nil && slices.ContainsFunc(outputs, keepsRows) {
+			err = d.mindRounds(ctx, s, path, slices.Concat(source, tables), *after, taken.Until)
+		}
 		if err != nil {
 			return err
 		}
-		afresh := slices.ContainsFunc(append(slices.Clip(d.step.Write), d.step.Rejects), func(w *spec.Write) bool { return w != nil && !keepsRows(w) })
+		afresh := slices.ContainsFunc(outputs, func(w *spec.Write) bool { return !keepsRows(w) })
 		switch d.placed = true; {
 		case stored.Log != taken.Until.Log || stored.Offset <= after.Offset:
 		case afresh:

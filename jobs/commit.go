@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -25,6 +26,8 @@ type commitment struct {
 	More bool `json:"more,omitempty"`
 	// Part names a database or file that keeps a part of the rows even if the commit is never reached.
 	Part string `json:"part,omitempty"`
+	// Call is that of a [callMark], while a procedure may commit a part.
+	Call *receipt `json:"call,omitempty"`
 	// repeat says that the step is better repeated than asked about.
 	repeat bool
 }
@@ -80,18 +83,27 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 }
 
 // expectPart comes before a commit that the step, or its shared transaction, does not end with.
-func (a *attempt) expectPart(keeper string) error {
-	c := &commitment{Path: a.path, Steps: []*StepRecord{a.entry(true)}, Part: keeper}
-	if a.afterFailure {
+func (f *frame) expectPart(keeper string) error { return f.expectEarly(&commitment{Part: keeper}) }
+
+// expectEarly writes a commitment that holds until the last one, or until the step is done.
+func (f *frame) expectEarly(c *commitment) error {
+	if f.afterFailure {
 		return nil
-	} else if a.shared != nil {
-		c.Path = a.shared.path
 	}
-	return a.journal.expect(c)
+	c.Path, c.Steps = f.committer().path, []*StepRecord{{Path: f.path, Done: true}}
+	return f.journal.expect(c)
+}
+
+// committer is the group of the shared transaction, or else the step itself.
+func (f *frame) committer() *frame {
+	if f.shared != nil {
+		return f.shared.group
+	}
+	return f
 }
 
 // receiptOf returns nil for a transaction that is known to have written nothing.
-func (f *frame) receiptOf(ctx context.Context, s session) (_ *receipt, store []publisher, _ error) {
+func (f *frame) receiptOf(ctx context.Context, s session) (_ *receipt, store []publisher, err error) {
 	r := &receipt{Database: s.endpoint.String()}
 	if s.syntax.TransactionID != "" {
 		id, err := s.Query(ctx, s.syntax.TransactionID)
@@ -100,34 +112,47 @@ func (f *frame) receiptOf(ctx context.Context, s session) (_ *receipt, store []p
 		}
 		r.Token = id[0][0]
 		return r, nil, nil
-	} else if s.redirected.Load() {
-		return r, nil, nil
 	}
 	var row *progressRow
-	open := func(s session) (err error) {
-		row, err = f.openReceipt(ctx, s, new(string))
-		return err
-	}
-	if !s.Traits().CommitsDDL {
-		if err := open(s); err != nil {
+	if s.Traits().CommitsDDL {
+		row = f.clearedReceipt(ctx, s, commitReceipt)
+	} else if !s.redirected.Load() {
+		if row, err = f.openReceipt(ctx, s, commitReceipt, new(string)); err != nil {
 			return nil, nil, err
 		}
-	} else if s.use(ctx, nil, func(s session) error {
-		if err := open(s); err != nil {
-			return err
-		}
-		return row.clear(ctx, s)
-	}) != nil {
-		return r, nil, nil //nolint:nilerr // The user may have rights to the step's own tables and no others.
+	}
+	if row == nil {
+		return r, nil, nil
 	}
 	r.Token = rand.Text()
 	return r, []publisher{{db: s.database, run: func(s session) error { return row.store(ctx, s, r.Token) }}}, nil
 }
 
+// clearedReceipt tries the row in another session. It returns nil if that fails, as the user may have rights to the step's own tables and no others.
+func (f *frame) clearedReceipt(ctx context.Context, s session, kind receiptKind) (row *progressRow) {
+	if s.redirected.Load() || s.use(ctx, nil, func(s session) (err error) {
+		if row, err = f.openReceipt(ctx, s, kind, new(string)); err != nil {
+			return err
+		}
+		return row.clear(ctx, s)
+	}) != nil {
+		return nil
+	}
+	return row
+}
+
+// receiptKind tells a step's rows in the table of progress apart.
+type receiptKind string
+
+const (
+	commitReceipt receiptKind = "receipt"
+	callReceipt   receiptKind = "call"
+)
+
 var loopRound = regexp.MustCompile(`\[[^]]*\]`)
 
-func (f *frame) openReceipt(ctx context.Context, s session, token *string) (*progressRow, error) {
-	return f.openProgress(ctx, s, token, "receipt", f.journal.id, loopRound.ReplaceAllString(f.path, ""))
+func (f *frame) openReceipt(ctx context.Context, s session, kind receiptKind, token *string) (*progressRow, error) {
+	return f.openProgress(ctx, s, token, string(kind), f.journal.id, loopRound.ReplaceAllString(f.path, ""))
 }
 
 // recover reports whether an earlier try has done the step, although the journal does not show its success.
@@ -136,16 +161,23 @@ func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
 	if c == nil {
 		return false, nil
 	}
+	if c.Call != nil && c.Part == "" {
+		if committed, err := a.hasCommitted(ctx, *c.Call, callReceipt); err != nil {
+			return false, fmt.Errorf("the last try ended in a procedure, which may have committed to %s: %w", c.Call.Database, err)
+		} else if committed {
+			return false, partCommitted(c.Call.Database)
+		}
+	}
 	var found []bool
 	for _, r := range c.Receipts {
-		committed, err := a.hasCommitted(ctx, r)
+		committed, err := a.hasCommitted(ctx, r, commitReceipt)
 		if err != nil {
 			return false, fmt.Errorf("the last try ended while it was committing to %s: %w", r.Database, err)
 		}
 		found = append(found, committed)
 	}
 	if !slices.Contains(found, true) && c.Part != "" {
-		return false, fmt.Errorf("the last try has committed a part of its rows to %s, and would write them again: %w", c.Part, errByHand)
+		return false, partCommitted(c.Part)
 	} else if !slices.Contains(found, true) {
 		return false, nil
 	} else if slices.Contains(found, false) || c.More || slices.ContainsFunc(c.Steps, func(s *StepRecord) bool { return s.UsedCaches }) {
@@ -166,7 +198,11 @@ func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
 
 var errByHand = errors.New("look at what it has written, take that out, and run the job from its start")
 
-func (f *frame) hasCommitted(ctx context.Context, r receipt) (committed bool, err error) {
+func partCommitted(keeper string) error {
+	return fmt.Errorf("the last try has committed a part of its rows to %s, and would write them again: %w", keeper, errByHand)
+}
+
+func (f *frame) hasCommitted(ctx context.Context, r receipt, kind receiptKind) (committed bool, err error) {
 	if r.Replaced != "" {
 		return r.isPlaced()
 	}
@@ -177,7 +213,7 @@ func (f *frame) hasCommitted(ctx context.Context, r receipt) (committed bool, er
 		}
 		f.dropLeftStages(ctx, db)
 		err = db.use(ctx, nil, func(s session) (err error) {
-			committed, err = f.findToken(ctx, s, r.Token)
+			committed, err = f.findToken(ctx, s, kind, r.Token)
 			return err
 		})
 		if err != nil || committed || !r.Piecemeal {
@@ -187,7 +223,7 @@ func (f *frame) hasCommitted(ctx context.Context, r receipt) (committed bool, er
 	return false, fmt.Errorf("nothing tells whether it did: %w", errByHand)
 }
 
-func (f *frame) findToken(ctx context.Context, s session, token string) (bool, error) {
+func (f *frame) findToken(ctx context.Context, s session, kind receiptKind, token string) (bool, error) {
 	if s.syntax.TransactionID != "" {
 		var status string
 		question := dialect.Statement{SQL: s.syntax.TransactionStatus, Values: []dialect.Value{{Kind: change.Text, Cell: change.AppendCell(nil, token)}}}
@@ -202,12 +238,12 @@ func (f *frame) findToken(ctx context.Context, s session, token string) (bool, e
 		return status == "committed", err
 	}
 	var stored string
-	row, err := f.openReceipt(ctx, s, &stored)
+	row, err := f.openReceipt(ctx, s, kind, &stored)
 	if err == nil {
 		err = row.await(ctx, s)
 	}
 	if err == nil {
-		_, err = f.openReceipt(ctx, s, &stored)
+		err = row.load(ctx, s, &stored)
 	}
-	return stored == token, err
+	return strings.HasPrefix(stored, token), err // A call's mark goes on with a count.
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -74,7 +75,7 @@ const (
 // deliver commits what write has written.
 func (a *attempt) deliver(ctx context.Context, write func(*delivery) error) (err error) {
 	inner := *a.frame
-	inner.own, inner.opened, a.frame = map[*database]*transaction{}, map[string]bool{}, &inner
+	inner.own, inner.opened, inner.taken, a.frame = map[*database]*transaction{}, map[string]bool{}, new(atomic.Bool), &inner
 	d := &delivery{attempt: a, written: map[string]bool{}}
 	defer func() {
 		for _, t := range d.own {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"tailrace/change"
 	"tailrace/config/contexts"
@@ -42,12 +43,16 @@ type frame struct {
 	path string
 	// items has the variables of the enclosing loops.
 	items map[string]formula.Value
+	// loops are the enclosing ones with a for_each, also those of parent jobs.
+	loops []loopRounds
 	// shared is the transaction of an enclosing group, which holds a slot for all of its steps.
 	shared *transaction
 	// own has the transactions that the step itself has open.
 	own map[*database]*transaction
 	// opened has the [stamp] of each file that the step has read.
 	opened map[string]bool
+	// taken says that the step has read rows that no rerun would find once it has committed.
+	taken *atomic.Bool
 	// snapshot is where a copy reads its tables.
 	snapshot *transaction
 	// afterFailure says that the step runs although an earlier one has failed the job.

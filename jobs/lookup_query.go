@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -63,8 +64,9 @@ func (q *lookupQuery) open(ctx context.Context, names []string, probes []*formul
 	bound, err := q.base.bind(q.db)
 	if err == nil {
 		err = q.db.use(ctx, q.transactionIn(q.db), func(s session) (err error) {
+			bound.OnlyReads = q.transactionIn(q.db) == nil // MySQL may call a function while it plans.
 			q.columns, err = s.columnsOf(ctx, bound)
-			return err
+			return explainWrites(err)
 		})
 	}
 	if q.query = q.base; err != nil || len(names) == 0 {
@@ -118,20 +120,29 @@ func (q *lookupQuery) find(ctx context.Context, found []change.Row) ([]change.Ro
 	return slices.AppendSeq(found, rows.All()), nil
 }
 
+func (q *lookupQuery) mayCall() bool {
+	return strings.Contains(q.spec.Read.Query.Source+q.spec.Read.Where.Source, "(")
+}
+
 func (q *lookupQuery) ask(ctx context.Context, bound dialect.Statement, take func([]change.Column, []change.Cell) error) error {
-	return q.db.use(ctx, q.transactionIn(q.db), func(s session) error {
-		_, err := s.Run(ctx, bound, func(columns []change.Column, read change.RowReader) error {
-			var cells []change.Cell
-			return read(func(chunk change.Rows) error {
-				for row := range chunk.All() {
-					cells = row.Cells(cells)
-					if err := take(columns, cells); err != nil {
-						return err
-					}
+	receive := func(columns []change.Column, read change.RowReader) error {
+		var cells []change.Cell
+		return read(func(chunk change.Rows) error {
+			for row := range chunk.All() {
+				cells = row.Cells(cells)
+				if err := take(columns, cells); err != nil {
+					return err
 				}
-				return nil
-			})
+			}
+			return nil
 		})
+	}
+	return q.db.use(ctx, q.transactionIn(q.db), func(s session) error {
+		// The guard costs round trips. A query that has run as a subquery can change data only through a function.
+		if q.transactionIn(q.db) == nil && q.mayCall() {
+			return s.runReadOnly(ctx, q.query, bound, receive)
+		}
+		_, err := s.Run(ctx, bound, receive)
 		return err
 	})
 }

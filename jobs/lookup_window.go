@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
@@ -28,7 +27,7 @@ type lookupWindow struct {
 func (q *lookupQuery) takesWindows() bool {
 	mayBeOrdered := q.spec.Read.Query.Given() && q.choosesByOrder() && !q.db.syntax.Scans
 	// A function may do something, or give something new, at each call. With a cache the job says that it does not.
-	mayCall := q.spec.CacheSize == 0 && strings.Contains(q.spec.Read.Query.Source+q.spec.Read.Where.Source, "(")
+	mayCall := q.spec.CacheSize == 0 && q.mayCall()
 	return q.db.syntax.LookupWindow > 0 && q.key != nil && !q.usesRow && !mayBeOrdered && !mayCall
 }
 

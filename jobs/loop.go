@@ -13,6 +13,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/jobs/formula"
+	"tailrace/jobs/spec"
 )
 
 // round is one item of a loop. Its name is made of the item, and so is the same in the next run.
@@ -59,8 +60,13 @@ func (f *frame) forEach(ctx context.Context, run func(*frame) error) error {
 	if err == nil && f.journal != nil && len(rounds) > 0 && loop.In == nil {
 		err = f.journal.beginLoop(&loopRecord{f.path, rounds})
 	}
+	all := map[string]bool{}
+	for _, r := range rounds {
+		all[r.Name] = true
+	}
+	inner := f.knowingRounds(all)
 	for i := 0; i < len(rounds) && err == nil; i++ {
-		err = run(f.inRound(rounds[i].Name, map[string]formula.Value{loop.As: formula.Text(string(rounds[i].Item))}))
+		err = run(inner.inRound(rounds[i].Name, map[string]formula.Value{loop.As: formula.Text(string(rounds[i].Item))}))
 	}
 	return err
 }
@@ -100,15 +106,33 @@ func (f *frame) forEachRow(ctx context.Context, run func(*frame) error) error {
 		return err
 	}
 	all := kept.named[f.path]
+	inner, err := f.knowingRows(all)
+	if err != nil {
+		return err
+	}
 	return all.read(func(rows change.Rows) error {
 		for row := range rows.All() {
 			items := make(map[string]formula.Value, len(all.columns))
 			for i, cell := range row.Cells(nil) {
 				items[f.step.ForEach.As+"."+all.columns[i].Name] = formula.Of(all.columns[i].Type.Kind, cell)
 			}
-			if err := run(f.inRound(names.next(row), items)); err != nil {
+			if err := run(inner.inRound(names.next(row), items)); err != nil {
 				return err
 			}
+		}
+		return nil
+	})
+}
+
+// knowingRows is [frame.knowingRounds] for rows, which are named ahead only where a step needs that.
+func (f *frame) knowingRows(all *cache) (*frame, error) {
+	if !readsChanges(f.spec, []*spec.Step{f.step}) {
+		return f, nil
+	}
+	names, seen := map[string]bool{}, roundNames{}
+	return f.knowingRounds(names), all.read(func(rows change.Rows) error {
+		for row := range rows.All() {
+			names[seen.next(row)] = true
 		}
 		return nil
 	})

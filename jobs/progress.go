@@ -55,11 +55,15 @@ func (f *frame) openProgress(ctx context.Context, s session, value any, subject 
 		return nil, err
 	}
 	row := &progressRow{table, dialect.OwnName("step", append(subject, f.spec.Name())...), f.spec.Name() + "/" + f.path}
-	stored, err := s.Query(ctx, "SELECT version, progress FROM "+row.where(s))
+	return row, row.load(ctx, s, value)
+}
+
+func (p *progressRow) load(ctx context.Context, s session, value any) error {
+	stored, err := s.Query(ctx, "SELECT version, progress FROM "+p.where(s))
 	if len(stored) > 0 && (stored[0][0] != strconv.Itoa(progressVersion) || json.Unmarshal([]byte(stored[0][1]), value) != nil) {
-		err = fmt.Errorf("the row %s of %s is damaged, or a newer Tailrace wrote it", row.id, table.Name)
+		err = fmt.Errorf("the row %s of %s is damaged, or a newer Tailrace wrote it", p.id, p.table.Name)
 	}
-	return row, err
+	return err
 }
 
 func (p *progressRow) where(s session) string {

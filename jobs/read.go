@@ -170,18 +170,25 @@ func (f *frame) query(ctx context.Context, db *database, query *statement, use f
 	if err != nil {
 		return err
 	}
-	run := func(s session, receive dialect.Receiver) error {
+	f.noteTaken(query.takesRows())
+	streams := f.snapshot != nil || f.transactionIn(db) == nil && (f.preview == nil || query.words == nil)
+	run := func(s session, receive dialect.Receiver) (err error) {
 		received := false
-		_, err := s.Run(ctx, bound, func(columns []change.Column, rows change.RowReader) error {
+		noting := func(columns []change.Column, rows change.RowReader) error {
 			received = true
 			return receive(columns, rows)
-		})
+		}
+		if streams && f.snapshot == nil {
+			err = s.runReadOnly(ctx, query, bound, noting)
+		} else {
+			_, err = f.runWatching(ctx, s, query, bound, noting, false)
+		}
 		if err == nil && !received {
 			return errors.New("the statement has no result to read: run it with sql")
 		}
 		return err
 	}
-	if f.snapshot != nil || f.transactionIn(db) == nil && (f.preview == nil || query.words == nil) {
+	if streams {
 		return db.use(ctx, f.snapshot, func(s session) error {
 			return run(s, func(columns []change.Column, rows change.RowReader) error { return use(newStream(columns, rows)) })
 		})

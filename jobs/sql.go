@@ -145,6 +145,7 @@ func (s *statement) sets() bool {
 // execute gives the variables the row that the last statement returns.
 func (a *attempt) execute(ctx context.Context, s session, compiled script, into []string) error {
 	var returned []formula.Value
+	first := true
 	for i, statement := range compiled.statements {
 		if err := a.mindImplicitCommit(s.database, statement); err != nil {
 			return err
@@ -159,11 +160,12 @@ func (a *attempt) execute(ctx context.Context, s session, compiled script, into 
 		var outcome dialect.Outcome
 		bound, err := statement.bind(s.database)
 		if bound.Sets = statement.sets(); err == nil {
-			outcome, err = s.Run(ctx, bound, receive)
+			outcome, err = a.runWatching(ctx, s, statement, bound, receive, first)
 		}
 		if err != nil {
 			return &spec.Problem{Path: compiled.path, Line: statement.line.Number, Err: fmt.Errorf("step %s: %w", a.step.Name, err)}
 		}
+		first = first && (statement.verb() == "SET" || statement.verb() == "PREPARE")
 		switch statement.verb() {
 		case "INSERT", "REPLACE":
 			a.result.Inserted, a.result.LastInsertID = a.result.Inserted+outcome.Changed, cmp.Or(outcome.LastInsertID, a.result.LastInsertID)

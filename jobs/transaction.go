@@ -18,8 +18,12 @@ type transaction struct {
 	settlers []func(committed bool) error
 	// steps are those that have shared it.
 	steps []*StepRecord
-	// path is that of their group.
-	path string
+	// group is where they stand.
+	group *frame
+	// takenCaches has the names of those that it has given taken rows.
+	takenCaches sync.Map
+	// mark is set once it has called a procedure that may commit.
+	mark *callMark
 	// added says that it has written what a repetition would write twice.
 	added atomic.Bool
 }

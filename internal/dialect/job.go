@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"context"
+	"errors"
 
 	"tailrace/change"
 	"tailrace/internal/int128"
@@ -40,7 +41,14 @@ type Statement struct {
 	Sets bool
 	// OnlyColumns says that no row is wanted, so that an engine that can tell the columns need not run it.
 	OnlyColumns bool
+	// OnlyReads, outside a transaction, has it fail with [ErrWrites] and leave nothing if it changes a table. It needs [JobSyntax.GuardsReads].
+	OnlyReads bool
+	// MayCommit, within a transaction of an engine whose DDL commits, asks for [Outcome.SameTransaction].
+	MayCommit bool
 }
+
+// ErrWrites refuses a statement that was only to read.
+var ErrWrites = errors.New("the query changes data")
 
 // Value is one parameter. Its kind is never Variant, and is empty for NULL.
 type Value struct {
@@ -57,6 +65,8 @@ type Outcome struct {
 	Changed int64
 	// LastInsertID is set if [JobSyntax.InsertIDs] is.
 	LastInsertID int64
+	// SameTransaction says that the statement, even if it failed, has neither committed nor rolled back the transaction.
+	SameTransaction bool
 }
 
 // JobSyntax is what jobs need to know of an engine's SQL.
@@ -82,6 +92,8 @@ type JobSyntax struct {
 	BackslashEscapes, DollarQuotes, HashComments bool
 	// Batches says that a line with GO, and no semicolon, ends a statement.
 	Batches bool
+	// GuardsReads says that the engine heeds [Statement.OnlyReads].
+	GuardsReads bool
 	// InsertIDs says that an [Outcome] has its LastInsertID.
 	InsertIDs bool
 	// HidesNewTables says that a transaction does not see the tables that others create meanwhile.

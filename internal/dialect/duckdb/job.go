@@ -27,7 +27,7 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, HidesNewTables: true, Explain: "EXPLAIN ",
-		Scans: true, LookupWindow: 4096,
+		Scans: true, LookupWindow: 4096, GuardsReads: true,
 		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
 		Tables:    "SELECT schema_name, table_name, (schema_name = '" + defaultSchema + "')::INTEGER FROM duckdb_tables() WHERE database_name = '" + catalog + "'",
 	}
@@ -134,6 +134,8 @@ func (s jobSession) Run(ctx context.Context, statement dialect.Statement, receiv
 	return outcome, err
 }
 
+var writingStatements = []api.StatementType{api.StatementTypeInsert, api.StatementTypeUpdate, api.StatementTypeDelete, api.StatementTypeMergeInto}
+
 func (c *conn) runPrepared(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (outcome dialect.Outcome, _ error) {
 	var prepared api.PreparedStatement
 	defer api.DestroyPrepare(&prepared)
@@ -143,6 +145,8 @@ func (c *conn) runPrepared(ctx context.Context, statement dialect.Statement, rec
 	}
 	if state != api.StateSuccess {
 		return outcome, classify(api.ErrorTypeBinder, api.PrepareError(prepared))
+	} else if statement.OnlyReads && slices.Contains(writingStatements, api.PreparedStatementType(prepared)) {
+		return outcome, dialect.ErrWrites
 	}
 	isQuery, execute := api.PreparedStatementType(prepared) == api.StatementTypeSelect, api.ExecutePrepared
 	if isQuery && receive != nil {

@@ -77,7 +77,7 @@ func (s jobSession) Describe(ctx context.Context, name dialect.Name) (*dialect.T
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: parameter, Keeps: keeps, Quotes: "''\"\"``", BackslashEscapes: true, HashComments: true, InsertIDs: true, Explain: "EXPLAIN ",
-		UnordersSubqueries: true, LookupWindow: 64,
+		UnordersSubqueries: true, LookupWindow: 64, GuardsReads: true,
 		Undefined: func(err error) bool {
 			return ErrorNumber(err) == wire.ER_BAD_FIELD_ERROR || ErrorNumber(err) == wire.ER_NO_SUCH_TABLE
 		},
@@ -144,11 +144,48 @@ func (s jobSession) Run(ctx context.Context, statement dialect.Statement, receiv
 				return err
 			}
 		}
-		if outcome, err = s.conn.run(ctx, statement, isQuery, receive); err == nil && swapsMode {
+		run := s.conn.run
+		if statement.OnlyReads {
+			run = s.conn.runReadOnly
+		} else if statement.MayCommit {
+			run = s.conn.runWatched
+		}
+		if outcome, err = run(ctx, statement, isQuery, receive); err == nil && swapsMode {
 			_, err = s.conn.exec(ctx, "SET sql_mode = @tailrace_mode")
 		}
 		return err
 	})
+	return outcome, err
+}
+
+// runReadOnly sets the session's mode, since a procedure can begin transactions of its own. After an error the session is not lent again.
+func (c *targetConn) runReadOnly(ctx context.Context, statement dialect.Statement, isQuery bool, receive dialect.Receiver) (dialect.Outcome, error) {
+	const readOnlyTransaction = 1792
+	if _, err := c.exec(ctx, "SET SESSION TRANSACTION READ ONLY"); err != nil {
+		return dialect.Outcome{}, err
+	}
+	outcome, err := c.run(ctx, statement, isQuery, receive)
+	if ErrorNumber(err) == readOnlyTransaction {
+		return outcome, fmt.Errorf("%w (row locks, sequences and temporary tables count)", dialect.ErrWrites)
+	} else if err == nil && !isQuery {
+		_, err = c.exec(ctx, "ROLLBACK") // A procedure may have left one open.
+	}
+	if err == nil {
+		_, err = c.exec(ctx, "SET SESSION TRANSACTION READ WRITE")
+	}
+	return outcome, err
+}
+
+// runWatched leaves a savepoint, which ends with its transaction.
+func (c *targetConn) runWatched(ctx context.Context, statement dialect.Statement, isQuery bool, receive dialect.Receiver) (dialect.Outcome, error) {
+	if _, err := c.exec(ctx, "SAVEPOINT _tailrace_call"); err != nil {
+		return dialect.Outcome{}, err
+	}
+	outcome, err := c.run(ctx, statement, isQuery, receive)
+	_, lost := c.exec(ctx, "RELEASE SAVEPOINT _tailrace_call")
+	if outcome.SameTransaction = lost == nil; err == nil && ErrorNumber(lost) != wire.ER_SP_DOES_NOT_EXIST {
+		err = lost
+	}
 	return outcome, err
 }
 

@@ -33,7 +33,7 @@ func NewJobDatabase(url func() (string, error), _ *slog.Logger) dialect.JobDatab
 
 func (jobDatabase) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
-		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, Explain: "EXPLAIN ", LookupWindow: 64,
+		Parameter: parameter, Keeps: keeps, Quotes: `''""`, DollarQuotes: true, Explain: "EXPLAIN ", LookupWindow: 64, GuardsReads: true,
 		Undefined:     func(err error) bool { return Code(err) == UndefinedTable || Code(err) == UndefinedColumn },
 		TransactionID: "SELECT txid_current_if_assigned()", TransactionStatus: "SELECT txid_status($1)",
 		Tables: `SELECT n.nspname, c.relname, (n.nspname = current_schema())::int FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -134,6 +134,33 @@ func (s *jobSession) ExecSeeking(ctx context.Context, columns []dialect.Column, 
 }
 
 func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver) (dialect.Outcome, error) {
+	if !statement.OnlyReads || statement.OnlyColumns {
+		return s.run(ctx, statement, receive, func() error { return nil })
+	} else if err := s.Begin(ctx); err != nil {
+		return dialect.Outcome{}, err
+	}
+	return s.run(ctx, statement, receive, sync.OnceValue(func() error {
+		_, err := s.Exec(ctx, commitUnlessWritten)
+		if Code(err) == hasWritten {
+			return dialect.ErrWrites
+		}
+		return err
+	}))
+}
+
+// commitUnlessWritten goes by the locks, since READ ONLY would also refuse nextval and a function's temporary tables.
+const (
+	hasWritten          = "TR001"
+	commitUnlessWritten = `DO $$ BEGIN IF txid_current_if_assigned() IS NOT NULL THEN
+		IF EXISTS (SELECT FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+			WHERE l.pid = pg_backend_pid() AND l.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+			AND c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND c.relnamespace <> 'pg_catalog'::regnamespace)
+		THEN RAISE SQLSTATE '` + hasWritten + `'; END IF;
+	END IF; END $$; COMMIT`
+)
+
+// run calls conclude as soon as the result has ended, so that no lock waits for the receiver, and again at its own end.
+func (s *jobSession) run(ctx context.Context, statement dialect.Statement, receive dialect.Receiver, conclude func() error) (dialect.Outcome, error) {
 	s.altered = s.altered || statement.Sets
 	values := make([][]byte, len(statement.Values))
 	for i, value := range statement.Values {
@@ -156,16 +183,23 @@ func (s *jobSession) Run(ctx context.Context, statement dialect.Statement, recei
 	}
 	result := s.conn.PgConn().ExecParams(ctx, statement.SQL, values, nil, nil, formats)
 	if len(columns) > 0 {
-		if err := receive(columns, func(emit func(change.Rows) error) error { return readResult(result, emit) }); err != nil {
+		if err := receive(columns, func(emit func(change.Rows) error) error {
+			if err := readResult(result, emit); err != nil {
+				return err
+			}
+			return conclude()
+		}); err != nil {
 			Close(s.conn) // The rest of the result may be large.
 			return dialect.Outcome{}, err
 		}
 	}
 	tag, err := result.Close()
-	if tag.Select() {
+	if err != nil {
 		return dialect.Outcome{}, Classify(err)
+	} else if tag.Select() {
+		return dialect.Outcome{}, conclude()
 	}
-	return dialect.Outcome{Changed: tag.RowsAffected()}, Classify(err)
+	return dialect.Outcome{Changed: tag.RowsAffected()}, conclude()
 }
 
 // resultColumns also says in which format each column is its canonical cell.

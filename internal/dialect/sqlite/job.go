@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"log/slog"
 	"regexp"
@@ -28,9 +29,9 @@ func NewJobDatabase(url func() (string, error), logger *slog.Logger) dialect.Job
 func (*target) JobSyntax() dialect.JobSyntax {
 	return dialect.JobSyntax{
 		Parameter: func(int, dialect.Value) string { return "?" }, Keeps: keeps, Quotes: "''\"\"``[]", Untyped: true, OneSession: true, InsertIDs: true, Explain: "EXPLAIN ",
-		InKeyOrder: inKeyOrder,
-		Undefined:  func(err error) bool { return undefined.MatchString(err.Error()) },
-		Tables:     `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
+		InKeyOrder: inKeyOrder, GuardsReads: true,
+		Undefined: func(err error) bool { return undefined.MatchString(err.Error()) },
+		Tables:    `SELECT '', name, 1 FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'`,
 	}
 }
 
@@ -125,6 +126,11 @@ type spooledResult struct {
 }
 
 func (r *spooledResult) read(ctx context.Context, c *rawConn, statement dialect.Statement) error {
+	if statement.OnlyReads {
+		if err := c.refuseWrites(ctx, statement.SQL); err != nil {
+			return err
+		}
+	}
 	var found []classes
 	batcher := dialect.Batcher{Size: dialect.ReadChunk, Emit: r.rows.Append}
 	err := c.run(ctx, statement.SQL, parameters(statement.Values), func(row uintptr) error {
@@ -153,6 +159,18 @@ func (r *spooledResult) read(ctx context.Context, c *rawConn, statement dialect.
 		r.columns = append(r.columns, change.Column{Name: libc.GoString(codes.Xsqlite3_column_name(c.tls, prepared, i)), Type: t})
 	}
 	return batcher.Flush()
+}
+
+// refuseWrites lets a pragma pass, as SQLite counts some that only report among the writes.
+func (c *rawConn) refuseWrites(ctx context.Context, sql string) error {
+	prepared, err := c.prepare(sql)
+	for ; IsBusy(err) && ctx.Err() == nil; prepared, err = c.prepare(sql) {
+		c.onBusy()
+	}
+	if err == nil && codes.Xsqlite3_stmt_readonly(c.tls, prepared) == 0 && !mentions(sql[:min(len(sql), len("PRAGMA"))], "PRAGMA") {
+		return dialect.ErrWrites
+	}
+	return cmp.Or(ctx.Err(), err)
 }
 
 func classOfCell(cell change.Cell) classes {
