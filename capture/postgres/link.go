@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -22,7 +23,10 @@ const (
 	batchSize       = 256 << 10
 	// gatherPause lets messages pile up, so that the server need not wake the reader for each.
 	gatherPause = time.Millisecond
-	reportPause = 500 * time.Millisecond
+	// pausePerMessage is a small part of what it takes to send one.
+	pausePerMessage = 300 * time.Nanosecond
+	longestPause    = 32 * time.Millisecond
+	reportPause     = 500 * time.Millisecond
 	// pingPause is how often the server is asked for a sign of life, which an idle stream would not give.
 	pingPause = 5 * time.Second
 	// closePause is how long the server gets to take the last report and free the slot.
@@ -39,6 +43,8 @@ type link struct {
 	batches chan []byte
 	failure error
 	free    chan []byte
+	// uncommitted is how many messages of the open transaction have been handled.
+	uncommitted atomic.Int64
 
 	report            chan struct{}
 	closing, reported chan struct{}
@@ -94,9 +100,15 @@ func (l *link) read() {
 		}
 		l.batches <- batch
 		if len(batch) < batchSize/2 {
-			time.Sleep(gatherPause)
+			time.Sleep(l.pause())
 		}
 	}
+}
+
+// pause grows within a large transaction, of which nothing shows before its end. Once TCP's window
+// has closed, the server's kernel packs many messages into each packet.
+func (l *link) pause() time.Duration {
+	return min(gatherPause+time.Duration(l.uncommitted.Load())*pausePerMessage, longestPause)
 }
 
 func appendFrame(batch []byte, in *bufio.Reader) ([]byte, error) {

@@ -137,8 +137,8 @@ func (s *session) follow(ctx context.Context, lost lostHistory) error {
 		return err
 	}
 	s.outdated.Store(true)
-	for {
-		if err := s.readWindows(ctx, slot); err != nil {
+	for starting := true; ; starting = false {
+		if err := s.readWindows(ctx, slot, starting); err != nil {
 			return err
 		}
 		if err := s.readStream(ctx); !errors.Is(err, errBehind) {

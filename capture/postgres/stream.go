@@ -40,7 +40,7 @@ func (s *session) readStream(ctx context.Context) error {
 	}()
 	ticker := time.NewTicker(tickPause)
 	defer ticker.Stop()
-	messages, size, behind := 0, 0, false
+	messages, size, uncommitted, busy := 0, 0, int64(0), false
 	for {
 		select {
 		case batch, open := <-link.batches:
@@ -51,24 +51,24 @@ func (s *session) readStream(ctx context.Context) error {
 				if err := s.receiveFrame(ctx, link, in.byte(), in.take(int(in.uint32())-frameLengthSize)); err != nil {
 					return err
 				}
-				if behind && !s.txn.open {
-					return errBehind
+				if uncommitted++; s.txn.open {
+					continue
+				} else if busy {
+					if err := s.requireNearHead(ctx); err != nil {
+						return err
+					}
 				}
+				uncommitted, busy = 0, false
 			}
 			size += len(batch)
+			link.uncommitted.Store(uncommitted)
 			link.recycle(batch)
 		case request := <-s.feed.CatchUps():
 			s.catchUps.waiting, s.due = append(s.catchUps.waiting, request), true
 		case s.catchUps.marked = <-s.catchUps.scanned:
 			s.due = true
 		case <-ticker.C:
-			if messages >= busyMessages && size < largeMessage*messages && !s.windowsFail && s.reached != 0 {
-				slot, err := s.readSlot(ctx, s.control)
-				if err != nil {
-					return err
-				}
-				behind = slot.head > s.reached+smallWindow && windowEnd(slot, s.reached) != 0
-			}
+			busy = messages >= busyMessages && size < largeMessage*messages && !s.windowsFail && s.reached != 0
 			messages, size, s.due = 0, 0, true
 		case <-ctx.Done():
 			return ctx.Err()
@@ -82,6 +82,16 @@ func (s *session) readStream(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// requireNearHead returns [errBehind] if windows would be faster. It comes between transactions, since
+// within a large one the stream only seems behind, and whatever took over would decode that again.
+func (s *session) requireNearHead(ctx context.Context) error {
+	slot, err := s.readSlot(ctx, s.control)
+	if err == nil && slot.head > s.reached+smallWindow && windowEnd(slot, s.reached) != 0 {
+		return errBehind
+	}
+	return err
 }
 
 // receiveFrame handles one message of the frontend/backend protocol.

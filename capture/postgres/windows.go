@@ -92,13 +92,13 @@ func (s *session) firstLimit() int {
 }
 
 // readWindows returns near the head, or where windows are of no use. It is given a recent state of the slot.
-func (s *session) readWindows(ctx context.Context, slot slotState) (err error) {
+func (s *session) readWindows(ctx context.Context, slot slotState, starting bool) (err error) {
 	reader := new(windowReader)
 	defer reader.close()
 	if !s.windowsFail && windowEnd(slot, s.at.lsn) != 0 {
 		s.background.Go(func() { _ = reader.connect(ctx, s.options.URL) }) // The catalog is read meanwhile.
 	}
-	for useful := !s.windowsFail; ; {
+	for useful := !s.windowsFail; ; starting = false {
 		s.reading = false
 		s.catchUps.poll(s.feed)
 		if err := s.betweenTransactions(ctx); err != nil {
@@ -113,7 +113,8 @@ func (s *session) readWindows(ctx context.Context, slot slotState) (err error) {
 			return err
 		}
 		end := windowEnd(slot, s.at.lsn)
-		if end == 0 || !useful {
+		// A long backlog may be one transaction, which a window would decode in vain. If it is not, the stream soon hands back.
+		if end == 0 || !useful || starting && end < slot.head {
 			return nil
 		}
 		if end == slot.head && end-slot.restart > smallWindow && s.restartPoint == 0 {

@@ -56,6 +56,11 @@ var appendOnly = backlog{
 	},
 }
 
+var bigTransaction = backlog{
+	prepare: func(_ *lab, db *testdb.Database) { script(db, narrowTable) },
+	write:   func(l *lab, db *testdb.Database) { script(db, narrowRows, l.scaled(10_000_000)) },
+}
+
 func commitEach(db *testdb.Database, times int, statement string) {
 	script(db, `SET synchronous_commit = off; DO $$ BEGIN FOR i IN 1..%d LOOP %s COMMIT; END LOOP; END $$`, times, statement)
 }
@@ -132,16 +137,6 @@ func loadPostgres(l *lab) {
 		}
 	})
 	l.race(dump, pgcopydb, bareLoads(l.tailrace(source, "log", server, duckDB)))
-}
-
-func bigTransaction(capture string, kinds ...string) func(*lab) {
-	return func(l *lab) {
-		source := l.database(testdb.Postgres)
-		script(source, narrowTable)
-		ours := caughtUp(l.tailrace(source, capture, kinds...))
-		script(source, narrowRows, l.scaled(10_000_000))
-		l.race(ours)
-	}
 }
 
 func bigLoad(l *lab) {
