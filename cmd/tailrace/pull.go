@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"os"
 
@@ -15,6 +16,8 @@ import (
 func pull(ctx context.Context, found pipeline, options tailOptions, out io.Writer) error {
 	if !options.once || options.subscriber == "" || options.fromStart || options.noFollow {
 		return fault.Usage("a pull is --subscriber NAME --once [--keep], without --from-start or --no-follow")
+	} else if !options.keep && wasClosed(out) {
+		return fault.Usage("standard output is closed, so the changes would be lost: to pass over them, redirect it with >/dev/null")
 	}
 	subscriber, err := found.subscriber(options.subscriber)
 	if err != nil {
@@ -40,6 +43,20 @@ func pull(ctx context.Context, found pipeline, options tailOptions, out io.Write
 		}
 		return consumer.Move(end)
 	})
+}
+
+// wasClosed knows the null device that Go's runtime puts in the place of a closed output: unlike a shell's, it can be read.
+func wasClosed(out io.Writer) bool {
+	file, is := out.(*os.File)
+	if !is {
+		return false
+	}
+	info, _ := file.Stat()
+	if null, _ := os.Stat(os.DevNull); !os.SameFile(info, null) {
+		return false
+	}
+	_, err := file.Read(make([]byte, 1))
+	return errors.Is(err, io.EOF)
 }
 
 // flushToDisk also syncs output that goes to a file, which would otherwise be less durable than the cursor.

@@ -143,6 +143,17 @@ func (f *follower) printTransaction(ctx context.Context, out *bufio.Writer) (boo
 // printer writes what there is to say of a change.
 type printer func(*bufio.Writer, *subscribe.Change) error
 
+// writeLine splits no line between two writes, so that output which a signal or error ends can be read and appended to.
+func writeLine(out *bufio.Writer, line []byte) error {
+	if len(line) > out.Available() {
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	_, err := out.Write(line)
+	return err
+}
+
 // printerOf prints what a subscriber gets of its source. With no URL it stands for none in particular.
 func printerOf(cfg *config.Config, subscriber config.Subscriber, format string) (printer, error) {
 	switch format {

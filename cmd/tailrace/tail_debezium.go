@@ -35,8 +35,7 @@ func debeziumPrinter(cfg *config.Config, subscriber config.Subscriber) (printer,
 		return viewer.View(c, func(event *events.Event) error {
 			return encoder.Encode(event, func(message *debezium.Message) error {
 				line = appendMessage(line[:0], message)
-				_, err := out.Write(line)
-				return err
+				return writeLine(out, line)
 			})
 		})
 	}, nil

@@ -22,7 +22,7 @@ func jsonPrinter(subscriber config.Subscriber) printer {
 		return shaper.Each(c, func(c *subscribe.Change) error {
 			var err error
 			if line, err = lines.appendRecord(line[:0], c.Offset, &c.Record, c.Definition); err == nil {
-				_, err = out.Write(line)
+				err = writeLine(out, line)
 			}
 			return err
 		})
