@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,9 @@ type proxy struct {
 	wires                []*wire
 	// traps each swallow the first connection that sends those words.
 	traps []string
+	// untilLoss counts down the requests that match losing.
+	losing    *regexp.Regexp
+	untilLoss int
 }
 
 // wire is one connection through a proxy.
@@ -30,6 +34,8 @@ type wire struct {
 	client, server net.Conn
 	// swallowed passes nothing on, ever again: not even that one end has closed.
 	swallowed atomic.Bool
+	// doomed is cut when the server next answers.
+	doomed atomic.Bool
 }
 
 func (w *wire) close() {
@@ -93,6 +99,13 @@ func (p *proxy) pass(w *wire, from, to net.Conn) {
 		if swallowed {
 			return
 		}
+		if from == w.server && w.doomed.Load() {
+			w.close()
+			return
+		}
+		if from == w.client && p.loses(buffer[:n]) {
+			w.doomed.Store(true)
+		}
 		if from == w.client && p.springs(buffer[:n]) {
 			w.swallowed.Store(true) // The server still gets these words, and takes their locks.
 		}
@@ -125,6 +138,31 @@ func (p *proxy) trap(words ...string) (sprung func() error) {
 			return fmt.Errorf("no connection has sent %q", p.traps)
 		}
 		return nil
+	}
+}
+
+func (p *proxy) loses(sent []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.untilLoss == 0 || !p.losing.Match(sent) {
+		return false
+	}
+	p.untilLoss--
+	return p.untilLoss == 0
+}
+
+// loseReply lets the server carry out the nth request that matches, and cuts that connection in place of the reply.
+// disarm reports whether there were that many.
+func (p *proxy) loseReply(request *regexp.Regexp, nth int) (disarm func() (lost bool)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.losing, p.untilLoss = request, nth
+	return func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		lost := p.untilLoss == 0
+		p.untilLoss = 0
+		return lost
 	}
 }
 

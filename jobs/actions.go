@@ -36,7 +36,7 @@ func (a *attempt) act(ctx context.Context) error {
 		return a.release()
 	case step.Warn != nil || step.Fail != nil:
 		return a.announce()
-	case step.Transaction.Given() && a.preview == nil:
+	case step.Transaction.Given():
 		return a.runInTransaction(ctx)
 	default:
 		return a.runGroup(ctx, a.frame, step.Children(), step.Steps != nil)
@@ -57,7 +57,10 @@ func (a *attempt) runInTransaction(ctx context.Context) (err error) {
 		return err
 	}
 	inner := *a.frame
-	if inner.shared, err = db.begin(ctx); err != nil {
+	if a.preview != nil {
+		inner.previewed = db
+		return a.runGroup(ctx, &inner, a.step.Steps, true)
+	} else if inner.shared, err = db.begin(ctx); err != nil {
 		return err
 	}
 	inner.shared.group = a.frame

@@ -49,7 +49,7 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 	c.Path = f.path
 	var last []publisher
 	for _, t := range transactions {
-		if f.afterFailure || f.shared != nil || c.repeat { // A handler runs again in any case, and a step with the transaction that it is in.
+		if f.shared != nil || c.repeat { // A step runs again with the transaction that it is in.
 			break
 		}
 		r, store, err := f.receiptOf(ctx, t.session)
@@ -61,7 +61,7 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 		}
 	}
 	if len(c.Receipts) > 0 {
-		if err := f.journal.expect(c); err != nil {
+		if err := f.journal.expect(c, f.handler); err != nil {
 			return err
 		}
 		fault.Reach(fault.StepCommitting)
@@ -74,7 +74,9 @@ func (f *frame) commit(ctx context.Context, c *commitment, transactions []*trans
 				return err
 			}
 		}
-		if err := t.session.Commit(ctx); err != nil {
+		if err := t.session.Commit(ctx); err != nil && len(c.Receipts) > 0 && !fault.IsTable(err) {
+			return fmt.Errorf("%w; it may have committed all the same: --resume finds that out, while a run from the start can write its rows again", err)
+		} else if err != nil {
 			return err
 		}
 		fault.Reach(fault.StepCommitted)
@@ -87,11 +89,11 @@ func (f *frame) expectPart(keeper string) error { return f.expectEarly(&commitme
 
 // expectEarly writes a commitment that holds until the last one, or until the step is done.
 func (f *frame) expectEarly(c *commitment) error {
-	if f.afterFailure {
+	if f.handler != f.committer().handler { // A handler within a transaction runs again with each failure of that.
 		return nil
 	}
 	c.Path, c.Steps = f.committer().path, []*StepRecord{{Path: f.path, Done: true}}
-	return f.journal.expect(c)
+	return f.journal.expect(c, f.handler)
 }
 
 // committer is the group of the shared transaction, or else the step itself.
@@ -186,7 +188,7 @@ func (a *attempt) recover(ctx context.Context) (done bool, _ error) {
 	a.Logger.Info("the last try has committed, and is not repeated", "step", a.path)
 	if a.step.Transaction.Given() {
 		for _, step := range c.Steps {
-			if err := a.journal.add(step); err != nil {
+			if err := a.journal.add(step, a.handler); err != nil {
 				return false, err
 			}
 		}
@@ -238,12 +240,6 @@ func (f *frame) findToken(ctx context.Context, s session, kind receiptKind, toke
 		return status == "committed", err
 	}
 	var stored string
-	row, err := f.openReceipt(ctx, s, kind, &stored)
-	if err == nil {
-		err = row.await(ctx, s)
-	}
-	if err == nil {
-		err = row.load(ctx, s, &stored)
-	}
+	_, err := f.openReceipt(ctx, s, kind, &stored)
 	return strings.HasPrefix(stored, token), err // A call's mark goes on with a count.
 }

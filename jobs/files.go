@@ -61,7 +61,7 @@ func (d *delivery) rewrittenInputs() (receipts []receipt, _ error) {
 			if err := d.expectPart(file.path); err != nil {
 				return nil, err
 			}
-		} else if !d.afterFailure {
+		} else {
 			receipts = append(receipts, receipt{Database: file.path, Token: stamp(file.Draft()), Replaced: stampWithSchema(file.path)})
 		}
 		rewritten = append(rewritten, file)

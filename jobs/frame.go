@@ -43,10 +43,12 @@ type frame struct {
 	path string
 	// items has the variables of the enclosing loops.
 	items map[string]formula.Value
-	// loops are the enclosing ones with a for_each, also those of parent jobs.
-	loops []loopRounds
+	// loops has the paths of the enclosing ones with a for_each, also those of parent jobs, if a step within reads changes.
+	loops []string
 	// shared is the transaction of an enclosing group, which holds a slot for all of its steps.
 	shared *transaction
+	// previewed is the database of an enclosing group's transaction, which a preview does not begin.
+	previewed *database
 	// own has the transactions that the step itself has open.
 	own map[*database]*transaction
 	// opened has the [stamp] of each file that the step has read.
@@ -55,8 +57,8 @@ type frame struct {
 	taken *atomic.Bool
 	// snapshot is where a copy reads its tables.
 	snapshot *transaction
-	// afterFailure says that the step runs although an earlier one has failed the job.
-	afterFailure bool
+	// handler is the path of the innermost step, this one included, that runs although an earlier one has failed the job.
+	handler string
 	// undo takes back what the innermost step with a retry has done to variables and results. The job's state guards it.
 	undo *[]func()
 }

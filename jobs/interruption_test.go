@@ -165,3 +165,23 @@ func TestARetriedTransactionRewritesNoInputTwice(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAHandlerRunsAgainOnlyAfterANewFailure(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, "sqlite")
+	p.sql("CREATE TABLE t (n int)")
+	const steps = `
+- name: all
+  retry: {times: 1, wait: 1ms}
+  steps:
+  - {name: broken, fail: broken}
+  - name: handler
+    on_error: broken
+    retry: {times: 1, wait: 1ms}
+    steps: [{name: note, sql: {database: db, script: INSERT INTO t VALUES (1)}}, ` + failsOnce + "]"
+	p.fails(steps, "broken")
+	if err := p.resume(steps); err == nil {
+		t.Error("the resumed run has succeeded")
+	}
+	p.expect("SELECT count(*) FROM t", "4")
+}

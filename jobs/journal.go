@@ -34,13 +34,19 @@ type journal struct {
 	commitments map[string]*commitment
 	// loops has the files that each was last given. That of a loop over rows is empty.
 	loops map[string][]round
+	// handled has, for each running handler, the steps in done and commitments that are its own.
+	// They serve its retries and stay out of the file, since the next failure runs it again.
+	handled map[string][]string
 }
 
 func openJournal(dir string, overrides []string, resume bool, into *caches) (_ *journal, err error) {
 	if err := durable.MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("%w: name a place for the job's history with --state-dir", err)
 	}
-	j := &journal{dir: dir, lock: flock.New(filepath.Join(dir, "lock")), done: map[string]*StepRecord{}, commitments: map[string]*commitment{}, loops: map[string][]round{}}
+	j := &journal{
+		dir: dir, lock: flock.New(filepath.Join(dir, "lock")),
+		done: map[string]*StepRecord{}, commitments: map[string]*commitment{}, loops: map[string][]round{}, handled: map[string][]string{},
+	}
 	if locked, err := j.lock.TryLock(); !locked {
 		return nil, cmp.Or(err, ErrRunning)
 	}
@@ -149,17 +155,21 @@ func (j *journal) find(path string) *StepRecord {
 	return j.done[path]
 }
 
-func (j *journal) add(step *StepRecord) error {
+func (j *journal) add(step *StepRecord, handler string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if step.Done {
 		j.done[step.Path] = step
 		delete(j.commitments, step.Path)
 	}
+	if step.Done && handler != "" {
+		j.handled[handler], step = append(j.handled[handler], step.Path), new(*step)
+		step.Done = false
+	}
 	return j.write(event{Step: step})
 }
 
-func (j *journal) expect(c *commitment) error {
+func (j *journal) expect(c *commitment, handler string) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if earlier := j.commitments[c.Path]; earlier != nil && earlier.Part != "" && c.Part != "" {
@@ -167,8 +177,25 @@ func (j *journal) expect(c *commitment) error {
 	} else if earlier != nil && c.Part == "" {
 		c.Part = earlier.Part
 	}
-	j.commitments[c.Path] = c
+	if j.commitments[c.Path] = c; handler != "" {
+		j.handled[handler] = append(j.handled[handler], c.Path)
+		return nil
+	}
 	return j.write(event{Commit: c})
+}
+
+// forget follows a handler's end.
+func (j *journal) forget(handler string) {
+	if j == nil {
+		return
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, path := range j.handled[handler] {
+		delete(j.done, path)
+		delete(j.commitments, path)
+	}
+	delete(j.handled, handler)
 }
 
 // expected returns a step's commitment, unless all of its steps are known to be done.

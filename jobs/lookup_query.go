@@ -63,11 +63,7 @@ func (q *lookupQuery) open(ctx context.Context, names []string, probes []*formul
 	}
 	bound, err := q.base.bind(q.db)
 	if err == nil {
-		err = q.db.use(ctx, q.transactionIn(q.db), func(s session) (err error) {
-			bound.OnlyReads = q.transactionIn(q.db) == nil // MySQL may call a function while it plans.
-			q.columns, err = s.columnsOf(ctx, bound)
-			return explainWrites(err)
-		})
+		err = q.use(ctx, func(s session, covered bool) error { return q.findColumns(ctx, s, covered, bound) })
 	}
 	if q.query = q.base; err != nil || len(names) == 0 {
 		return err
@@ -80,6 +76,30 @@ func (q *lookupQuery) open(ctx context.Context, names []string, probes []*formul
 	}
 	q.query = q.matching("SELECT *", probes)
 	return err
+}
+
+// use lends a session, and says whether a transaction covers it.
+func (q *lookupQuery) use(ctx context.Context, work func(s session, covered bool) error) error {
+	if q.previewed == q.db && q.mayCall() {
+		return q.atomically(ctx, q.db, func(s session) error { return work(s, true) })
+	}
+	open := q.transactionIn(q.db)
+	return q.db.use(ctx, open, func(s session) error { return work(s, open != nil) })
+}
+
+// findColumns leaves nothing of a function that MySQL calls while it plans.
+func (q *lookupQuery) findColumns(ctx context.Context, s session, covered bool, bound dialect.Statement) (err error) {
+	undoes := covered && s.Traits().CommitsDDL
+	if undoes {
+		if _, err := s.Exec(ctx, "SAVEPOINT _tailrace_plan"); err != nil {
+			return err
+		}
+	}
+	bound.OnlyReads = !covered
+	if q.columns, err = s.columnsOf(ctx, bound); err == nil && undoes {
+		_, err = s.Exec(ctx, "ROLLBACK TO SAVEPOINT _tailrace_plan")
+	}
+	return explainWrites(err)
 }
 
 // matching selects from the rows whose key has the values.
@@ -137,9 +157,9 @@ func (q *lookupQuery) ask(ctx context.Context, bound dialect.Statement, take fun
 			return nil
 		})
 	}
-	return q.db.use(ctx, q.transactionIn(q.db), func(s session) error {
+	return q.use(ctx, func(s session, covered bool) error {
 		// The guard costs round trips. A query that has run as a subquery can change data only through a function.
-		if q.transactionIn(q.db) == nil && q.mayCall() {
+		if !covered && q.mayCall() {
 			return s.runReadOnly(ctx, q.query, bound, receive)
 		}
 		_, err := s.Run(ctx, bound, receive)

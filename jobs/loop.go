@@ -13,7 +13,6 @@ import (
 
 	"tailrace/change"
 	"tailrace/jobs/formula"
-	"tailrace/jobs/spec"
 )
 
 // round is one item of a loop. Its name is made of the item, and so is the same in the next run.
@@ -60,11 +59,15 @@ func (f *frame) forEach(ctx context.Context, run func(*frame) error) error {
 	if err == nil && f.journal != nil && len(rounds) > 0 && loop.In == nil {
 		err = f.journal.beginLoop(&loopRecord{f.path, rounds})
 	}
-	all := map[string]bool{}
-	for _, r := range rounds {
-		all[r.Name] = true
+	if err != nil {
+		return err
 	}
-	inner := f.knowingRounds(all)
+	inner, err := f.knowingRounds(func(meet func(string)) error {
+		for _, r := range rounds {
+			meet(r.Name)
+		}
+		return nil
+	})
 	for i := 0; i < len(rounds) && err == nil; i++ {
 		err = run(inner.inRound(rounds[i].Name, map[string]formula.Value{loop.As: formula.Text(string(rounds[i].Item))}))
 	}
@@ -124,17 +127,16 @@ func (f *frame) forEachRow(ctx context.Context, run func(*frame) error) error {
 	})
 }
 
-// knowingRows is [frame.knowingRounds] for rows, which are named ahead only where a step needs that.
+// knowingRows is [frame.knowingRounds] for rows.
 func (f *frame) knowingRows(all *cache) (*frame, error) {
-	if !readsChanges(f.spec, []*spec.Step{f.step}) {
-		return f, nil
-	}
-	names, seen := map[string]bool{}, roundNames{}
-	return f.knowingRounds(names), all.read(func(rows change.Rows) error {
-		for row := range rows.All() {
-			names[seen.next(row)] = true
-		}
-		return nil
+	return f.knowingRounds(func(meet func(string)) error {
+		seen := roundNames{}
+		return all.read(func(rows change.Rows) error {
+			for row := range rows.All() {
+				meet(seen.next(row))
+			}
+			return nil
+		})
 	})
 }
 

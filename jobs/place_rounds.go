@@ -8,28 +8,28 @@ import (
 	"strings"
 
 	"tailrace/change"
+	"tailrace/jobs/spec"
 	"tailrace/subscribe"
 )
 
-// loopRounds are the names of all rounds of a running loop.
-type loopRounds struct {
-	path  string
-	names map[string]bool
+// knowingRounds returns a frame for a loop. Only if its steps read changes does it have the rounds named ahead.
+// They add to those that the loop had in earlier rounds of a while.
+func (f *frame) knowingRounds(nameAll func(meet func(name string)) error) (*frame, error) {
+	if !readsChanges(f.spec, []*spec.Step{f.step}) {
+		return f, nil
+	}
+	inner, loop := *f, whileRound.ReplaceAllString(f.path, "")
+	inner.loops = append(slices.Clip(f.loops), loop)
+	return &inner, nameAll(func(name string) { f.metRounds.Store(loop+"["+name+"]", true) })
 }
 
-// knowingRounds returns a frame for a loop whose steps may read changes.
-func (f *frame) knowingRounds(names map[string]bool) *frame {
-	inner := *f
-	inner.loops = append(slices.Clip(f.loops), loopRounds{whileRound.ReplaceAllString(f.path, ""), names})
-	return &inner
-}
-
-// isGone reports whether a step's path leads through an item that an enclosing loop no longer has.
+// isGone reports whether a step's path leads through an item that an enclosing loop has not had in this run.
 func (f *frame) isGone(path string) bool {
-	return slices.ContainsFunc(f.loops, func(loop loopRounds) bool {
-		rest, within := strings.CutPrefix(path, loop.path+"[")
+	return slices.ContainsFunc(f.loops, func(loop string) bool {
+		rest, within := strings.CutPrefix(path, loop+"[")
 		name, _, _ := strings.Cut(rest, "]")
-		return within && !loop.names[name]
+		_, met := f.metRounds.Load(loop + "[" + name + "]")
+		return within && !met
 	})
 }
 

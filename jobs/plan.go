@@ -43,7 +43,10 @@ func (f *frame) runSteps(ctx context.Context, steps []*spec.Step, sequence bool)
 				return
 			}
 			inner := *f
-			inner.step, inner.path, inner.afterFailure = step, path.Join(f.path, step.Name), f.afterFailure || n.tainted
+			if inner.step, inner.path = step, path.Join(f.path, step.Name); n.tainted {
+				inner.handler = inner.path
+				defer f.journal.forget(inner.handler)
+			}
 			n.result, n.err = inner.runStep(ctx)
 			n.tainted = n.tainted || n.err != nil
 			f.state.Lock()
@@ -151,7 +154,7 @@ func (f *frame) runOnce(ctx context.Context) (Result, error) {
 func (a *attempt) entry(ok bool) *StepRecord {
 	return &StepRecord{
 		Path: a.path, Result: a.result, Assigned: a.assigned, UsedCaches: a.usedCaches, Consumed: a.consumed,
-		Done: ok && !a.afterFailure && a.step.LoadContext == nil,
+		Done: ok && a.step.LoadContext == nil,
 	}
 }
 
@@ -176,7 +179,7 @@ func (a *attempt) record(began time.Time, ok bool) error {
 		if !committed && ok {
 			entry.Status, entry.Done = "rolled back", false
 		}
-		return a.journal.add(entry)
+		return a.journal.add(entry, a.handler)
 	})
 }
 

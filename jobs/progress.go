@@ -55,6 +55,9 @@ func (f *frame) openProgress(ctx context.Context, s session, value any, subject 
 		return nil, err
 	}
 	row := &progressRow{table, dialect.OwnName("step", append(subject, f.spec.Name())...), f.spec.Name() + "/" + f.path}
+	if err := row.await(ctx, s); err != nil {
+		return nil, err
+	}
 	return row, row.load(ctx, s, value)
 }
 
@@ -70,8 +73,11 @@ func (p *progressRow) where(s session) string {
 	return p.table.Name.SQL(s) + " WHERE id = '" + p.id + "'"
 }
 
-// await waits for a transaction that is committing the row.
+// await waits for a server that is still committing the row for a connection that was lost.
 func (p *progressRow) await(ctx context.Context, s session) error {
+	if s.endpoint.Path() != "" {
+		return nil
+	}
 	_, err := s.Exec(ctx, "UPDATE "+p.table.Name.SQL(s)+" SET version = version WHERE id = '"+p.id+"'")
 	return err
 }

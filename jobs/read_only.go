@@ -3,7 +3,6 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"tailrace/internal/dialect"
 )
@@ -18,10 +17,11 @@ func (s session) runReadOnly(ctx context.Context, query *statement, bound dialec
 	return explainWrites(err)
 }
 
+// explainWrites does not wrap, or the read that feeds a lookup would explain it again.
 func explainWrites(err error) error {
 	if !errors.Is(err, dialect.ErrWrites) {
 		return err
 	}
-	return fmt.Errorf("%w, and would commit by itself, so that a failure would lose its rows: "+
-		"put the step among the `steps` of a `transaction` in that database", err)
+	return errors.New(err.Error() + ", and would commit by itself, so that a failure would lose its rows: " +
+		"put the step among the `steps` of a `transaction` in that database")
 }

@@ -79,6 +79,8 @@ type run struct {
 	slots chan struct{}
 	// preview is nil unless the run must change nothing.
 	preview *preview
+	// metRounds has the path of each round that [frame.knowingRounds] has named.
+	metRounds sync.Map
 
 	mu        sync.Mutex
 	databases map[string]*database

@@ -19,6 +19,8 @@ type statement struct {
 	holes  []*formula.Formula
 	// words are the first few, in upper case.
 	words []string
+	// changing and taking say that a word outside quotes and comments changes rows, or changes those that are there.
+	changing, taking bool
 }
 
 func plainSQL(sql string) *statement { return &statement{pieces: []string{sql}} }
@@ -72,7 +74,9 @@ type splitter struct {
 	line      spec.Line
 	delimiter string
 	// depth counts the open blocks of a routine's body.
-	depth      int
+	depth int
+	// last is the word before, in upper case.
+	last       string
 	current    *statement
 	piece      strings.Builder
 	statements []*statement
@@ -220,6 +224,7 @@ func (s *splitter) word() {
 	if word != "" && len(s.current.words) < wordsKept {
 		s.current.words = append(s.current.words, upper)
 	}
+	s.noteVerb(upper, s.rest[len(word):])
 	switch {
 	case word == "":
 		word = s.rest[:1]
@@ -235,4 +240,19 @@ func (s *splitter) word() {
 		}
 	}
 	s.keep(s.skip(len(word)))
+}
+
+var (
+	writingVerbs = []string{"INSERT", "UPDATE", "DELETE", "MERGE"}
+	afterName    = regexp.MustCompile(`^\s*[(),=]`)
+)
+
+// noteVerb tells a verb that takes rows from a lock, an upsert's clause and a name.
+func (s *splitter) noteVerb(word, following string) {
+	if slices.Contains(writingVerbs, word) {
+		isName := afterName.MatchString(following)
+		s.current.changing = true
+		s.current.taking = s.current.taking || word != "INSERT" && !isName && !slices.Contains([]string{"FOR", "KEY", "DO", "AS"}, s.last)
+	}
+	s.last = word
 }

@@ -80,6 +80,9 @@ func TestDeletedRowsAreNotLeftToACache(t *testing.T) {
 		{fmt.Sprintf(together, "{name: b, read: {cache: c}, write: {cache: d}}, {name: free, release: c}"), "the cache d"},
 		{fmt.Sprintf(together, "{name: b, read: {cache: c}, write: "+table+"}, {name: free, release: c}"), ""},
 		{fmt.Sprintf(take, "["+table+", {cache: c}]"), ""},
+		{fmt.Sprintf(take, "[{database: db, table: t, when: n == 1}, {database: db, table: t, otherwise: true}, {cache: c}]"), ""},
+		{fmt.Sprintf(take, "[{cache: c, when: n == 1}, {database: db, table: t, otherwise: true}]"), "only to the cache c"},
+		{fmt.Sprintf(take, "[{cache: c, when: n > 0}, {database: db, table: t, when: n > 0}]"), ""},
 	} {
 		p := newProject(t, "sqlite")
 		p.sql(fillQueue)

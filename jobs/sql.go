@@ -20,6 +20,8 @@ import (
 type script struct {
 	path       string
 	statements []*statement
+	// onlyReads has it fail with [dialect.ErrWrites] in place of a change.
+	onlyReads bool
 }
 
 func compileScript(path string, text spec.Text, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
@@ -27,7 +29,7 @@ func compileScript(path string, text spec.Text, syntax dialect.JobSyntax, scope 
 	if err != nil {
 		return script{}, &spec.Problem{Path: path, Line: line.Number, Err: err}
 	}
-	return script{path, statements}, nil
+	return script{path: path, statements: statements}, nil
 }
 
 func loadScript(path string, syntax dialect.JobSyntax, scope formula.Scope) (script, error) {
@@ -78,11 +80,18 @@ func (a *attempt) sql(ctx context.Context) error {
 	if step.Autocommit && a.preview == nil {
 		return db.use(ctx, a.shared, work)
 	}
-	if a.preview != nil || a.shared.covers(db) || db.syntax.TransactionID == "" && !slices.ContainsFunc(compiled.statements, (*statement).writes) {
+	onlyQueries := db.syntax.TransactionID == "" && !slices.ContainsFunc(compiled.statements, (*statement).writes)
+	if a.preview != nil || a.shared.covers(db) || onlyQueries && !db.Traits().CommitsDDL {
 		return a.atomically(ctx, db, work)
+	} else if onlyQueries {
+		// A function may write in MySQL. Only then is a receipt worth its table.
+		reads := script{path: compiled.path, statements: compiled.statements, onlyReads: true}
+		if err := db.use(ctx, nil, func(s session) error { return a.execute(ctx, s, reads, step.Into) }); !errors.Is(err, dialect.ErrWrites) {
+			return err
+		}
 	}
 	return a.deliver(ctx, func(d *delivery) error {
-		if slices.ContainsFunc(compiled.statements, (*statement).adds) {
+		if onlyQueries || slices.ContainsFunc(compiled.statements, (*statement).adds) {
 			d.addsTo = append(d.addsTo, db)
 		}
 		return d.within(ctx, db, work)
@@ -98,17 +107,13 @@ func (s *statement) verb() string {
 
 func (s *statement) isQuery() bool { return s.verb() == "SELECT" || s.verb() == "WITH" }
 
-var writingVerb = regexp.MustCompile(`(?i)\b(INSERT|UPDATE|DELETE|MERGE)\b`)
-
 func (s *statement) changesRows() bool {
-	return writingVerb.MatchString(s.verb()) || s.verb() == "WITH" && slices.ContainsFunc(s.pieces, writingVerb.MatchString)
+	return slices.Contains(writingVerbs, s.verb()) || s.verb() == "WITH" && s.changing
 }
-
-var takingClause = regexp.MustCompile(`(?is)\b(DELETE\s+FROM|UPDATE\s.*\sSET)\s`)
 
 // takesRows is true for what may not return its rows a second time.
 func (s *statement) takesRows() bool {
-	return s.changesRows() && s.verb() != "INSERT" && (s.verb() != "WITH" || takingClause.MatchString(strings.Join(s.pieces, "?")))
+	return s.changesRows() && s.verb() != "INSERT" && (s.verb() != "WITH" || s.taking)
 }
 
 // writes is false for a plain query, which leaves nothing in its database.
@@ -159,7 +164,7 @@ func (a *attempt) execute(ctx context.Context, s session, compiled script, into 
 		}
 		var outcome dialect.Outcome
 		bound, err := statement.bind(s.database)
-		if bound.Sets = statement.sets(); err == nil {
+		if bound.Sets, bound.OnlyReads = statement.sets(), compiled.onlyReads; err == nil {
 			outcome, err = a.runWatching(ctx, s, statement, bound, receive, first)
 		}
 		if err != nil {

@@ -28,8 +28,7 @@ func (t *transaction) holdsTaken(cache string) bool {
 
 // mindTaken comes before a step writes a cache.
 func (d *delivery) mindTaken(w *spec.Write, cache string) error {
-	keepsAll := func(w *spec.Write) bool { return !w.Cache.Given() && !w.When.Given() && !w.Otherwise }
-	if !d.taken.Load() || d.preview != nil || w != d.step.Rejects && slices.ContainsFunc(d.step.Write, keepsAll) {
+	if !d.taken.Load() || d.preview != nil || w != d.step.Rejects && isStoredToo(w, d.step.Write) {
 		return nil
 	} else if d.shared == nil {
 		return fmt.Errorf("rows that the read deletes or updates would go only to the cache %s, and be lost with it: "+
@@ -37,6 +36,17 @@ func (d *delivery) mindTaken(w *spec.Write, cache string) error {
 	}
 	d.shared.takenCaches.Store(cache, true)
 	return nil
+}
+
+// isStoredToo reports whether each row of an output also reaches a table or file among the writes.
+func isStoredToo(w *spec.Write, writes []*spec.Write) bool {
+	stores := func(chosen *spec.Write) bool {
+		return slices.ContainsFunc(writes, func(other *spec.Write) bool {
+			return !other.Cache.Given() && other.When.Source == chosen.When.Source && other.Otherwise == chosen.Otherwise
+		})
+	}
+	diverts := func(other *spec.Write) bool { return other.When.Given() && !stores(other) }
+	return stores(w) || stores(&spec.Write{}) || stores(&spec.Write{Otherwise: true}) && !slices.ContainsFunc(writes, diverts)
 }
 
 // requireReleased comes before a shared transaction commits.
