@@ -10,7 +10,7 @@ import (
 	"tailrace/internal/testdb"
 )
 
-var long = flag.Bool("long", false, "have TestEventServersFailUnderLoad add the outages that take most of a minute")
+var long = flag.Bool("long", false, "add the outages and lost replies that take most of a minute")
 
 func TestEventServersFailUnderLoad(t *testing.T) {
 	scenarios := []scenario{{clickHouse, func(t *testing.T) {

@@ -39,8 +39,8 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 			return &differences{total: true}, nil
 		}
 		old.Journal = r.Previous.Journal
-		mirror, err := s.Describe(ctx, old.Journal.Current)
-		if mirror == nil || slices.ContainsFunc(heirs, func(c dialect.Column) bool { return c.Name != "" && s.columnNamed(mirror.Columns, c.Name) < 0 }) {
+		var err error
+		if heirs, err = s.mirroredHeirs(ctx, r, heirs); heirs == nil {
 			return &differences{total: true}, err
 		}
 	}
@@ -59,7 +59,7 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 		defer snapshot.Close()
 		reader = snapshot
 	}
-	sides := &sides{snapshot: reader, reload: r, old: &old, heirs: succession.heirs, keys: keys{identity: to.Identity}}
+	sides := &sides{snapshot: reader, reload: r, old: &old, heirs: heirs, keys: keys{identity: to.Identity}}
 	sums := make([]uint64, bucketCount)
 	err := sides.scan(ctx, func(side byte, key, row change.Row) error {
 		sums[xxhash.Sum64(key)%bucketCount] += (2*uint64(side) - 1) * xxhash.Sum64(row)
@@ -80,6 +80,26 @@ func (s *Session) compare(ctx context.Context, r *Reload, to *Layout, succession
 		return nil, err
 	}
 	return found, nil
+}
+
+// mirroredHeirs leaves out the empty columns that an interrupted alteration gave a changelog and not its mirror.
+// It returns nil if the mirror cannot stand for the changelog's rows.
+func (s *Session) mirroredHeirs(ctx context.Context, r *Reload, heirs []dialect.Column) ([]dialect.Column, error) {
+	mirror, err := s.Describe(ctx, r.Previous.Journal.Current)
+	if mirror == nil {
+		return nil, err
+	}
+	heirs = slices.Clone(heirs)
+	for at, heir := range heirs {
+		if heir.Name == "" || s.columnNamed(mirror.Columns, heir.Name) >= 0 {
+			continue
+		}
+		if rows, err := s.Query(ctx, s.AnyRow(r.Name.SQL(s)+" WHERE "+s.Quote(heir.Name)+" IS NOT NULL")); len(rows) > 0 || err != nil {
+			return nil, err
+		}
+		heirs[at] = dialect.Column{}
+	}
+	return heirs, nil
 }
 
 // sides reads both tables in the shadow's layout.

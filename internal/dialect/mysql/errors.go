@@ -10,6 +10,7 @@ import (
 	driver "github.com/go-sql-driver/mysql"
 
 	"tailrace/internal/fault"
+	"tailrace/internal/silence"
 )
 
 // ServerError is an error that the server sent, without the row values it quoted.
@@ -75,6 +76,8 @@ func Classify(err error) error {
 		return fault.Setting("the user's plugin needs the password in clear: add enable-cleartext-plugin=true to the URL, and use TLS")
 	case errors.Is(err, driver.ErrUnknownPlugin), errors.Is(err, driver.ErrOldPassword):
 		return fault.Setting("%w: %s", err, remedies[1251])
+	case errors.Is(err, driver.ErrInvalidConn) && !errors.Is(err, silence.ErrSilent): // The driver has dropped the cause.
+		return fmt.Errorf("%w: the server has gone, or %w", err, silence.ErrSilent)
 	case number == 0:
 		return fault.Unreachable(err)
 	case remedies[number] != "":
