@@ -12,6 +12,7 @@ import (
 
 	"tailrace/change"
 	"tailrace/internal/dialect"
+	"tailrace/internal/fault"
 	"tailrace/jobs/spec"
 )
 
@@ -21,6 +22,8 @@ const progressVersion = 1
 type progressRow struct {
 	table    *dialect.Table
 	id, step string
+	// absent says that it was not there when last read, and has not been stored since.
+	absent bool
 }
 
 func (s session) ensureProgress(ctx context.Context) (*dialect.Table, error) {
@@ -54,7 +57,7 @@ func (f *frame) openProgress(ctx context.Context, s session, value any, subject 
 	if err != nil {
 		return nil, err
 	}
-	row := &progressRow{table, dialect.OwnName("step", append(subject, f.spec.Name())...), f.spec.Name() + "/" + f.path}
+	row := &progressRow{table: table, id: dialect.OwnName("step", append(subject, f.spec.Name())...), step: f.spec.Name() + "/" + f.path}
 	if err := row.await(ctx, s); err != nil {
 		return nil, err
 	}
@@ -63,7 +66,7 @@ func (f *frame) openProgress(ctx context.Context, s session, value any, subject 
 
 func (p *progressRow) load(ctx context.Context, s session, value any) error {
 	stored, err := s.Query(ctx, "SELECT version, progress FROM "+p.where(s))
-	if len(stored) > 0 && (stored[0][0] != strconv.Itoa(progressVersion) || json.Unmarshal([]byte(stored[0][1]), value) != nil) {
+	if p.absent = len(stored) == 0; !p.absent && (stored[0][0] != strconv.Itoa(progressVersion) || json.Unmarshal([]byte(stored[0][1]), value) != nil) {
 		err = fmt.Errorf("the row %s of %s is damaged, or a newer Tailrace wrote it", p.id, p.table.Name)
 	}
 	return err
@@ -87,13 +90,22 @@ func (p *progressRow) clear(ctx context.Context, s session) error {
 	return err
 }
 
+// store lets the key refuse a row that has appeared unread, since PostgreSQL cannot await one that is new.
 func (p *progressRow) store(ctx context.Context, s session, value any) error {
 	encoded, err := json.Marshal(value)
-	if err := errors.Join(err, p.clear(ctx, s)); err != nil {
+	if err == nil && !p.absent {
+		err = p.clear(ctx, s)
+	}
+	if err != nil {
 		return err
 	}
 	row := change.AppendCell(change.AppendCell(change.AppendCell(change.BeginRow(nil, len(p.table.Columns)), p.id), p.step), encoded)
-	return s.Append(ctx, p.table, change.Rows(change.AppendInt(row, change.Int64, progressVersion)).Reader())
+	err = s.Append(ctx, p.table, change.Rows(change.AppendInt(row, change.Int64, progressVersion)).Reader())
+	if p.absent && fault.IsTable(err) {
+		return fmt.Errorf("%w: if an earlier try has committed late, run the job again to go on after it", err)
+	}
+	p.absent = false
+	return err
 }
 
 // prefix is the first rows of an output.
